@@ -13,7 +13,7 @@ from harness.proxy import Proxy
 
 @pytest.fixture(scope="session")
 def full_disk_library(tmp_path_factory: pytest.TempPathFactory) -> Path:
-    return build_library(tmp_path_factory.mktemp("library"))
+    return build_library(tmp_path_factory.mktemp("library"), "full_disk")
 
 
 @pytest.fixture
