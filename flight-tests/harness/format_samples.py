@@ -8,18 +8,24 @@ from harness.sample import FIXTURES
 from harness.server import Server, Servers
 
 SAMPLES = FIXTURES / "format-1"
+# A state of its own, with an UNKNOWN index job and a released one.
+UNKNOWN_JOBS = SAMPLES / "unknown-jobs"
 WINDOW = """time_travel@incr("startTimestamp"="2026-09-19 13:06:08", "endTimestamp"="2026-09-19 13:06:10")"""
 
 
-def serve_samples(servers: Servers, minio: Minio, state: Path) -> Server:
-    """Records name a table by its location, so the tables lie in a bucket whose name never changes."""
+def serve_samples(servers: Servers, minio: Minio, state: Path, endpoint: str | None = None) -> Server:
+    """Records name a table by its location, so the tables lie in a bucket whose name never changes.
+
+    Each call puts the tables back as they were. `endpoint` may be a proxy's.
+    """
     minio.fs.create_dir("format-1")
+    minio.fs.delete_dir_contents("format-1")
     bucket = Bucket(minio, "format-1")
     for table in ("time_travel.lance", "people.lance"):
         bucket.upload(FIXTURES / "warehouse" / table, table)
     config = {
         "state": state,
-        "catalogs": {"lance": bucket.catalog()},
+        "catalogs": {"lance": bucket.catalog("", endpoint, client_max_retries="0")},
         "allowed_locations": [bucket.uri(), "http://127.0.0.1:1"],
         "auth": {
             "secret": "the secret of the samples, which guards nothing",
