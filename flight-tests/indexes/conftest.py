@@ -6,10 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from harness.client import Sql
+from harness.corpus import docs
 from harness.lake import Lake
 from harness.lake_fixtures import lake, module_lake
 from harness.minio import Bucket
-from harness.server import Servers
+from harness.server import Server, Servers
 from indexes.rig import Site
 
 __all__ = ["lake", "module_lake"]
@@ -22,3 +24,21 @@ def site(tmp_path: Path, bucket: Bucket, serve: Servers) -> Iterator[Site]:
         # Ends the statements that a failed test left waiting.
         for server in serve.started:
             server.kill()
+
+
+@pytest.fixture
+def server(site: Site) -> Server:
+    """A replica of the site, with the default settings."""
+    return site.serve()
+
+
+@pytest.fixture
+def sql(server: Server) -> Sql:
+    return server.sql
+
+
+@pytest.fixture
+def stale_index(site: Site) -> None:
+    """Gives the site's table the index `i`, and then rows that it lacks."""
+    site.table.open().create_scalar_index("id", "BTREE", name="i")
+    site.table.write(docs(5, start=20))

@@ -150,6 +150,14 @@ class Site:
         assert not running.done(), running.result()
         return running, held
 
+    def paused_at(self, held: Rule) -> tuple[Server, Future[Failure | None]]:
+        """Starts a build on a new replica, and pauses that replica once `held` has caught its request."""
+        owner = self.serve()
+        running = self.start(owner, create(self.table))
+        held.wait()
+        owner.pause()
+        return owner, running
+
     def unknown(self, sql: Sql, statement: str = "") -> Unknown:
         """Makes an UNKNOWN job: the connection breaks whenever its commit is sent."""
         lost = self.commits().reset()

@@ -54,9 +54,8 @@ def test_answers_stay_right_through_updates_deletes_and_compactions(lake: Lake, 
             assert sorted(table.open().to_table(**scan)["id"].to_pylist()) == wanted, scan
 
 
+@pytest.mark.usefixtures("stale_index")
 def test_with_mutations_off_it_only_compacts(site: Site) -> None:
-    site.table.open().create_scalar_index("id", "BTREE", name="i")
-    site.table.write(docs(5, start=20))
     site.table.write(docs(5, start=25))
     sql = site.serve(mutations=False).sql
     [result] = sql.dicts(f"OPTIMIZE TABLE {site.table}")
@@ -64,9 +63,8 @@ def test_with_mutations_off_it_only_compacts(site: Site) -> None:
     assert (unindexed(site.table)["i"] > 0, jobs(sql)) == (True, [])
 
 
+@pytest.mark.usefixtures("stale_index")
 def test_a_refresh_holds_the_fence(site: Site) -> None:
-    site.table.open().create_scalar_index("id", "BTREE", name="i")
-    site.table.write(docs(5, start=20))
     server = site.serve()
     running, held = site.building(server, f"OPTIMIZE TABLE {site.table}")
     assert kind(server.sql.fails(replacing(create(site.table)))) == BUSY

@@ -5,8 +5,10 @@ from collections.abc import Callable
 
 import pytest
 
+from harness.client import Sql
 from harness.corpus import docs
 from harness.proxy import Request
+from harness.server import Server
 from harness.wait import wait_until
 from indexes.rig import (
     BUSY,
@@ -27,15 +29,13 @@ REFRESH_INCOMPLETE = ("INTERNAL", 5105, "ERR_LANCE_INDEX_MUTATION_COMMITTED_REFR
 REFRESH_FAILED = ("INTERNAL", 5107, "ERR_LANCE_INDEX_MUTATION_REFRESH_FAILED")
 
 
-def test_a_lost_reply_is_settled_by_reading_back(site: Site) -> None:
-    sql = site.serve().sql
+def test_a_lost_reply_is_settled_by_reading_back(site: Site, sql: Sql) -> None:
     lost = site.commits(times=1).fail(500, after=True)
     sql.execute(create(site.table))
     assert (len(lost.hits), site.table.version, states(sql)) == (1, 2, ["COMMITTED"])
 
 
-def test_a_lost_reply_with_no_way_to_read_back_is_unknown_until_there_is_one(site: Site) -> None:
-    sql = site.serve().sql
+def test_a_lost_reply_with_no_way_to_read_back_is_unknown_until_there_is_one(site: Site, sql: Sql) -> None:
     lost = site.commits().reset(after=True)
     site.reads(when=lambda _: bool(lost.hits)).fail(500)
     failure = sql.fails(create(site.table))
@@ -55,8 +55,7 @@ def test_a_commit_that_lands_late_is_found_unasked(site: Site) -> None:
     assert (list(segments(site.table)), states(server.sql)) == (["i"], ["COMMITTED"])
 
 
-def test_another_commit_at_that_version_proves_failure(site: Site) -> None:
-    sql = site.serve().sql
+def test_another_commit_at_that_version_proves_failure(site: Site, sql: Sql) -> None:
     unknown = site.unknown(sql)
     site.table.write(docs(1, start=20))
     await_states(sql, "NOT_COMMITTED")
@@ -65,8 +64,7 @@ def test_another_commit_at_that_version_proves_failure(site: Site) -> None:
     assert site.table.version == 3
 
 
-def test_a_commit_that_storage_refuses_is_a_confirmed_failure(site: Site) -> None:
-    sql = site.serve().sql
+def test_a_commit_that_storage_refuses_is_a_confirmed_failure(site: Site, sql: Sql) -> None:
     site.commits().fail(403)
     assert kind(sql.fails(create(site.table))) == REJECTED
     assert (site.table.version, states(sql)) == (1, ["NOT_COMMITTED"])
@@ -80,8 +78,7 @@ RIVALS: dict[str, Callable[[Site], object]] = {
 
 
 @pytest.mark.parametrize("rival", RIVALS)
-def test_a_conflict_is_a_confirmed_failure(site: Site, rival: str) -> None:
-    server = site.serve()
+def test_a_conflict_is_a_confirmed_failure(site: Site, server: Server, rival: str) -> None:
     running, held = site.building(server)
     RIVALS[rival](site)
     held.release()
@@ -89,8 +86,7 @@ def test_a_conflict_is_a_confirmed_failure(site: Site, rival: str) -> None:
     assert (site.table.version, states(server.sql)) == (2, ["NOT_COMMITTED"])
 
 
-def test_appends_and_updates_during_a_build_are_no_conflict(site: Site) -> None:
-    server = site.serve()
+def test_appends_and_updates_during_a_build_are_no_conflict(site: Site, server: Server) -> None:
     commit = site.commits(times=1).hold()
     running, held = site.building(server)
     site.table.open().update({"id": "100"}, "id = 3")
@@ -106,8 +102,7 @@ def test_appends_and_updates_during_a_build_are_no_conflict(site: Site) -> None:
     ]
 
 
-def test_a_failed_refresh_after_the_commit_is_no_build_failure(site: Site) -> None:
-    sql = site.serve().sql
+def test_a_failed_refresh_after_the_commit_is_no_build_failure(site: Site, sql: Sql) -> None:
     commit = site.commits().delay(0)
     site.reads(when=lambda _: bool(commit.hits)).fail(500)
     assert kind(sql.fails(create(site.table))) == REFRESH_INCOMPLETE
@@ -131,11 +126,8 @@ def test_a_no_op_whose_refresh_fails(site: Site) -> None:
 
 @pytest.mark.parametrize("step", ["/jobs/steps/", "/fences/", "/_indices/"])
 def test_a_paused_owner_that_was_given_up_never_commits(site: Site, step: str) -> None:
-    owner = site.serve()
     held = site.proxy.on("PUT", step, times=1).hold(after=step == "/fences/")
-    running = site.start(owner, create(site.table))
-    held.wait()
-    owner.pause()
+    owner, running = site.paused_at(held)
     await_states(site.impatient().sql, "NOT_COMMITTED")
     held.release()
     owner.resume()
@@ -144,11 +136,8 @@ def test_a_paused_owner_that_was_given_up_never_commits(site: Site, step: str) -
 
 
 def test_an_owner_paused_in_its_commit_is_unknown_until_it_wakes(site: Site) -> None:
-    owner = site.serve()
     held = site.commits().hold()
-    running = site.start(owner, create(site.table))
-    held.wait()
-    owner.pause()
+    owner, running = site.paused_at(held)
     other = site.impatient()
     await_states(other.sql, "UNKNOWN")
     assert kind(other.sql.fails(create(site.table))) == BUSY

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from harness.client import Sql
 from harness.credentials import ADMIN_ROLE, SECRET, token
 from harness.minio import ACCESS_KEY, REGION, SECRET_KEY
 from indexes.rig import (
@@ -85,8 +86,7 @@ def test_only_unknown_jobs_are_released(site: Site) -> None:
         assert kind(server.sql.fails(release(job["JobId"], ""))) == NOT_UNKNOWN
 
 
-def test_the_note_is_required_and_bounded_in_bytes(site: Site) -> None:
-    sql = site.serve().sql
+def test_the_note_is_required_and_bounded_in_bytes(site: Site, sql: Sql) -> None:
     job = site.unknown(sql).job
     for note in ("", "  ", "é" * 512 + "x"):
         assert kind(sql.fails(release(job, note))) == INVALID
@@ -95,8 +95,7 @@ def test_the_note_is_required_and_bounded_in_bytes(site: Site) -> None:
 
 
 @pytest.mark.parametrize("status", [500, 403])
-def test_a_failed_read_changes_nothing(site: Site, status: int) -> None:
-    sql = site.serve().sql
+def test_a_failed_read_changes_nothing(site: Site, sql: Sql, status: int) -> None:
     job = site.unknown(sql).job
     before = jobs(sql)
     site.reads().fail(status)
@@ -131,8 +130,7 @@ def test_an_unknown_job_keeps_its_share_of_the_quota(site: Site) -> None:
     sql.execute(create(site.table, "other"))
 
 
-def test_an_unknown_job_blocks_drop_catalog(site: Site) -> None:
-    sql = site.serve().sql
+def test_an_unknown_job_blocks_drop_catalog(site: Site, sql: Sql) -> None:
     sql.execute(
         f"""CREATE CATALOG made PROPERTIES ("type"="lance", "lance.catalog.type"="filesystem",
         "warehouse"="{site.lake.bucket.uri("warehouse")}", "s3.endpoint"="{site.proxy.endpoint}",

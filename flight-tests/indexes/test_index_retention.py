@@ -1,5 +1,6 @@
 """Resolved jobs are removed after a while. Others never are, and no id or decision is undone."""
 
+from harness.client import Sql
 from harness.server import Server
 from harness.wait import wait_until
 from indexes.rig import BUSY, REJECTED, Site, await_states, create, jobs, kind, release, states
@@ -9,8 +10,7 @@ def sweeping(site: Site) -> Server:
     return site.serve(retention="1s", sweep_interval="200ms")
 
 
-def test_only_resolved_jobs_are_removed_and_ids_go_on(site: Site) -> None:
-    sql = site.serve().sql
+def test_only_resolved_jobs_are_removed_and_ids_go_on(site: Site, sql: Sql) -> None:
     sql.execute(create(site.table, "done"))
     unknown = site.unknown(sql).job
     site.index_files().fail(403)
@@ -32,11 +32,8 @@ def test_only_resolved_jobs_are_removed_and_ids_go_on(site: Site) -> None:
 
 
 def test_an_owner_that_wakes_after_its_job_was_removed_still_cannot_commit(site: Site) -> None:
-    owner = site.serve()
     held = site.proxy.on("PUT", "/jobs/steps/", times=1).hold()
-    running = site.start(owner, create(site.table))
-    held.wait()
-    owner.pause()
+    owner, running = site.paused_at(held)
     sql = site.impatient().sql
     await_states(sql, "NOT_COMMITTED")
     sweeping(site)

@@ -26,8 +26,7 @@ def assert_confirmed_failure(site: Site, server: Server, failure: Failure | None
     assert server.sql.value(f"SELECT sum(id) FROM {site.table}") == 190
 
 
-def test_a_build_in_progress(site: Site) -> None:
-    server = site.serve()
+def test_a_build_in_progress(site: Site, server: Server) -> None:
     running, held = site.building(server)
     [worker] = workers(server)
     command, environment = (Path(f"/proc/{worker}/{name}").read_text() for name in ("cmdline", "environ"))
@@ -44,8 +43,7 @@ def test_a_build_in_progress(site: Site) -> None:
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGABRT], ids=["killed", "crashed"])
-def test_a_dead_worker_is_not_replaced(site: Site, how: signal.Signals) -> None:
-    server = site.serve()
+def test_a_dead_worker_is_not_replaced(site: Site, server: Server, how: signal.Signals) -> None:
     running, _ = site.building(server)
     [worker] = workers(server)
     os.kill(worker, how)
@@ -69,24 +67,21 @@ def test_the_time_budget(site: Site, setting: str) -> None:
     assert_confirmed_failure(site, server, sql.fails(create(site.table)), "time")
 
 
-def test_storage_that_refuses_index_files(site: Site) -> None:
-    server = site.serve()
+def test_storage_that_refuses_index_files(site: Site, server: Server) -> None:
     site.index_files().fail(403)
     failure = server.sql.fails(create(site.table))
     assert site.lake.bucket.name not in failure.message + jobs(server.sql)[0]["Message"]
     assert_confirmed_failure(site, server, failure, "")
 
 
-def test_kill_query_ends_a_build(site: Site) -> None:
-    server = site.serve()
+def test_kill_query_ends_a_build(site: Site, server: Server) -> None:
     running, _ = site.building(server)
     [query] = [row for row in server.sql.dicts("SHOW PROCESSLIST") if "CREATE INDEX" in row["statement"]]
     server.sql.execute(f"KILL QUERY '{query['query_id']}'")
     assert_confirmed_failure(site, server, running.result(), "")
 
 
-def test_the_worker_dies_with_its_server(site: Site) -> None:
-    server = site.serve()
+def test_the_worker_dies_with_its_server(site: Site, server: Server) -> None:
     site.building(server)
     [worker] = workers(server)
     server.kill()
