@@ -31,7 +31,7 @@ pub struct Metrics {
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics::new().expect("constant metric definitions"));
 
-const CACHES: &[&str] = &["index", "metadata", "decoded", "disk"];
+const CACHES: &[&str] = &["index", "metadata", "decoded", "disk", "samples"];
 
 impl Metrics {
     fn new() -> prometheus::Result<Self> {

@@ -39,7 +39,9 @@ class Wire(flight.FlightServerBase):
         self.table = cache(lambda table: lance.dataset(f"{warehouse}/{table}.lance").to_table())
 
     def do_get(self, context: Any, ticket: flight.Ticket) -> flight.RecordBatchStream:
-        return flight.RecordBatchStream(self.table(json.loads(ticket.ticket)["table"]))
+        request = json.loads(ticket.ticket)
+        table = self.table(request["table"])
+        return flight.RecordBatchStream(table.slice(request["row"], 1) if "row" in request else table)
 
 
 @contextmanager

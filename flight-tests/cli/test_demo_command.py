@@ -4,7 +4,7 @@ import re
 
 import lance
 
-from harness.server import Server
+from harness.server import REPOSITORY, Server
 from harness.wait import wait_until
 
 
@@ -26,6 +26,14 @@ def test_every_suggestion_gives_rows_and_a_second_run_keeps_the_tables(serve, tm
         serve(command="demo", args=["--dir", tmp_path / "demo"]).sql.value("SELECT count(*) FROM orders")
         == left
     )
+
+
+def test_the_readmes_statements_run_on_it(serve):
+    demo = serve(command="demo")
+    statements = re.findall(r"```sql\n(.*?)```", (REPOSITORY / "README.md").read_text(), re.DOTALL)[0]
+    results = [demo.flight.query(text) for text in statements.split(";")[:-1]]
+    assert len(results) > 1
+    assert all(result.num_rows for result in results)
 
 
 def test_without_a_folder_it_leaves_nothing_behind(serve, tmp_path):

@@ -107,8 +107,9 @@ def test_a_write_from_a_large_scan_commits_once(trio: Trio) -> None:
     assert sql.column("SELECT version FROM lance_versions('copied')") == [1]
 
 
-def test_an_error_on_a_worker_keeps_its_name(trio: Trio) -> None:
-    failed = trio.sql().fails("SELECT sum(v / (id - id)) FROM wide")
+@pytest.mark.parametrize("value", ["v / (id - id)", "split_part('a', 'b', id - id)"])
+def test_an_error_on_a_worker_keeps_its_name(trio: Trio, value: str) -> None:
+    failed = trio.sql().fails(f"SELECT max({value}) FROM wide")
     assert failed.name == "ERR_INVALID_ARGUMENT"
     assert "zero" in failed.message
 

@@ -126,14 +126,20 @@ class Predicates:
 
     def _calendar(self, field: Field) -> Node:
         pick = self.random.choice
+        day: Part = field
+        if field.column.type.arrow == pa.timestamp("ns"):
+            # DuckDB first rounds nanoseconds towards zero, which moves the end of 1969 into 1970.
+            day = sql(
+                Spelling("", "make_timestamp(floor(epoch_ns("), field, Spelling("", ") / 1000)::BIGINT)")
+            )
         match pick(("year", "date", "timestamp")):
             case "year":
                 return self._compare(
-                    sql("EXTRACT(YEAR FROM ", field, ")"), pick(("1", "1969", "1970", "2026", "9999"))
+                    sql("EXTRACT(YEAR FROM ", day, ")"), pick(("1", "1969", "1970", "2026", "9999"))
                 )
             case "date":
-                day = pick(("1969-12-31", "1970-01-01", "1970-01-02"))
-                return self._compare(sql("CAST(", field, " AS DATE)"), f"DATE '{day}'")
+                date = pick(("1969-12-31", "1970-01-01", "1970-01-02"))
+                return self._compare(sql("CAST(", day, " AS DATE)"), f"DATE '{date}'")
             case _:
                 moment = pick(("1969-12-31 23:59:59.5", "1970-01-01 00:00:00", "1970-01-01 12:00:00"))
                 return self._compare(field, f"TIMESTAMP '{moment}'")

@@ -49,6 +49,7 @@ class Queries:
             self._aggregate: 10,
             self._distinct: 3,
             self._join: 10,
+            self._three_tables: 5,
             self._subquery: 6,
             self._set_operation: 3,
             self._window: 2,
@@ -149,11 +150,33 @@ class Queries:
         tree = sql("SELECT a.id AS x, b.id AS y FROM ", a, kind, b, " ON ", key, also, self._where(a, b))
         return Query("join", tree)
 
+    def _three_tables(self, a: Source) -> Query:
+        """Joins that the server may reorder, and a semi-join that it may move below them."""
+        left, right = self._pair(a)
+        b, c = right.source, self._source("c")
+        first, second = self.random.choices((" JOIN ", " LEFT JOIN ", " RIGHT JOIN "), (6, 1, 1), k=2)
+        link = predicate(f"c.id % 7 = {self.random.choice(('a.id', 'b.id', 'a.id % 3 + b.id % 3'))}")
+        also = _optional(" AND ", self._condition(a, c)) if self.random.random() < 0.3 else sql()
+        member = sql(f"{self.random.choice('abc')}.id IN (SELECT d.id + 1 FROM ", self._source("d"), ")")
+        where = sql(" WHERE ", member) if self.random.random() < 0.3 else self._where(a, b, c)
+        joins = sql(a, first, b, " ON ", predicate(left, " = ", right), second, c, " ON ", link, also)
+        totals = "SELECT count(*) AS n, sum(a.id) AS x, sum(b.id) AS y, sum(c.id) AS z FROM "
+        return Query("three tables", sql(totals, joins, where))
+
     def _subquery(self, a: Source) -> Query:
         left, right = self._pair(a)
         b, negation = right.source, self.random.choice(("", "NOT "))
         # A subquery cannot name a struct field of the outer query: see docs/differences.md.
-        match self.random.choice(("in", "scalar") if left.column.nested else ("in", "exists", "scalar")):
+        match self.random.choice(
+            ("in", "scalar") if left.column.nested else ("in", "exists", "scalar", "any")
+        ):
+            case "any":
+                operator = self.random.choice((" = ", " <> ", " < ", " >= ")) + self.random.choice(
+                    ("ANY", "ALL")
+                )
+                test = sql(
+                    negation, "(", left, operator, " (SELECT ", right, " FROM ", b, self._where(b), "))"
+                )
             case "in":
                 test = sql(left, f" {negation}IN (SELECT ", right, " FROM ", b, self._where(b), ")")
             case "exists":

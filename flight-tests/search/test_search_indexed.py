@@ -159,3 +159,13 @@ def test_a_table_dropped_and_made_again_is_searched_afresh(lake: Lake, action: A
         dataset.delete("id = 0")
         assert sorted(ids(action(VECTOR, table, query_vector=QUERY))) == list(range(1, count))
         assert sorted(ids(action("full_text_search", table, query="oak"))) == list(range(1, count))
+
+
+@pytest.mark.parametrize("stable", [True, False])
+@pytest.mark.parametrize("metric", ["l2", "cosine", "dot"])
+def test_a_whole_index_hides_deleted_rows(lake: Lake, action: Asker, metric: str, stable: bool) -> None:
+    table = indexed(lake, "IVF_SQ", metric, stable=stable)
+    best = ids(action(VECTOR, table, query_vector=QUERY, nprobes=2))[:4]
+    for gone in (f"id IN {tuple(best)}", "id >= 600"):
+        table.open().delete(gone)
+        assert_same(action(VECTOR, table, query_vector=QUERY, nprobes=2), table, QUERY, nprobes=2)

@@ -219,3 +219,19 @@ def test_bound_updates_that_fail_half_way_say_so(lake):
     with lake.sql.connection.cursor() as cursor:
         refused = failure(lambda: cursor.executemany(f"UPDATE {table} SET v = v / ?", [(2,), (0,)]))
     assert (refused.name, table.rows()) == ("ERR_WRITE_PARTLY_APPLIED", [(1, 5)])
+
+
+def test_a_new_table_whose_database_is_dropped_meanwhile_is_not_acknowledged(lake):
+    lake.sql.execute("CREATE DATABASE passing")
+    folder = lake.warehouse / "passing"
+    whole_file = pa.record_batch({"i": pa.repeat(1, 2**20)})
+
+    def batches():
+        yield whole_file
+        wait_until(lambda: list(folder.glob("big.lance/data/*.lance")))
+        lake.server.flight.query("DROP DATABASE passing")
+
+    rows = pa.RecordBatchReader.from_batches(whole_file.schema, batches())
+    failed = failure(lambda: lake.sql.ingest("big", rows, db_schema_name="passing"))
+    assert "files were removed" in failed.message
+    assert not list(folder.glob("big.lance/_versions/*.manifest"))

@@ -67,8 +67,13 @@ NEEDS = {
     "drop database": "create database",
     "drop catalog": "create catalog",
 }
-# Writes of rows and of a replaced tag are not swept on disk. The others make the same calls as one of these.
+# The other writes make the same calls to a disk as one of these.
 ON_DISK = [
+    "create",
+    "ingest",
+    "update",
+    "optimize",
+    "replace tag",
     "create empty",
     "add column",
     "tag",
@@ -178,9 +183,9 @@ def sweep(lake, sql, storage, kind, place):
         if failed is None:
             assert found == after, story
         elif failed.name == "ERR_WRITE_PARTLY_APPLIED":
-            assert kind in ("vacuum", "optimize", "drop"), story
+            assert kind in ("vacuum", "optimize", "drop", "drop database"), story
             again = attempt(sql, kind, table)
-            assert again is None or (kind, again.status) == ("drop", "NOT_FOUND"), story
+            assert again is None or (kind.startswith("drop") and again.status == "NOT_FOUND"), story
             found = state(sql, kind, table)
             assert found == after, story
         elif failed.name == "ERR_WRITE_OUTCOME_UNKNOWN":

@@ -57,7 +57,7 @@ pub struct Authenticator {
     verified: moka::sync::Cache<String, Identity>,
 }
 
-fn refused(message: impl Into<String>) -> Error {
+pub fn refused(message: impl Into<String>) -> Error {
     Error::new(Kind::Unauthenticated, message)
 }
 

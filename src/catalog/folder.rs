@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt};
 use object_store::{ObjectStoreExt, PutMode};
 
 use super::manifest_table::ManifestTable;
-use super::{Backend, INFORMATION_SCHEMA, Table};
+use super::{Backend, DEEPEST_DATABASE, INFORMATION_SCHEMA, Table};
 use crate::error::{Error, Kind, Result};
 use crate::model::{TableName, check_new_name, is_plain_segment};
 use crate::storage::{Fence, Location, Place, Storage, StorageOptions};
@@ -18,7 +18,6 @@ const SUFFIX: &str = ".lance";
 const DEREGISTERED: &str = ".lance-deregistered";
 /// An object store has no empty folders.
 const DATABASE_MARKER: &str = ".database";
-const DEEPEST_DATABASE: usize = 8;
 
 pub struct Folder {
     root: Location,
@@ -206,7 +205,7 @@ impl Backend for Folder {
             // One rename, so that no reader finds half a table.
             let hidden = folder.with_file_name(format!(".dropped-{}", uuid::Uuid::new_v4()));
             std::fs::rename(folder, &hidden)?;
-            folder.parent().map(|parent| std::fs::File::open(parent)?.sync_all()).transpose()?;
+            sync_parent(folder)?;
             drop(tokio::fs::remove_dir_all(hidden).await);
             return Ok(());
         }
@@ -240,7 +239,11 @@ impl Backend for Folder {
 
     async fn create_database(&self, database: &str) -> Result<()> {
         let place = self.new_database(database).await?;
-        match place.store.inner.put_opts(&place.path.join(DATABASE_MARKER), "".into(), PutMode::Create.into()).await {
+        match crate::storage::local::syncing(&place.store)
+            .inner
+            .put_opts(&place.path.join(DATABASE_MARKER), "".into(), PutMode::Create.into())
+            .await
+        {
             Err(object_store::Error::AlreadyExists { .. }) => Ok(()),
             other => Ok(other.map(drop)?),
         }
@@ -262,15 +265,31 @@ impl Backend for Folder {
                 return Err(refuse("is not empty"));
             }
         }
-        if entries.files.iter().any(|name| name != DATABASE_MARKER) {
+        if entries.files.iter().any(|name| name.split('#').next() != Some(DATABASE_MARKER)) {
             return Err(refuse("is not empty: its folder holds other files"));
         }
         for folder in &entries.folders {
             place.store.remove_dir_all(place.join([folder.as_str()])?.path).await?;
         }
-        if !entries.files.is_empty() {
-            place.store.inner.delete(&place.path.join(DATABASE_MARKER)).await?;
-        }
-        Ok(place.location.local().map(std::fs::remove_dir).transpose().map(drop)?)
+        let Some(folder) = place.location.local() else {
+            if !entries.files.is_empty() {
+                place.store.inner.delete(&place.path.join(DATABASE_MARKER)).await?;
+            }
+            return Ok(());
+        };
+        // A write of the marker that failed may have left its staging file.
+        entries.files.iter().try_for_each(|name| std::fs::remove_file(folder.join(name)))?;
+        std::fs::remove_dir(folder)?;
+        sync_parent(folder)
     }
+}
+
+/// A removal that shows but is not on disk may come undone in a crash.
+fn sync_parent(folder: &std::path::Path) -> Result<()> {
+    let synced = folder.parent().map(|parent| std::fs::File::open(parent)?.sync_all()).transpose();
+    synced.map(drop).map_err(|error| {
+        Error::from(error)
+            .with_kind(Kind::WritePartlyApplied)
+            .context("it is removed, but that could not be synced to disk")
+    })
 }

@@ -19,6 +19,8 @@ use crate::error::{Error, Kind, Result};
 use crate::model::TableName;
 use crate::storage::{Fence, Location, Place, State, Storage, StorageOptions};
 
+/// The most levels that a database's name has.
+const DEEPEST_DATABASE: usize = 8;
 pub const INFORMATION_SCHEMA: &str = "information_schema";
 
 #[derive(Clone)]

@@ -13,12 +13,10 @@ use lance_namespace::models::*;
 use lance_namespace_impls::RestNamespaceBuilder;
 use lance_table::io::commit::external_manifest::ExternalManifestCommitHandler;
 
-use super::{Backend, Table};
+use super::{Backend, DEEPEST_DATABASE, Table};
 use crate::error::{Error, Kind, Result};
 use crate::model::{TableName, check_new_name};
 use crate::storage::{Location, Storage, StorageOptions};
-
-const DEEPEST_DATABASE: usize = 8;
 
 #[derive(Clone)]
 pub struct RestOptions {

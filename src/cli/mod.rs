@@ -3,6 +3,7 @@
 mod client;
 mod demo;
 mod output;
+mod process;
 mod shell;
 
 use std::io::IsTerminal;
@@ -123,12 +124,7 @@ fn run(command: Command) -> Result<ExitCode> {
 }
 
 pub fn main() -> ExitCode {
-    if let (None, Ok(cores)) = (std::env::var_os("LANCE_CPU_THREADS"), std::thread::available_parallelism()) {
-        // SAFETY: no other thread runs yet. By itself, Lance would leave two cores unused.
-        unsafe { std::env::set_var("LANCE_CPU_THREADS", cores.to_string()) };
-    }
-    // Two providers are compiled in, so rustls chooses none by itself.
-    drop(rustls::crypto::aws_lc_rs::default_provider().install_default());
+    process::set_up();
     run(Arguments::parse().command).unwrap_or_else(|error| {
         eprintln!("error: {}", error.in_full());
         ExitCode::FAILURE

@@ -198,7 +198,11 @@ impl Distributor for Cluster {
 
     fn failure(&self, plan: &Arc<dyn ExecutionPlan>, error: DataFusionError) -> Error {
         use DataFusionError as D;
+        // The engine has no type for its own faults, so they are told from those of the caller's functions by text.
+        let is_the_engines =
+            || ["Worker", "Distributed", "URL", "task", "channel"].iter().any(|word| error.to_string().contains(word));
         match error.find_root() {
+            D::Execution(_) if !is_the_engines() => error.into(),
             D::External(_) | D::Execution(_) | D::Internal(_) | D::ExecutionJoin(_) if plan.is::<DistributedExec>() => {
                 let message = "a worker was lost or failed, so the result is not complete; run the statement again";
                 Error::new(Kind::Storage, message).caused_by(error)

@@ -4,22 +4,14 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use lance_io::object_store::ObjectStore;
+use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt};
+use lance::dataset::progress::WriteFragmentProgress;
 use lance_table::format::{Fragment, IndexMetadata, Manifest};
 use lance_table::io::deletion::relative_deletion_file_path;
-use object_store::local::LocalFileSystem;
 
-use crate::error::Result;
+use crate::error::{Error, Kind, Result};
 use crate::storage::Place;
-
-/// The same store, where a local write is on disk before it shows.
-pub fn syncing(store: &ObjectStore) -> ObjectStore {
-    let mut store = store.clone();
-    if store.is_local() {
-        store.inner = Arc::new(LocalFileSystem::new().with_fsync(true));
-    }
-    store
-}
 
 /// A file, or a folder with all that is in it. What does not exist needs no sync.
 fn sync_tree(path: &Path) -> std::io::Result<()> {
@@ -73,6 +65,56 @@ pub async fn sync_new_files(
         indices.into_iter().flatten().filter(|index| base.is_none_or(|base| index.dataset_version >= base.version));
     new.extend(recent.map(|index| format!("_indices/{}", index.uuid)));
     sync_within(place, new).await
+}
+
+/// The files of a table that has no version yet look like the debris of a failed write, which DROP DATABASE removes.
+pub async fn check_first_files(place: &Place, manifest: &Manifest) -> Result<()> {
+    let files = manifest.fragments.iter().flat_map(|fragment| &fragment.files).filter(|file| file.base_id.is_none());
+    let paths: Vec<_> = files.map(|file| place.path.clone().join("data").join(file.path.as_str())).collect();
+    let check = |path| async move {
+        let gone = || Error::new(Kind::FailedPrecondition, "the new table's files were removed while it was written");
+        place.store.exists(&path).await?.then_some(()).ok_or_else(gone)
+    };
+    futures::stream::iter(paths).map(check).buffered(16).try_collect().await
+}
+
+/// Starts each finished file on its way to the disk, so that the commit's sync has less to wait for.
+#[derive(Debug)]
+pub struct EarlyWriteback(Option<PathBuf>);
+
+impl EarlyWriteback {
+    pub fn to(place: &Place) -> Arc<Self> {
+        Arc::new(Self(place.location.local().map(|root| PathBuf::from(root).join("data"))))
+    }
+}
+
+/// It waits for nothing, and so leaves any error for the sync to find.
+fn start_writeback(_path: &Path) {
+    #[cfg(target_os = "linux")]
+    if let Ok(file) = std::fs::File::open(_path) {
+        // SAFETY: the descriptor is open.
+        unsafe { libc::sync_file_range(std::os::fd::AsRawFd::as_raw_fd(&file), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+    }
+}
+
+#[async_trait]
+impl WriteFragmentProgress for EarlyWriteback {
+    async fn begin(&self, _: &Fragment) -> lance::Result<()> {
+        Ok(())
+    }
+
+    async fn complete(&self, fragment: &Fragment) -> lance::Result<()> {
+        for path in self.0.iter().flat_map(|folder| fragment.files.iter().map(|file| folder.join(&file.path))) {
+            tokio::task::spawn_blocking(move || start_writeback(&path));
+        }
+        Ok(())
+    }
+}
+
+/// For a manifest that is in place although its write reported a failure.
+pub async fn sync_versions(place: &Place) -> Result<()> {
+    // Naming a file that is not there syncs only its folder.
+    sync_within(place, vec!["_versions/none".into()]).await
 }
 
 /// After a tag or branch was made or dropped.

@@ -117,6 +117,9 @@ impl Guard {
             )
             .await?;
         }
+        if base.is_none() {
+            durable::check_first_files(&timeline.place, manifest).await?;
+        }
         // Lance would build on a table that was dropped and made again, or skip versions that cleanup removed.
         if let Some(base) = base
             && !timeline.still_holds(base.dataset().manifest_location()).await?
@@ -183,7 +186,7 @@ impl Publisher for Guard {
         let is_change = !matches!(operation, Some(pb::transaction::Operation::ReserveFragments(_)));
         self.progress.lock().open =
             Some(Attempt { folder: folder.clone(), manifest: sent, is_change, _holds_windows: in_flight });
-        let (store, managed) = (durable::syncing(store), &timeline.table.managed);
+        let (store, managed) = (crate::storage::local::syncing(store), &timeline.table.managed);
         let written = match managed {
             None => {
                 ConditionalPutCommitHandler.commit(manifest, indices, folder, &store, writer, scheme, transaction).await
@@ -206,7 +209,7 @@ impl Publisher for Guard {
                 // A write to local disk cannot land late, and neither can one that storage refused.
                 let is_final = managed.is_none() && (store.is_local() || error.kind() == Kind::StorageDenied);
                 match self.settle(folder, sent).await {
-                    Some(Slot::Ours(location)) => Ok(location),
+                    Some(Slot::Ours(location)) if durable::sync_versions(&timeline.place).await.is_ok() => Ok(location),
                     Some(Slot::Foreign) => Err(CommitError::CommitConflict),
                     Some(Slot::Empty) if is_final => Err(self.refuse(error)),
                     _ => return Err(self.refuse(error)),

@@ -12,7 +12,7 @@ use lance::dataset::{CommitBuilder, WriteDestination};
 use lance_select::RowAddrTreeMap;
 use tokio_util::task::TaskTracker;
 
-pub use durable::sync_refs;
+pub use durable::{EarlyWriteback, sync_refs};
 pub use guard::Gate;
 
 use crate::auth::Permit;
@@ -100,7 +100,7 @@ impl Committer {
         let base = commit.base.clone();
         let work = |guard: Arc<Guard>| async move {
             let base = base.ok_or_else(|| Error::internal("an operation on no version"))?;
-            work(base.for_commit(guard).await?).await
+            work(base.for_commit(Some(guard)).await?).await
         };
         self.run(permit, commit, budget, work).await
     }
@@ -139,7 +139,7 @@ impl Committer {
         let work = move |guard: Arc<Guard>| async move {
             configured(CommitBuilder::new(WriteDestination::Uri(own.place.location.uri())))
                 .with_store_params(own.place.params.clone())
-                .with_session(own.new_session())
+                .with_session(own.session_for_writing())
                 .with_commit_handler(Arc::new(own.handler(Some(guard))))
                 .use_stable_row_ids(stable_row_ids)
                 .enable_v2_manifest_paths(true)

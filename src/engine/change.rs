@@ -9,11 +9,9 @@ use futures::{FutureExt, StreamExt, TryStreamExt};
 use super::bind::{Binder, Target, inputs};
 use super::describe::changed_table;
 use super::parameters::row_values;
-use super::plan::Context;
 use super::query::result_schema;
 use super::{Activity, Call, Done, Engine, Parameters};
 use crate::auth::{Permit, Right};
-use crate::clock::{Clock, SystemClock};
 use crate::error::{Error, Kind, Result};
 use crate::read::Batches;
 use crate::sql::{Parsed, Statement};
@@ -31,8 +29,7 @@ impl Engine {
         if let Statement::Insert(insert) = &parsed.statement
             && let Some(rows) = insert.plain_rows()
         {
-            let context =
-                Context::new(&self.parts.planner, &call.settings.time_zone, SystemClock.now_nanos(), Some(&[]));
+            let context = self.context(call, Some(&[]));
             let binder = Binder::new(self, call, activity, &context);
             let first = activity.budget.run(batches.try_next()).await?;
             let second = if first.is_some() { activity.budget.run(batches.try_next()).await? } else { None };
@@ -43,11 +40,12 @@ impl Engine {
                 return Done::counted(binder.insert_values(insert, &rows, all).boxed().await?);
             }
             // One batch can be kept, and so inserted again after a conflict.
-            let mut retries = 0..self.options.write_retries;
+            let mut retries = Retries::default();
             loop {
                 let only = futures::stream::iter(first.clone().map(Ok)).boxed();
                 match binder.insert_values(insert, &rows, only).boxed().await {
-                    Err(error) if error.kind() == Kind::WriteConflict && retries.next().is_some() => {
+                    Err(error) if error.kind() == Kind::WriteConflict => {
+                        retries.wait(self, activity, parsed, error).await?;
                         binder.forget_snapshots()
                     }
                     count => return Done::counted(count?),
@@ -84,40 +82,49 @@ impl Engine {
         parsed: &Parsed,
         values: &[datafusion::common::ScalarValue],
     ) -> Result<Done> {
-        let mut turn = None;
-        for attempt in 0.. {
-            let context =
-                Context::new(&self.parts.planner, &call.settings.time_zone, SystemClock.now_nanos(), Some(values));
+        let mut retries = Retries::default();
+        loop {
+            let context = self.context(call, Some(values));
             let mut binder = Binder::new(self, call, activity, &context);
             binder.with_row_ids = parsed.wants_row_ids;
             match binder.run_once(parsed).boxed().await {
-                Err(error) if error.kind() == Kind::WriteConflict && attempt < self.options.write_retries => {}
                 Err(error) if error.kind() == Kind::WriteConflict => {
-                    return Err(error.context(format_args!(
-                        "nothing was committed, after limits.write_retries ({attempt}) more tries"
-                    )));
+                    retries.wait(self, activity, parsed, error).await?
                 }
                 result => return result,
             }
-            let wait = async {
-                if turn.is_none() {
-                    let table = changed_table(parsed)
-                        .map(|table| crate::model::Name::joined(&table.path).text.to_lowercase())
-                        .unwrap_or_default();
-                    // Whoever holds the turn may be stalled in its commit.
-                    turn = tokio::time::timeout(
-                        Duration::from_secs(2),
-                        self.reruns.get_with(table, Arc::default).lock_owned(),
-                    )
-                    .await
-                    .ok();
-                }
-                tokio::time::sleep(Duration::from_millis(rand::random_range(0..2 << attempt.min(7)))).await;
-                Ok(())
-            };
-            activity.budget.run(wait).await?;
         }
-        Err(Error::internal("the attempts ran out"))
+    }
+}
+
+/// The conflicts that one statement has lost.
+#[derive(Default)]
+struct Retries {
+    count: usize,
+    turn: Option<tokio::sync::OwnedMutexGuard<()>>,
+}
+
+impl Retries {
+    /// Until it is time for the next try. With none left, it gives the conflict back.
+    async fn wait(&mut self, engine: &Engine, activity: &Activity, parsed: &Parsed, conflict: Error) -> Result<()> {
+        let count = self.count;
+        if count == engine.options.write_retries {
+            return Err(conflict
+                .context(format_args!("nothing was committed, after limits.write_retries ({count}) more tries")));
+        }
+        self.count += 1;
+        let wait = async {
+            if self.turn.is_none() {
+                let table =
+                    changed_table(parsed).map(|table| crate::model::Name::joined(&table.path).text.to_lowercase());
+                let turn = engine.reruns.get_with(table.unwrap_or_default(), Arc::default).lock_owned();
+                // Whoever holds the turn may be stalled in its commit.
+                self.turn = tokio::time::timeout(Duration::from_secs(2), turn).await.ok();
+            }
+            tokio::time::sleep(Duration::from_millis(rand::random_range(0..2 << count.min(7)))).await;
+            Ok(())
+        };
+        activity.budget.run(wait).await
     }
 }
 

@@ -14,7 +14,6 @@ use super::plan::Context;
 use super::query::{explain_schema, result_schema};
 use super::{Activity, Call, Description, Engine, Parameters, define, insert};
 use crate::auth::Right;
-use crate::clock::{Clock, SystemClock};
 use crate::error::{Kind, Result};
 use crate::read::Layout;
 use crate::sql::{self, Action, Alteration, Argument, Assigned, Listing, Parsed, Relation, Statement, TableRef};
@@ -176,8 +175,7 @@ impl Engine {
                 Some(bound) if parsed.statement.is_read() => Some(row_values(&bound.one_row(count).await?, 0)?),
                 _ => None,
             };
-            let context =
-                Context::new(&self.parts.planner, &call.settings.time_zone, SystemClock.now_nanos(), values.as_deref());
+            let context = self.context(call, values.as_deref());
             let needs_plan = parsed.statement.is_read() || count > 0;
             let planned = if needs_plan {
                 self.plan_unbound(call, &activity, &context, &parsed, &mut types).await

@@ -8,11 +8,9 @@ use serde_json::Value;
 
 use super::bind::Binder;
 use super::insert::fitted;
-use super::plan::Context;
 use super::{Call, Engine};
 use crate::auth::Right;
 use crate::catalog::{Catalog, Table};
-use crate::clock::{Clock, SystemClock};
 use crate::error::{Error, Kind, Result};
 use crate::model::{Arguments, Name, Selector, TableName};
 use crate::read::{Batches, Layout};
@@ -188,7 +186,7 @@ impl Engine {
         rows: Batches,
     ) -> Result<u64> {
         let activity = self.begin(call, "ingest", &format!("ingest {:.200?}", request.table));
-        let context = Context::new(&self.parts.planner, &call.settings.time_zone, SystemClock.now_nanos(), Some(&[]));
+        let context = self.context(call, Some(&[]));
         let count = Box::pin(Binder::new(self, call, &activity, &context).ingest(request, schema, rows)).await;
         activity.add_rows(*count.as_ref().unwrap_or(&0)).end(count.as_ref().map(drop));
         count

@@ -20,6 +20,7 @@ use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
+use datafusion::common::ScalarValue;
 use futures::FutureExt;
 
 pub use activity::Activity;
@@ -31,6 +32,7 @@ pub use query::{Pinned, Rows};
 
 use crate::auth::Principal;
 use crate::catalog::Catalogs;
+use crate::clock::{Clock, SystemClock};
 use crate::commit::Committer;
 use crate::error::{Error, Result};
 use crate::index::Indexer;
@@ -132,6 +134,11 @@ impl Engine {
     /// Starts the clock, and lists the call until it ends with a line in the audit log.
     pub fn begin(&self, call: &Call, kind: &'static str, statement: &str) -> Activity {
         self.activities.begin(call, kind, statement)
+    }
+
+    /// For planning a statement that starts now.
+    fn context<'a>(&'a self, call: &'a Call, parameters: Option<&'a [ScalarValue]>) -> plan::Context<'a> {
+        plan::Context::new(&self.parts.planner, &call.settings.time_zone, SystemClock.now_nanos(), parameters)
     }
 
     fn parse(&self, activity: &Activity, text: &str) -> Result<Parsed> {

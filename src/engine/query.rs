@@ -5,21 +5,19 @@ use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::display::DisplayableExecutionPlan;
-use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::{StreamExt, TryStreamExt};
 use prost::Message;
 
 use super::bind::{Binder, damaged_ticket, inputs};
 use super::parameters::row_values;
-use super::plan::{Context, Physical, Planner, is_streaming};
+use super::plan::{Context, Physical, is_streaming};
 use super::{Activity, Call, Engine, Parameters};
 use crate::auth::Right;
 use crate::clock::{Clock, SystemClock};
 use crate::error::{Error, Result};
-use crate::metrics::METRICS;
 use crate::model::types::{rewrite_types, table, texts, without_views};
 use crate::model::{Settings, digest128, ipc, pb};
 use crate::read::{Batches, Share};
@@ -84,33 +82,6 @@ pub fn explain_schema() -> Result<SchemaRef> {
 /// The schema that clients are told, and that every batch is brought to.
 pub fn result_schema(plan: &LogicalPlan) -> SchemaRef {
     rewrite_types(plan.schema().as_arrow(), without_views).into()
-}
-
-/// Counts what a plan spilled, when its stream ends.
-struct SpillCounter(Arc<dyn ExecutionPlan>);
-
-impl Drop for SpillCounter {
-    fn drop(&mut self) {
-        drop(self.0.apply(|node| {
-            METRICS.spilled.inc_by(node.metrics().and_then(|metrics| metrics.spilled_bytes()).unwrap_or(0) as u64);
-            Ok(TreeNodeRecursion::Continue)
-        }));
-    }
-}
-
-impl Planner {
-    pub fn run(&self, (plan, context): Physical) -> Result<Batches> {
-        let (counter, distributor) = (SpillCounter(plan.clone()), self.distributor.get().cloned());
-        let batches = execute_stream(plan, context)?.map_err(move |error| {
-            // Names the whole counter, so that it lives as long as the stream.
-            let counter: &SpillCounter = &counter;
-            match &distributor {
-                Some(distributor) => distributor.failure(&counter.0, error),
-                None => error.into(),
-            }
-        });
-        Ok(batches.boxed())
-    }
 }
 
 impl Planned {

@@ -7,9 +7,7 @@ use datafusion::common::TableReference;
 use serde_json::Value;
 
 use super::bind::{Binder, Bound};
-use super::plan::Context;
 use super::{Call, Engine, Rows};
-use crate::clock::{Clock, SystemClock};
 use crate::error::{Error, Result};
 use crate::model::types::{names, rewrite_types, without_views};
 use crate::model::{Arguments, Name, SearchKind, SearchRequest, pb};
@@ -97,8 +95,7 @@ impl Engine {
         let start = async {
             let mut arguments = Arguments::new(kind.name(), pairs?)?;
             let wanted = wanted_columns(&mut arguments)?;
-            let context =
-                Context::new(&self.parts.planner, &call.settings.time_zone, SystemClock.now_nanos(), Some(&[]));
+            let context = self.context(call, Some(&[]));
             let mut binder = Binder::new(self, call, &activity, &context);
             binder.with_row_ids = wanted.iter().flatten().any(|name| name.matches(ROW_ID) || name.matches(ROW_ADDRESS));
             let (search, _) = binder.search(kind, arguments, None).await?;

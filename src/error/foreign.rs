@@ -185,8 +185,11 @@ fn from_datafusion(error: &DataFusionError) -> Error {
         D::IoError(source) => from_io(source).context("spilling to limits.spill_path"),
         D::SQL(source, _) => Error::syntax(source.to_string()),
         D::NotImplemented(message) if message.starts_with("Physical plan does not support") => Error::unsupported(
-            "this subquery is not supported here: IN and EXISTS work only in WHERE and HAVING, and some correlations not at all; write a join",
+            "this subquery is not supported here: IN and EXISTS work only in WHERE and HAVING, and some correlations not at all; write a join, or for a list's items put unnest(list) in the select list",
         ),
+        D::Plan(message) if message.starts_with("null_aware") => {
+            Error::unsupported("NOT IN cannot take a correlated subquery; write NOT EXISTS")
+        }
         D::NotImplemented(message) => Error::unsupported(for_caller(message)),
         D::Plan(message) | D::Execution(message) | D::Configuration(message) => Error::invalid(for_caller(message)),
         D::SchemaError(source, _) => match source.as_ref() {

@@ -12,6 +12,9 @@ use arrow::ipc::{self, root_as_message};
 use arrow_flight::FlightData;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
+use tokio::sync::{Semaphore, mpsc};
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::Options;
 use crate::error::{Error, Kind, Result};
@@ -91,4 +94,29 @@ pub async fn upload(data: BoxStream<'static, Result<FlightData>>, options: Optio
         std::future::ready(guarded(|| read(message, &own, &mut dictionaries, options.message_in_bytes)))
     });
     Ok(Some(Upload { schema, batches: batches.boxed() }))
+}
+
+/// Lance encodes in bursts, during which the client would otherwise wait. Nothing is read before the first batch is
+/// wanted, so an ingest that is queued or refused holds no memory.
+pub fn read_ahead(mut batches: Batches) -> Batches {
+    const MOST_BYTES: usize = 48 << 20;
+    const LEAST_COUNTED_BYTES: usize = 64 << 10;
+    let (sender, receiver) = mpsc::unbounded_channel();
+    let fill = async move {
+        let room = Arc::new(Semaphore::new(MOST_BYTES));
+        while let Some(batch) = batches.try_next().await? {
+            let sizes =
+                batch.columns().iter().map(|column| column.to_data().get_slice_memory_size().unwrap_or(MOST_BYTES));
+            let bytes = sizes.sum::<usize>().clamp(LEAST_COUNTED_BYTES, MOST_BYTES) as u32;
+            drop(sender.send((batch, room.clone().acquire_many_owned(bytes).await.map_err(Error::internal)?)));
+        }
+        Ok::<_, Error>(())
+    };
+    let start = async move {
+        let task = AbortOnDropHandle::new(tokio::spawn(fill));
+        // Only the task knows whether the rows ended or broke off.
+        let end = futures::stream::once(async { task.await?.map(|()| None) }).try_filter_map(|none| async { Ok(none) });
+        UnboundedReceiverStream::new(receiver).map(|(batch, _room)| Ok(batch)).chain(end)
+    };
+    futures::stream::once(start).flatten().boxed()
 }

@@ -22,8 +22,9 @@ use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 use super::session::Session;
 use super::status::{from_transport, to_status};
+use crate::auth::refused;
 use crate::auth::{Authenticator, Identity};
-use crate::error::{Error, Kind, Result};
+use crate::error::Result;
 use crate::metrics::METRICS;
 
 const HEALTH: &str = "/grpc.health.v1.Health/";
@@ -91,10 +92,6 @@ impl<S> tower::Layer<S> for GateLayer {
 pub struct Gate<S> {
     inner: S,
     authenticator: Arc<Authenticator>,
-}
-
-fn refused(message: &str) -> Error {
-    Error::new(Kind::Unauthenticated, message)
 }
 
 async fn credential(

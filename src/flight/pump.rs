@@ -140,7 +140,10 @@ impl Flight {
             drop(activity);
             drop(verdict.send(result));
         };
-        let task = AbortOnDropHandle::new(self.compute.spawn(work.in_current_span()));
+        // A small result is ready at once, and then leaves in one write with the headers.
+        let mut work = Box::pin(work.in_current_span());
+        let is_done = work.as_mut().now_or_never().is_some();
+        let task = (!is_done).then(|| AbortOnDropHandle::new(self.compute.spawn(work)));
         let status = async move {
             let _task = task;
             match ended.await.unwrap_or_else(|_| Err(Error::new(Kind::Storage, "the server is shutting down"))) {

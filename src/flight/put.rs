@@ -12,7 +12,7 @@ use tonic::Streaming;
 
 use super::Flight;
 use super::command::Asked;
-use super::decode::{Upload, upload};
+use super::decode::{Upload, read_ahead, upload};
 use super::session::Session;
 use super::status::from_transport;
 use super::tickets::Prepared;
@@ -79,7 +79,7 @@ impl Flight {
             Asked::Command(Command::CommandStatementIngest(command)) => {
                 let Upload { schema, batches } =
                     upload(data, self.options).await?.ok_or_else(|| Error::invalid("an ingest needs a schema"))?;
-                self.engine.ingest(&session.call, ingest_request(command)?, schema, batches).await?
+                self.engine.ingest(&session.call, ingest_request(command)?, schema, read_ahead(batches)).await?
             }
             _ => {
                 return Err(Error::unsupported(

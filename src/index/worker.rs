@@ -18,9 +18,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Spec;
 use crate::error::{Error, Result};
-use crate::storage::StorageOptions;
+use crate::storage::{StorageOptions, local};
 
-const LOWEST_PRIORITY: i32 = 19;
+/// About a tenth of a busy core. The lowest priority would starve a build on a busy server until it timed out.
+const NICENESS: i32 = 10;
 
 #[derive(Serialize, Deserialize)]
 pub enum Task {
@@ -88,7 +89,9 @@ impl IndexBuildProgress for Progress {
 
 async fn build(order: Order) -> Result<Built> {
     let builder = DatasetBuilder::from_uri(&order.uri).with_storage_options(order.storage.into_iter().collect());
-    let mut dataset = builder.with_version(order.version).load().await?;
+    let dataset = builder.with_version(order.version).load().await?;
+    let store = local::for_writing(dataset.object_store(None).await?.as_ref());
+    let mut dataset = dataset.with_object_store(store.into(), None);
     if crate::snapshot::stamped(dataset.manifest()).fingerprint != order.fingerprint {
         return Err(Error::invalid("the table was dropped and made again"));
     }
@@ -123,7 +126,7 @@ async fn build(order: Order) -> Result<Built> {
 
 pub fn main() -> ExitCode {
     // SAFETY: `nice` has no preconditions. Threads inherit it, so it comes before any of them.
-    unsafe { libc::nice(LOWEST_PRIORITY) };
+    unsafe { libc::nice(NICENESS) };
     let Some(order) = std::io::stdin().lock().lines().next().and_then(|line| serde_json::from_str(&line.ok()?).ok())
     else {
         eprintln!("index-worker is started by the server, not by hand");

@@ -8,22 +8,35 @@ use crate::metrics::{CacheCounters, METRICS};
 /// A column's key, and a range of rows in its fragment.
 pub type Key = (u128, u32, u32);
 
+/// A decoder may return a slice of a whole page, or a few rows in a buffer for thousands.
+pub fn compact(array: &ArrayRef) -> ArrayRef {
+    let data = array.to_data();
+    if !data.get_slice_memory_size().is_ok_and(|needed| array.get_array_memory_size() > needed + needed / 2 + 4096) {
+        return array.clone();
+    }
+    let mut copy = MutableArrayData::new(vec![&data], false, data.len());
+    copy.extend(0, 0, data.len());
+    make_array(copy.freeze())
+}
+
 pub struct DecodedCache {
     blocks: Option<Cache<Key, (ArrayRef, u32)>>,
     capacity: u64,
     /// Blocks from which a few rows were read lately.
     touched: Cache<Key, ()>,
     counters: CacheCounters,
+    name: &'static str,
 }
 
 impl DecodedCache {
-    pub fn new(bytes: usize) -> Self {
+    pub fn new(name: &'static str, bytes: usize) -> Self {
         let blocks = Cache::builder().max_capacity(bytes as u64).weigher(|_, (_, weight): &(_, u32)| *weight);
         Self {
             blocks: (bytes > 0).then(|| blocks.build()),
             capacity: bytes as u64,
             touched: Cache::new(50_000),
-            counters: CacheCounters::of("decoded"),
+            counters: CacheCounters::of(name),
+            name,
         }
     }
 
@@ -39,14 +52,7 @@ impl DecodedCache {
 
     pub fn insert(&self, key: Key, array: &ArrayRef) {
         let Some(blocks) = &self.blocks else { return };
-        let data = array.to_data();
-        let mut array = array.clone();
-        // A decoder may return a slice of a whole page, which would stay in memory with it.
-        if data.get_slice_memory_size().is_ok_and(|needed| array.get_array_memory_size() > needed + needed / 2 + 4096) {
-            let mut copy = MutableArrayData::new(vec![&data], false, data.len());
-            copy.extend(0, 0, data.len());
-            array = make_array(copy.freeze());
-        }
+        let array = compact(array);
         let weight = u32::try_from(array.get_array_memory_size() + 256).unwrap_or(u32::MAX);
         blocks.insert(key, (array, weight));
     }
@@ -62,6 +68,6 @@ impl DecodedCache {
             blocks.run_pending_tasks();
             blocks.weighted_size()
         });
-        METRICS.cache_bytes.with_label_values(&["decoded"]).set(bytes as i64);
+        METRICS.cache_bytes.with_label_values(&[self.name]).set(bytes as i64);
     }
 }

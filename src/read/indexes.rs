@@ -1,10 +1,16 @@
 //! A snapshot's indexes, each with its segments and the fragments that it covers.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
 
-use lance::index::DatasetIndexExt;
+use lance::index::{DatasetIndexExt, DatasetIndexInternalExt};
+use lance_index::metrics::NoOpMetricsCollector;
+use lance_index::scalar::ScalarIndex;
+use lance_index::vector::VectorIndex;
 use lance_table::format::IndexMetadata;
 use lance_table::system_index::is_system_index;
+use parking_lot::Mutex;
 use roaring::RoaringBitmap;
 use tokio::sync::OnceCell;
 
@@ -76,7 +82,48 @@ pub async fn indexes_of(snapshot: &Snapshot) -> Result<Arc<[Arc<IndexInfo>]>> {
     snapshot.derived(OnceCell::<Arc<[Arc<IndexInfo>]>>::new).get_or_try_init(|| Box::pin(load())).await.cloned()
 }
 
+/// Lance puts an index together anew from its cache for each use. One that is in use is kept open for a moment.
+async fn kept_open<T: ?Sized + Send + Sync + 'static>(
+    snapshot: &Snapshot,
+    segment: &IndexMetadata,
+    open: impl Future<Output = lance::Result<Arc<T>>>,
+) -> Result<Arc<T>> {
+    const KEPT_FOR: Duration = Duration::from_secs(1);
+    let kept = snapshot.derived(Mutex::<HashMap<uuid::Uuid, Weak<T>>>::default);
+    if let Some(index) = kept.lock().get(&segment.uuid).and_then(Weak::upgrade) {
+        return Ok(index);
+    }
+    let index = open.await?;
+    kept.lock().insert(segment.uuid, Arc::downgrade(&index));
+    let held = index.clone();
+    tokio::spawn(async move {
+        tokio::time::sleep(KEPT_FOR).await;
+        drop(held);
+    });
+    Ok(index)
+}
+
 impl IndexInfo {
+    pub(super) async fn open_scalar(
+        &self,
+        snapshot: &Snapshot,
+        segment: &IndexMetadata,
+    ) -> Result<Arc<dyn ScalarIndex>> {
+        let open =
+            async { snapshot.dataset().open_scalar_index(&self.path, &segment.uuid, &NoOpMetricsCollector).await };
+        kept_open(snapshot, segment, open).await
+    }
+
+    pub(super) async fn open_vector(
+        &self,
+        snapshot: &Snapshot,
+        segment: &IndexMetadata,
+    ) -> Result<Arc<dyn VectorIndex>> {
+        let open =
+            async { snapshot.dataset().open_vector_index(&self.path, &segment.uuid, &NoOpMetricsCollector).await };
+        kept_open(snapshot, segment, open).await
+    }
+
     /// The fragments that it does not cover, and their live rows.
     pub fn unindexed(&self, snapshot: &Snapshot) -> (usize, usize) {
         let outside =

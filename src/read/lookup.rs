@@ -14,7 +14,6 @@ use datafusion::physical_expr::expressions::{BinaryExpr, Column, InListExpr, IsN
 use datafusion::physical_expr::{ScalarFunctionExpr, split_conjunction};
 use datafusion::physical_plan::PhysicalExpr;
 use futures::future::BoxFuture;
-use lance::index::DatasetIndexInternalExt;
 use lance_index::metrics::NoOpMetricsCollector;
 use lance_index::scalar::{AnyQuery, BloomFilterQuery, LabelListQuery, SargableQuery, SearchResult, TextQuery};
 use lance_select::RowAddrSelection;
@@ -267,7 +266,7 @@ async fn ask(rows: &Rows, index: &IndexInfo, query: &dyn AnyQuery) -> Result<Can
         .filter(|fragment| index.covered.contains(fragment.id as u32) && fragment.overlays.is_empty());
     let mut found: Candidates = covered.map(|fragment| (fragment.id as u32, RoaringBitmap::new())).collect();
     for segment in &index.segments {
-        let opened = dataset.open_scalar_index(&index.path, &segment.uuid, &NoOpMetricsCollector).await?;
+        let opened = index.open_scalar(&rows.snapshot, segment).await?;
         let (SearchResult::Exact(matches) | SearchResult::AtMost(matches)) =
             opened.search(query, &NoOpMetricsCollector).await?
         else {

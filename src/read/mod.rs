@@ -5,11 +5,13 @@ mod changes;
 mod decode;
 pub mod guards;
 mod indexes;
+mod late;
 mod layout;
 mod lookup;
 mod morsel;
 mod provider;
 mod rows;
+mod sample;
 mod scan;
 mod search;
 mod source;
@@ -29,6 +31,8 @@ pub use top_n::TwoPhaseTopN;
 use crate::snapshot::Snapshot;
 use rows::Rows;
 
+const SAMPLE_BYTES: usize = 16 << 20;
+
 #[derive(Clone, Copy)]
 pub struct Options {
     pub decoded_bytes: usize,
@@ -40,16 +44,22 @@ pub struct Options {
 /// What all reads share.
 pub struct Reader {
     cache: cache::DecodedCache,
+    samples: cache::DecodedCache,
     options: Options,
 }
 
 impl Reader {
     pub fn new(options: Options) -> Arc<Self> {
-        Arc::new(Self { cache: cache::DecodedCache::new(options.decoded_bytes), options })
+        let (cache, samples) = (
+            cache::DecodedCache::new("decoded", options.decoded_bytes),
+            cache::DecodedCache::new("samples", SAMPLE_BYTES),
+        );
+        Arc::new(Self { cache, samples, options })
     }
 
     pub fn publish_metrics(&self) {
         self.cache.publish_metrics();
+        self.samples.publish_metrics();
     }
 
     fn rows(self: &Arc<Self>, snapshot: &Snapshot) -> Rows {

@@ -16,6 +16,7 @@ use datafusion::physical_expr_common::physical_expr::snapshot_physical_expr;
 use datafusion::physical_plan::PhysicalExpr;
 use roaring::RoaringBitmap;
 
+use super::late::LateLookup;
 use super::rows::{Block, Rows};
 use crate::error::{Error, Result};
 use crate::model::types::conform;
@@ -78,6 +79,12 @@ impl Test {
         Ok((!is_open && (seen < TRIAL_ROWS || kept < seen / 3)).then_some(predicate))
     }
 
+    /// Whether a hint has been tried on many rows, and has kept less than one in a thousand.
+    pub fn keeps_hardly_any(&self) -> bool {
+        let (seen, kept) = (self.seen.load(Relaxed), self.kept.load(Relaxed));
+        seen >= TRIAL_ROWS && kept < seen / 1000
+    }
+
     /// For which of the rows the predicate is true. `arrays` are this test's columns.
     pub fn keeps(&self, predicate: &dyn PhysicalExpr, arrays: &[ArrayRef], rows: usize) -> Result<BooleanBuffer> {
         let verdicts = predicate.evaluate(&conform(arrays, rows, &self.schema)?)?.into_array(rows)?;
@@ -102,6 +109,7 @@ pub struct Work {
     pub columns: Vec<usize>,
     pub schema: SchemaRef,
     pub limit: Option<usize>,
+    pub late: Arc<LateLookup>,
 }
 
 impl Work {
@@ -148,6 +156,8 @@ impl Work {
     }
 
     pub async fn read(&self, morsel: &Morsel) -> Result<Vec<RecordBatch>> {
+        let narrowed = self.late.narrowed(&self.rows, morsel).await?;
+        let morsel = narrowed.as_ref().unwrap_or(morsel);
         let mut blocks = self.live_blocks(morsel).await?;
         let mut held = vec![HashMap::new(); blocks.len()];
         let is_remote = self.rows.snapshot.table().place.location.local().is_none();

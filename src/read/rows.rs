@@ -10,7 +10,7 @@ use futures::{StreamExt, TryStreamExt};
 use lance::dataset::rowids::{get_row_id_index, load_row_id_sequence};
 use roaring::RoaringBitmap;
 
-use super::cache::Key;
+use super::cache::{Key, compact};
 use super::decode::{Wanted, unreadable};
 use super::layout::MOST_BLOCK_ROWS;
 use super::{Layout, Reader, address};
@@ -19,7 +19,13 @@ use crate::snapshot::Snapshot;
 
 /// Below one row in this many, taking rows is cheaper than decoding their blocks.
 const SPARSE: usize = 64;
+/// The same for numbers, of which a take decodes a thousand for each that it keeps.
+const SPARSE_NUMBERS: usize = 256;
 const FRAGMENTS_AT_ONCE: usize = 16;
+
+pub fn lost_row() -> Error {
+    Error::new(Kind::CorruptData, "an index of the table names a row that does not exist; build it again")
+}
 
 #[derive(Clone)]
 pub struct Rows {
@@ -139,7 +145,7 @@ impl Rows {
         })
     }
 
-    fn cache_key(&self, position: usize, column: usize, range: &Range<u32>) -> Key {
+    pub(super) fn cache_key(&self, position: usize, column: usize, range: &Range<u32>) -> Key {
         (self.layout.key(&self.snapshot, position, column), range.start, range.end)
     }
 
@@ -180,9 +186,11 @@ impl Rows {
         let missing: Vec<_> = slots.iter().map(|slot| columns[*slot]).collect();
         // Blobs are too large to keep, and are read for live rows only.
         let has_blobs = missing.iter().any(|column| self.layout.has_blobs[*column]);
+        let are_numbers = missing.iter().all(|column| self.layout.data_type(*column).is_primitive());
+        let sparse = if are_numbers { SPARSE_NUMBERS } else { SPARSE };
         let is_dense = |block: &Block| {
             let wanted_whole = || cache.is_wanted_whole(self.cache_key(position, missing[0], &block.range));
-            !has_blobs && (block.count().saturating_sub(1) * SPARSE + 1 >= block.range.len() || wanted_whole())
+            !has_blobs && (block.count().saturating_sub(1) * sparse + 1 >= block.range.len() || wanted_whole())
         };
         let incomplete = (0..blocks.len()).filter(|number| found[*number].iter().any(Option::is_none));
         let (dense, sparse): (Vec<_>, Vec<_>) = incomplete.partition(|number| is_dense(&blocks[*number]));
@@ -202,9 +210,9 @@ impl Rows {
         if !sparse.is_empty() {
             let offsets: Vec<_> = sparse.iter().flat_map(|number| blocks[*number].offsets()).collect();
             for (slot, arrays) in slots.iter().zip(self.decode(position, &missing, Wanted::Offsets(&offsets)).await?) {
-                let mut start = 0;
+                let (taken, mut start) = (compact(&arrays[0]), 0);
                 for number in &sparse {
-                    found[*number][*slot] = Some(arrays[0].slice(start, blocks[*number].count()));
+                    found[*number][*slot] = Some(taken.slice(start, blocks[*number].count()));
                     start += blocks[*number].count();
                 }
             }
@@ -219,12 +227,10 @@ impl Rows {
     }
 
     async fn take_from(&self, id: u64, addresses: &[u64], columns: &[usize]) -> Result<Vec<Vec<ArrayRef>>> {
-        let lost =
-            || Error::new(Kind::CorruptData, "an index of the table names a row that does not exist; build it again");
-        let position = *self.layout.positions.get(&id).ok_or_else(lost)?;
+        let position = *self.layout.positions.get(&id).ok_or_else(lost_row)?;
         let rows = self.physical_rows(position).await?;
         if addresses.last().is_some_and(|last| *last as u32 >= rows) {
-            return Err(lost());
+            return Err(lost_row());
         }
         let size = self.layout.block_rows(&self.snapshot.dataset().fragments()[position], columns);
         let block = |addresses: &[u64]| {

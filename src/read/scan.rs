@@ -18,7 +18,7 @@ use datafusion::logical_expr::{Expr, Operator};
 use datafusion::physical_expr::create_physical_expr;
 use datafusion::physical_expr::expressions::{Column, DynamicFilterPhysicalExpr};
 use datafusion::physical_plan::filter_pushdown::{ChildPushdownResult, FilterPushdownPhase, FilterPushdownPropagation};
-use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
+use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
@@ -27,6 +27,7 @@ use futures::{StreamExt, TryStreamExt};
 use tokio::sync::OnceCell;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::late::LateLookup;
 use super::layout::stored_bytes;
 use super::lookup::{Lookup, Translator};
 use super::morsel::{Morsel, Test, Work};
@@ -49,6 +50,7 @@ pub struct ScanExec {
     indexes: Arc<[Arc<IndexInfo>]>,
     lookup: Option<Lookup>,
     morsels: Arc<OnceCell<Vec<Arc<Morsel>>>>,
+    late: Arc<LateLookup>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
 }
@@ -58,6 +60,19 @@ pub(super) fn test_of(filters: &[Expr], schema: &SchemaRef) -> Result<Option<Tes
     let Some(predicate) = conjunction(filters.iter().cloned().map(unnormalize_col)) else { return Ok(None) };
     let predicate = create_physical_expr(&predicate, &DFSchema::try_from(schema.clone())?, &ExecutionProps::new())?;
     Test::new(&predicate, |column| column, schema, false).map(Some)
+}
+
+/// Without a look at the rows, each filter is taken to keep a share that depends on its form.
+pub(super) fn guessed_selectivity(filters: &[Expr]) -> f64 {
+    let of = |filter: &Expr| match filter {
+        Expr::BinaryExpr(binary) if binary.op == Operator::Eq => 0.05,
+        Expr::BinaryExpr(binary) if binary.op == Operator::NotEq => 0.9,
+        Expr::Like(like) if like.negated => 0.9,
+        Expr::Like(_) | Expr::InList(_) => 0.1,
+        Expr::IsNotNull(_) | Expr::Not(_) => 0.9,
+        _ => 0.4,
+    };
+    filters.iter().map(of).product::<f64>().max(0.001)
 }
 
 /// A join's bounds span most of a column more often than not.
@@ -93,6 +108,7 @@ impl ScanExec {
             indexes,
             lookup,
             morsels: Arc::default(),
+            late: Arc::default(),
             properties,
             metrics: Default::default(),
         })
@@ -112,6 +128,7 @@ impl ScanExec {
             scan,
             properties: properties(schema, partitions),
             morsels: Arc::default(),
+            late: Arc::default(),
             metrics: Default::default(),
             ..self.clone()
         }
@@ -119,6 +136,12 @@ impl ScanExec {
 
     pub fn without_hints(mut self) -> Self {
         self.hints.clear();
+        self
+    }
+
+    /// With only the runtime filters that have these ids.
+    pub fn keeping_hints(mut self, ids: &std::collections::HashSet<u64>) -> Self {
+        self.hints.retain(|hint| hint.predicate.expression_id().is_some_and(|id| ids.contains(&id)));
         self
     }
 
@@ -132,7 +155,10 @@ impl ScanExec {
         for hint in self.hints.iter().filter(|_| !self.indexes.is_empty()) {
             let translator =
                 Translator { rows: &self.rows, indexes: &self.indexes, columns: &hint.columns, asks_range: is_narrow };
-            lookups.extend(hint.current()?.and_then(|predicate| translator.translate(&predicate)));
+            match hint.current()? {
+                Some(predicate) => lookups.extend(translator.translate(&predicate)),
+                None => self.late.wait_for(hint, &self.indexes),
+            }
         }
         let mut candidates =
             if lookups.is_empty() { Default::default() } else { Lookup::All(lookups).candidates(&self.rows).await? };
@@ -171,7 +197,8 @@ impl ScanExec {
             let mut ours: Vec<_> = morsels.iter().skip(partition).step_by(this.partitions()).cloned().collect();
             let (columns, limit) = (this.scan.columns.clone(), this.scan.limit);
             let tests = this.filter.iter().chain(&this.hints).cloned().collect();
-            let work = Arc::new(Work { rows: this.rows.clone(), tests, columns, schema: this.schema(), limit });
+            let late = this.late.clone();
+            let work = Arc::new(Work { rows: this.rows.clone(), tests, columns, schema: this.schema(), limit, late });
             if let Some(only) = ours.pop_if(|_| morsels.len() == 1) {
                 return Ok(futures::stream::iter(work.read(&only).await?).map(Ok).boxed());
             }
@@ -189,19 +216,6 @@ impl ScanExec {
             )
         };
         futures::stream::once(start).try_flatten().boxed()
-    }
-
-    /// With no statistics on values, each filter is taken to keep a share that depends on its form.
-    fn selectivity(&self) -> f64 {
-        let of = |filter: &Expr| match filter {
-            Expr::BinaryExpr(binary) if binary.op == Operator::Eq => 0.05,
-            Expr::BinaryExpr(binary) if binary.op == Operator::NotEq => 0.9,
-            Expr::Like(like) if like.negated => 0.9,
-            Expr::Like(_) | Expr::InList(_) => 0.1,
-            Expr::IsNotNull(_) | Expr::Not(_) => 0.9,
-            _ => 0.4,
-        };
-        self.scan.filters.iter().map(of).product::<f64>().max(0.001)
     }
 }
 
@@ -303,7 +317,13 @@ impl ExecutionPlan for ScanExec {
 
     fn execute(&self, partition: usize, _: Arc<TaskContext>) -> FusionResult<SendableRecordBatchStream> {
         let metrics = BaselineMetrics::new(&self.metrics, partition);
+        let (late, skipped) =
+            (self.late.clone(), MetricBuilder::new(&self.metrics).counter("rows_skipped_by_bound", partition));
         let batches = self.batches(partition).inspect_ok(move |batch| metrics.record_output(batch.num_rows()));
+        let batches = batches.chain(futures::stream::poll_fn(move |_| {
+            skipped.add(late.take_skipped());
+            std::task::Poll::Ready(None)
+        }));
         Ok(datafusion::physical_plan::coop::make_cooperative(Box::pin(RecordBatchStreamAdapter::new(
             self.schema(),
             batches.err_into(),
@@ -321,7 +341,7 @@ impl ExecutionPlan for ScanExec {
             return Ok(statistics.into());
         };
         let parts = self.scan.share.count * partition.map_or(1, |_| self.partitions());
-        let rows = ((live as f64 * self.selectivity()).ceil() as usize)
+        let rows = ((live as f64 * guessed_selectivity(&self.scan.filters)).ceil() as usize)
             .div_ceil(parts)
             .min(self.scan.limit.unwrap_or(usize::MAX));
         let is_exact = self.filter.is_none() && self.scan.limit.is_none() && self.hints.is_empty() && parts == 1;

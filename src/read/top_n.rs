@@ -13,6 +13,7 @@ use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -32,8 +33,9 @@ const LEAST_BYTES_SAVED: usize = 24;
 pub struct TwoPhaseTopN;
 
 impl PhysicalOptimizerRule for TwoPhaseTopN {
-    fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> FusionResult<Arc<dyn ExecutionPlan>> {
-        plan.transform_down(|node| Ok(in_two_phases(&node)?.map_or(Transformed::no(node), Transformed::yes))).data()
+    fn optimize(&self, plan: Arc<dyn ExecutionPlan>, config: &ConfigOptions) -> FusionResult<Arc<dyn ExecutionPlan>> {
+        plan.transform_down(|node| Ok(in_two_phases(&node, config)?.map_or(Transformed::no(node), Transformed::yes)))
+            .data()
     }
 
     fn name(&self) -> &str {
@@ -45,7 +47,10 @@ impl PhysicalOptimizerRule for TwoPhaseTopN {
     }
 }
 
-fn in_two_phases(node: &Arc<dyn ExecutionPlan>) -> FusionResult<Option<Arc<dyn ExecutionPlan>>> {
+fn in_two_phases(
+    node: &Arc<dyn ExecutionPlan>,
+    config: &ConfigOptions,
+) -> FusionResult<Option<Arc<dyn ExecutionPlan>>> {
     let merge = node.downcast_ref::<SortPreservingMergeExec>();
     let Some(sort) = merge.map_or(node, |merge| merge.input()).downcast_ref::<SortExec>() else { return Ok(None) };
     let fetch = sort.fetch().filter(|fetch| *fetch <= MOST_ROWS && node.output_partitioning().partition_count() == 1);
@@ -82,7 +87,8 @@ fn in_two_phases(node: &Arc<dyn ExecutionPlan>) -> FusionResult<Option<Arc<dyn E
         winners = Arc::new(SortPreservingMergeExec::new(order, winners).with_fetch(node.fetch().or(Some(fetch))));
     }
     Ok(Some(Arc::new(TakeExec {
-        winners,
+        // The new sort has a bound of its own to hand to the scan.
+        winners: FilterPushdown::new_post_optimization().optimize(winners, config)?,
         rows: scan.rows.clone(),
         columns: all.clone(),
         properties: node.properties().clone(),

@@ -187,7 +187,9 @@ impl CommitHandler for Handler {
     }
 
     async fn resolve_latest_location(&self, base: &Path, store: &ObjectStore) -> lance::Result<ManifestLocation> {
-        self.find(base, store, None).await?.ok_or_else(|| lance::Error::not_found(base.to_string()))
+        self.find(base, &crate::storage::local::for_reading(store), None)
+            .await?
+            .ok_or_else(|| lance::Error::not_found(base.to_string()))
     }
 
     async fn resolve_version_location(

@@ -9,6 +9,7 @@ use lance::Dataset;
 use lance::dataset::builder::DatasetBuilder;
 use lance::dataset::refs::{BranchContents, branch_contents_path};
 use lance::session::Session;
+use lance_io::object_store::ObjectStore;
 use lance_table::io::commit::ManifestLocation;
 use object_store::ObjectStoreExt;
 
@@ -18,7 +19,7 @@ use crate::catalog::Table;
 use crate::error::{Error, Kind, Result};
 use crate::ledger::{History, Stamped};
 use crate::model::{digest128, hashed_name};
-use crate::storage::{Location, Place};
+use crate::storage::{Location, Place, local};
 
 const MANIFESTS_AT_ONCE: usize = 32;
 
@@ -52,8 +53,8 @@ impl Timeline {
         Handler { root: self.table.place.path.clone(), managed: self.table.managed.clone(), known: None, publisher }
     }
 
-    pub fn new_session(&self) -> Arc<Session> {
-        self.snapshots.storage.new_session()
+    pub fn session_for_writing(&self) -> Arc<Session> {
+        self.snapshots.storage.session_for_writing(&self.place)
     }
 
     pub(super) async fn list(&self, least: u64) -> Result<Vec<Listed>> {
@@ -82,7 +83,8 @@ impl Timeline {
         // A dataset holds its store, with that catalog's credentials.
         let key = self.cache_key(&location) ^ Arc::as_ptr(&self.place.store) as usize as u128;
         let load = async {
-            let dataset = self.load(&location, self.session_for(&location).await, None).await?;
+            let dataset =
+                self.load(&location, self.session_for(&location).await, self.place.store.clone(), None).await?;
             Ok(Arc::new(Opened {
                 stamped: stamped(dataset.manifest()),
                 dataset: dataset.into(),
@@ -122,7 +124,7 @@ impl Timeline {
 
     async fn session_for(&self, location: &ManifestLocation) -> Arc<Session> {
         let key = self.place.cache_key() ^ Arc::as_ptr(&self.place.store) as usize as u128;
-        let mut life = Life { session: self.new_session(), witness: location.clone() };
+        let mut life = Life { session: self.snapshots.storage.new_session(), witness: location.clone() };
         if let Some(known) = self.snapshots.lives.get(&key)
             && self.is_unchanged(&known.witness).await
         {
@@ -154,9 +156,10 @@ impl Timeline {
         &self,
         location: &ManifestLocation,
         session: Arc<Session>,
+        store: Arc<ObjectStore>,
         publisher: Option<Arc<dyn Publisher>>,
     ) -> Result<Dataset> {
-        let Place { location: uri, store, path, params, .. } = Place::clone(&self.place);
+        let Place { location: uri, path, params, .. } = Place::clone(&self.place);
         let handler = Arc::new(Handler { known: Some((path.clone(), location.clone())), ..self.handler(publisher) });
         let version = Some(location.version);
         let loading = DatasetBuilder::load_by_uri(
@@ -231,9 +234,15 @@ async fn parsed<T>(location: &ManifestLocation, read: BoxFuture<'_, lance::Resul
 }
 
 impl Snapshot {
-    /// This version as a dataset whose commits go through `publisher`.
-    pub async fn for_commit(&self, publisher: Arc<dyn Publisher>) -> Result<Dataset> {
-        self.timeline.load(self.dataset().manifest_location(), self.dataset().session(), Some(publisher)).await
+    /// This version as a dataset that data files may be written through.
+    pub fn for_writing(&self) -> Arc<Dataset> {
+        self.dataset().with_object_store(local::for_writing(&self.timeline.place.store).into(), None).into()
+    }
+
+    /// The same, for tags and branches too. Its commits go through `publisher`.
+    pub async fn for_commit(&self, publisher: Option<Arc<dyn Publisher>>) -> Result<Dataset> {
+        let (dataset, store) = (self.dataset(), local::for_writing(&self.timeline.place.store).into());
+        self.timeline.load(dataset.manifest_location(), dataset.session(), store, publisher).await
     }
 }
 

@@ -151,7 +151,7 @@ fn show(cursor: &mut Cursor) -> Result<Listing> {
 
 fn read_listing(cursor: &mut Cursor, listing: Listing) -> Result<Statement> {
     let index = register(&mut cursor.relations, Relation::Listing(listing));
-    let from = ast::TableWithJoins { relation: mutation::marked_table(index, None), joins: Vec::new() };
+    let from = ast::TableWithJoins { relation: super::build::marked_table(index, None), joins: Vec::new() };
     let all = ast::SelectItem::Wildcard(ast::WildcardAdditionalOptions::default());
-    mutation::select(vec![all], vec![from], None).map(Statement::Query)
+    super::build::select(vec![all], vec![from], None).map(Statement::Query)
 }

@@ -1,16 +1,21 @@
 //! Text to a typed [`Statement`]. Nothing here looks a name up.
 
 mod argument;
+mod build;
 mod command;
+mod connectives;
 mod cursor;
 mod definition;
+mod from;
 mod mutation;
 mod normalize;
+mod outputs;
 mod relation;
 mod scope;
 mod spelling;
 mod statement;
 mod tokens;
+mod windows;
 
 use datafusion::sql::sqlparser::ast;
 

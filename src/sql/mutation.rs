@@ -2,17 +2,16 @@
 
 use datafusion::sql::sqlparser::ast::helpers::attached_token::AttachedToken;
 use datafusion::sql::sqlparser::ast::{
-    self, BinaryOperator, Expr, Ident, JoinConstraint, JoinOperator, MergeClauseKind, Query, SelectItem, SetExpr,
-    TableAlias, TableFactor, TableWithJoins, Value,
+    self, BinaryOperator, Expr, Ident, JoinConstraint, JoinOperator, MergeClauseKind, Query, SelectItem, TableFactor,
+    TableWithJoins, Value,
 };
-use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
-use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
+use super::build::{alias, all_of, binary, number, quoted, select};
 use super::cursor::{Cursor, path_of};
 use super::normalize::normalize;
-use super::relation::{MARKER_QUOTE, marker};
+use super::relation::MARKER_QUOTE;
 use super::{ROW_ADDRESS, ROW_ID, Relation, marked_relation};
 use crate::error::{Error, Result};
 use crate::model::Name;
@@ -112,6 +111,16 @@ pub fn read(cursor: &mut Cursor) -> Result<Mutation> {
     }
 }
 
+/// Lance has no other defaults.
+fn null_for_default(value: Expr) -> Expr {
+    match &value {
+        Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default") => {
+            Expr::value(Value::Null)
+        }
+        _ => value,
+    }
+}
+
 fn last_name(name: &ast::ObjectName) -> Name {
     path_of(name).pop().unwrap_or_else(|| Name::exact(""))
 }
@@ -157,7 +166,7 @@ fn read_merge(mut merge: ast::Merge, relations: &mut Vec<Relation>) -> Result<Mu
             MergeClauseKind::Matched => Expr::IsNotNull(column(&target, ROW_ADDRESS)),
         };
         condition = clause.predicate.into_iter().fold(condition, and);
-        clauses.push(merge_clause(condition, clause.action)?);
+        clauses.push(merge_clause(condition, clause.action, &source)?);
     }
     if keeps_target {
         // A row of the outer join has a source exactly if this column is not NULL.
@@ -180,7 +189,7 @@ fn read_merge(mut merge: ast::Merge, relations: &mut Vec<Relation>) -> Result<Mu
     assemble("merge", from, None, clauses, Some((source, keeps_target)), relations)
 }
 
-fn merge_clause(condition: Expr, action: ast::MergeAction) -> Result<Clause> {
+fn merge_clause(condition: Expr, action: ast::MergeAction, source: &Ident) -> Result<Clause> {
     let (action, values) = match action {
         ast::MergeAction::Delete { .. } => (Action::Delete, Vec::new()),
         ast::MergeAction::Update(update) if update.update_predicate.is_none() && update.delete_predicate.is_none() => {
@@ -195,7 +204,12 @@ fn merge_clause(condition: Expr, action: ast::MergeAction) -> Result<Clause> {
                     count if count == row.len() => Assigned::Named(insert.columns.iter().map(last_name).collect()),
                     _ => return Err(Error::invalid("MERGE must insert as many values as it names columns")),
                 };
-                (Action::Insert(assigned), row.to_vec())
+                // There is no target row, so a bare name is the source's.
+                let value = |cell: &Expr| match null_for_default(cell.clone()) {
+                    Expr::Identifier(column) => Expr::CompoundIdentifier(vec![source.clone(), column]),
+                    other => other,
+                };
+                (Action::Insert(assigned), row.iter().map(value).collect())
             }
         },
         _ => return Err(Error::unsupported("put a MERGE clause's condition after WHEN [NOT] MATCHED AND")),
@@ -213,10 +227,15 @@ fn assemble(
     relations: &mut Vec<Relation>,
 ) -> Result<Mutation> {
     let not_a_table = || Error::invalid("only a table can be changed");
+    let keeps_others = |join: &ast::Join| {
+        matches!(join.join_operator, JoinOperator::Right(_) | JoinOperator::RightOuter(_) | JoinOperator::FullOuter(_))
+    };
+    if source.is_none() && from.iter().take(1).flat_map(|target| &target.joins).any(keeps_others) {
+        return Err(Error::unsupported("the changed table cannot be the optional side of a RIGHT or FULL JOIN"));
+    }
     let factor = &mut from.first_mut().ok_or_else(not_a_table)?.relation;
     let table = alias_of(factor, relations)?;
     let target = marked_relation(factor).filter(|index| matches!(relations[*index], Relation::Table(_)));
-    let number = |n: usize| Expr::value(Value::Number(n.to_string(), false));
     let chosen = case(clauses.iter().enumerate().map(|(n, clause)| (clause.condition.clone(), number(n))).collect());
     let mut columns: Vec<_> =
         [ROW_ADDRESS, ROW_ID].map(|name| Expr::CompoundIdentifier(vec![table.clone(), quoted(name)])).into();
@@ -224,9 +243,9 @@ fn assemble(
     let mut actions = Vec::new();
     for (n, clause) in clauses.into_iter().enumerate() {
         // A value must not be computed, and perhaps fail, for the rows of other clauses.
-        let applies = Expr::BinaryOp { left: chosen.clone().into(), op: BinaryOperator::Eq, right: number(n).into() };
+        let applies = binary(chosen.clone(), BinaryOperator::Eq, number(n));
         let guard = |value| if source.is_some() { case(vec![(applies.clone(), value)]) } else { value };
-        columns.extend(clause.values.into_iter().map(guard));
+        columns.extend(clause.values.into_iter().map(null_for_default).map(guard));
         actions.push(clause.action.unqualified(&table));
     }
     let named = |(n, expr)| SelectItem::ExprWithAlias { expr, alias: quoted(&format!("#{n}")) };
@@ -271,50 +290,12 @@ fn alias_of(factor: &mut TableFactor, relations: &mut Vec<Relation>) -> Result<I
     }
 }
 
-fn quoted(name: &str) -> Ident {
-    Ident::with_quote('"', name)
-}
-
-fn alias(name: Ident) -> TableAlias {
-    TableAlias { explicit: true, name, columns: Vec::new(), at: None }
-}
-
 fn and(left: Expr, right: Expr) -> Expr {
-    Expr::BinaryOp { left: left.into(), op: BinaryOperator::And, right: right.into() }
+    binary(left, BinaryOperator::And, Expr::Nested(right.into()))
 }
 
 fn case(branches: Vec<(Expr, Expr)>) -> Expr {
     let conditions = branches.into_iter().map(|(condition, result)| ast::CaseWhen { condition, result }).collect();
     let token = AttachedToken::empty;
     Expr::Case { case_token: token(), end_token: token(), operand: None, conditions, else_result: None }
-}
-
-pub fn all_of(table: Ident, except: Option<&str>) -> SelectItem {
-    let opt_except =
-        except.map(|name| ast::ExceptSelectItem { first_element: quoted(name), additional_elements: Vec::new() });
-    let options = ast::WildcardAdditionalOptions { opt_except, ..Default::default() };
-    SelectItem::QualifiedWildcard(ast::SelectItemQualifiedWildcardKind::ObjectName(vec![table].into()), options)
-}
-
-pub fn marked_table(index: usize, alias: Option<TableAlias>) -> TableFactor {
-    TableFactor::Table {
-        name: marker(index),
-        alias,
-        args: None,
-        with_hints: Vec::new(),
-        version: None,
-        with_ordinality: false,
-        partitions: Vec::new(),
-        json_path: None,
-        sample: None,
-        index_hints: Vec::new(),
-    }
-}
-
-pub fn select(projection: Vec<SelectItem>, from: Vec<TableWithJoins>, selection: Option<Expr>) -> Result<Box<Query>> {
-    let mut query = Parser::new(&GenericDialect).try_with_sql("SELECT 1")?.parse_query()?;
-    if let SetExpr::Select(select) = query.body.as_mut() {
-        (select.projection, select.from, select.selection) = (projection, from, selection);
-    }
-    Ok(query)
 }

@@ -3,19 +3,24 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, CastKind, Cte, DataType, ExactNumberInfo, Expr, LimitClause, Query, Select, SelectFlavor,
-    SelectItem, SetExpr, SetOperator, SetQuantifier, TableFactor, Value, VisitMut, VisitorMut,
+    CastKind, Cte, DataType, ExactNumberInfo, Expr, FunctionArguments, GroupByExpr, GroupByWithModifier,
+    JoinConstraint, JoinOperator, LimitClause, Query, Select, SelectFlavor, SelectItem, SetExpr, SetOperator,
+    SetQuantifier, TableFactor, TableWithJoins, Value, Values, VisitMut, VisitorMut,
 };
 
 use super::cursor::path_of;
 use super::relation::{marker, register};
+use super::windows::Windows;
 use super::{Relation, TableRef, marked_relation};
+use super::{build, connectives};
 use crate::error::{Error, Kind, Result};
 
 const MOST_TABLES: usize = 1100;
 
 pub fn normalize(tree: &mut impl VisitMut, relations: &mut Vec<Relation>) -> Result<()> {
-    tree.visit(&mut Normalizer { relations, scopes: Vec::new(), tables: 0 }).break_value().map_or(Ok(()), Err)
+    tree.visit(&mut Normalizer { relations, scopes: Vec::new(), windows: Vec::new(), tables: 0 })
+        .break_value()
+        .map_or(Ok(()), Err)
 }
 
 /// The common table expressions of one query. Each becomes visible when its own query ends.
@@ -27,11 +32,17 @@ struct Scope {
 struct Normalizer<'a> {
     relations: &'a mut Vec<Relation>,
     scopes: Vec<Scope>,
+    /// Of each query, from its SELECT to the end of its ORDER BY.
+    windows: Vec<Windows>,
     tables: usize,
 }
 
 fn refuse(what: &str) -> ControlFlow<Error> {
     ControlFlow::Break(Error::unsupported(format!("{what} is not supported")))
+}
+
+pub(super) fn flow(result: Result<()>) -> ControlFlow<Error> {
+    result.err().map_or(ControlFlow::Continue(()), ControlFlow::Break)
 }
 
 impl VisitorMut for Normalizer<'_> {
@@ -60,6 +71,12 @@ impl VisitorMut for Normalizer<'_> {
             .filter(|with| with.recursive)
             .flat_map(|with| &mut with.cte_tables)
             .for_each(name_first_term);
+        if let SetExpr::Values(values) = query.body.as_ref()
+            && build::has_subquery(values)
+        {
+            flow(as_selects(values).map(|selects| *query.body = selects))?;
+        }
+        self.windows.push(Windows::default());
         let tables = query.with.iter().flat_map(|with| &with.cte_tables);
         let names: Vec<_> = tables.map(|table| table.alias.name.value.clone()).collect();
         // A recursive one sees itself.
@@ -70,6 +87,7 @@ impl VisitorMut for Normalizer<'_> {
 
     fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Error> {
         self.scopes.pop();
+        self.windows.pop();
         if let Some(outer) = self.scopes.last_mut() {
             outer.visible += 1;
         }
@@ -94,7 +112,18 @@ impl VisitorMut for Normalizer<'_> {
         if select.prewhere.is_some() || !select.connect_by.is_empty() || select.exclude.is_some() {
             return refuse("PREWHERE, CONNECT BY or a trailing EXCLUDE");
         }
-        ControlFlow::Continue(())
+        let is_filtered = |item: &SelectItem| {
+            matches!(item, SelectItem::Wildcard(options) | SelectItem::QualifiedWildcard(_, options)
+                if options.opt_ilike.is_some() || options.opt_alias.is_some())
+        };
+        if select.projection.iter().any(is_filtered) {
+            return refuse("ILIKE or an alias after *");
+        }
+        spell_out_grouping(&mut select.group_by)?;
+        select.from.iter_mut().for_each(spell_out_joins);
+        let windows = Windows::of(std::mem::take(&mut select.named_window));
+        self.windows.pop();
+        flow(windows.map(|windows| self.windows.push(windows)))
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
@@ -104,6 +133,15 @@ impl VisitorMut for Normalizer<'_> {
                 Kind::LimitExceeded,
                 format!("the statement joins over {MOST_TABLES} tables"),
             ));
+        }
+        match factor {
+            TableFactor::NestedJoin { table_with_joins, alias: None } => spell_out_joins(table_with_joins),
+            TableFactor::NestedJoin { table_with_joins, alias } => {
+                let (all, alias) = (vec![SelectItem::Wildcard(Default::default())], alias.take());
+                let derived = |subquery| TableFactor::Derived { lateral: false, subquery, alias, sample: None };
+                flow(build::select(all, vec![*table_with_joins.clone()], None).map(|query| *factor = derived(query)))?;
+            }
+            _ => {}
         }
         let is_marked = marked_relation(factor).is_some();
         if matches!(factor, TableFactor::Table { sample: Some(_), .. } | TableFactor::Derived { sample: Some(_), .. }) {
@@ -131,11 +169,20 @@ impl VisitorMut for Normalizer<'_> {
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
-        balance(expr);
-        ControlFlow::Continue(())
+        connectives::compare_rows(expr);
+        connectives::balance(expr);
+        match expr {
+            Expr::Collate { .. } => refuse("COLLATE (text is compared by its bytes)"),
+            Expr::Function(call) if call.parameters != FunctionArguments::None => refuse("a second list of arguments"),
+            Expr::Function(call) => flow(
+                self.windows.last().zip(call.over.as_mut()).map_or(Ok(()), |(windows, over)| windows.write_out(over)),
+            ),
+            _ => ControlFlow::Continue(()),
+        }
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        connectives::reassociate(expr);
         if let Expr::Value(value) = expr
             && let Value::Number(digits, _) = &mut value.value
         {
@@ -146,6 +193,57 @@ impl VisitorMut for Normalizer<'_> {
         }
         ControlFlow::Continue(())
     }
+}
+
+/// DataFusion ignores `WITH ROLLUP` and its like.
+fn spell_out_grouping(grouping: &mut GroupByExpr) -> ControlFlow<Error> {
+    let (keys, modifiers) = match grouping {
+        GroupByExpr::All(modifiers) => (&mut Vec::new(), std::mem::take(modifiers)),
+        GroupByExpr::Expressions(keys, modifiers) => (keys, std::mem::take(modifiers)),
+    };
+    let each = || keys.iter().map(|key| vec![key.clone()]).collect();
+    *keys = match &modifiers[..] {
+        [] => return ControlFlow::Continue(()),
+        [GroupByWithModifier::Rollup] if !keys.is_empty() => vec![Expr::Rollup(each())],
+        [GroupByWithModifier::Cube] if !keys.is_empty() => vec![Expr::Cube(each())],
+        _ => return refuse("this form of GROUP BY (use ROLLUP, CUBE or GROUPING SETS)"),
+    };
+    ControlFlow::Continue(())
+}
+
+fn spell_out_joins(table: &mut TableWithJoins) {
+    for operator in table.joins.iter_mut().map(|join| &mut join.join_operator) {
+        *operator = match &*operator {
+            JoinOperator::Semi(on) => JoinOperator::LeftSemi(on.clone()),
+            JoinOperator::Anti(on) => JoinOperator::LeftAnti(on.clone()),
+            JoinOperator::CrossJoin(on) if *on != JoinConstraint::None => JoinOperator::Inner(on.clone()),
+            _ => continue,
+        };
+    }
+}
+
+/// DataFusion evaluates no subquery in VALUES.
+fn as_selects(values: &Values) -> Result<SetExpr> {
+    const MOST_ROWS: usize = 1000;
+    let select = |row: &[Expr]| {
+        let named = |(cell, n): (&Expr, usize)| SelectItem::ExprWithAlias {
+            expr: cell.clone(),
+            alias: build::quoted(&format!("column{n}")),
+        };
+        Ok::<_, Error>(*build::select(row.iter().zip(1..).map(named).collect(), Vec::new(), None)?.body)
+    };
+    let union = |left: Result<SetExpr>, right: Result<SetExpr>| {
+        Ok(SetExpr::SetOperation {
+            op: SetOperator::Union,
+            set_quantifier: SetQuantifier::All,
+            left: left?.into(),
+            right: right?.into(),
+        })
+    };
+    let rows = values.rows.iter().filter(|_| values.rows.len() <= MOST_ROWS).map(|row| select(row));
+    let too_many =
+        || Err(Error::new(Kind::LimitExceeded, format!("VALUES with a subquery takes at most {MOST_ROWS} rows")));
+    rows.reduce(union).unwrap_or_else(too_many)
 }
 
 /// DataFusion plans these as if they had no ALL on the right side, and so returns too few or too many rows.
@@ -164,41 +262,6 @@ fn name_first_term(table: &mut Cte) {
         let (SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }) = item else { return };
         *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: column.name.clone() };
     }
-}
-
-/// The parser leans a chain of ANDs or ORs to the left, as deep as it is long.
-fn balance(expr: &mut Expr) {
-    const TOLERATED_DEPTH: usize = 32;
-    let Expr::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } = expr else { return };
-    let op = op.clone();
-    let spine = std::iter::successors(Some(&*expr), |link| match link {
-        Expr::BinaryOp { left, op: same, .. } if *same == op => Some(left.as_ref()),
-        _ => None,
-    });
-    if spine.take(TOLERATED_DEPTH).count() < TOLERATED_DEPTH {
-        return;
-    }
-    let (mut rest, mut terms) = (std::mem::replace(expr, Expr::value(Value::Null)), Vec::new());
-    loop {
-        match rest {
-            Expr::BinaryOp { left, op: same, right } if same == op => {
-                terms.push(*right);
-                rest = *left;
-            }
-            first => break terms.push(first),
-        }
-    }
-    terms.reverse();
-    while terms.len() > 1 {
-        let mut pairs = std::mem::take(&mut terms).into_iter();
-        while let Some(left) = pairs.next() {
-            terms.push(match pairs.next() {
-                Some(right) => Expr::BinaryOp { left: left.into(), op: op.clone(), right: right.into() },
-                None => left,
-            });
-        }
-    }
-    *expr = terms.remove(0);
 }
 
 /// DataFusion reads through a float every number that is no 64-bit integer. One that this would change is a DECIMAL.

@@ -4,12 +4,16 @@ use std::collections::HashMap;
 
 use datafusion::sql::sqlparser::ast::{
     Expr, Ident, Query, Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, TableAlias, TableFactor,
-    TableWithJoins,
+    TableWithJoins, WildcardAdditionalOptions,
 };
 
 use super::cursor::{name_of, path_of};
+use super::from::{self, Part};
 use super::marked_relation;
+use super::outputs::left_out;
 use crate::error::Result;
+
+const UNNAMED: &str = "#table ";
 
 /// A table, subquery or function in a FROM clause.
 #[derive(Clone, Debug, Default)]
@@ -29,6 +33,15 @@ impl Source {
             && parts.iter().rev().zip(self.qualifier.iter().rev()).all(|(part, stored)| name_of(part).matches(stored))
     }
 
+    /// The columns that `*` gives.
+    pub(super) fn shown(&self) -> impl Iterator<Item = &String> {
+        self.columns.iter().filter(|name| !self.hidden.contains(name))
+    }
+
+    pub(super) fn made_up_name(&self) -> Option<&str> {
+        self.qualifier.first().map(String::as_str).filter(|name| name.starts_with(UNNAMED))
+    }
+
     fn aliased(mut self, alias: Option<&TableAlias>) -> Self {
         if let Some(alias) = alias {
             self.qualifier = vec![alias.name.value.clone()];
@@ -42,12 +55,24 @@ impl Source {
 #[derive(Default)]
 pub struct Scope {
     pub sources: Vec<Source>,
+    /// What `*` stands for, if a join makes one column of two.
+    pub parts: Vec<Part>,
     pub aliases: Vec<String>,
     /// In ORDER BY, an output's name hides a column's.
     pub aliases_first: bool,
 }
 
 impl Scope {
+    /// What a bare name means, if it is the key of a USING and no other table has it.
+    pub fn key(&self, stored: &str) -> Option<&Expr> {
+        let mut holders = self.parts.iter().filter(|part| part.names().iter().any(|name| *name == stored));
+        let is_output = self.aliases_first && self.aliases.iter().any(|alias| alias == stored);
+        match (holders.next(), holders.next()) {
+            (Some(Part::Key(_, value)), None) if !is_output => Some(value),
+            _ => None,
+        }
+    }
+
     pub fn column(&self, ident: &Ident) -> Result<Option<&str>> {
         let name = name_of(ident);
         let columns = || name.pick(self.sources.iter().flat_map(|source| &source.columns).map(String::as_str));
@@ -91,7 +116,7 @@ impl Catalog<'_> {
         let mut scope = Scope::default();
         scope.aliases = match body {
             SetExpr::Select(select) => {
-                scope.sources = self.scope_of(select).sources;
+                scope = self.scope_of(select);
                 select.projection.iter().flat_map(|item| output_names(item, &scope)).collect()
             }
             SetExpr::Query(query) => self.result_of(query).columns,
@@ -106,6 +131,16 @@ impl Catalog<'_> {
     pub fn scope_of(&mut self, select: &Select) -> Scope {
         let mut scope = Scope::default();
         select.from.iter().for_each(|table| self.add_sources(table, &mut scope.sources));
+        if select.from.iter().any(from::has_keys) {
+            // A join that cannot be rewritten is reported when its own turn comes.
+            let mut sources = scope.sources.iter().cloned();
+            scope.parts = select
+                .from
+                .iter()
+                .flat_map(|table| from::rewrite(&mut table.clone(), &mut sources))
+                .flatten()
+                .collect();
+        }
         for item in &select.projection {
             if let SelectItem::ExprWithAlias { alias, .. } = item {
                 scope.aliases.push(alias.value.clone());
@@ -126,24 +161,25 @@ impl Catalog<'_> {
                     (marked.or_else(common).cloned().unwrap_or_default(), alias)
                 }
                 TableFactor::Derived { subquery, alias, .. } => (self.result_of(subquery), alias),
-                TableFactor::NestedJoin { table_with_joins, alias } => {
-                    let mut inner = Vec::new();
-                    self.add_sources(table_with_joins, &mut inner);
-                    if alias.is_none() {
-                        sources.extend(inner);
-                        continue;
-                    }
-                    (
-                        Source { columns: inner.into_iter().flat_map(|s| s.columns).collect(), ..Source::default() },
-                        alias,
-                    )
+                TableFactor::NestedJoin { table_with_joins, .. } => {
+                    self.add_sources(table_with_joins, sources);
+                    continue;
                 }
                 TableFactor::UNNEST { alias, .. } | TableFactor::Function { alias, .. } => (Source::default(), alias),
-                _ => continue,
+                _ => (Source::default(), &None),
             };
-            sources.push(source.aliased(alias.as_ref()));
+            let mut source = source.aliased(alias.as_ref());
+            if source.qualifier.is_empty() {
+                source.qualifier.push(format!("{UNNAMED}{}", sources.len() + 1));
+            }
+            sources.push(source);
         }
     }
+}
+
+fn kept(options: &WildcardAdditionalOptions, names: &mut dyn Iterator<Item = &String>) -> Vec<String> {
+    let left_out = left_out(options);
+    names.filter(|name| !left_out.iter().any(|ident| name_of(ident).matches(name))).cloned().collect()
 }
 
 fn output_names(item: &SelectItem, scope: &Scope) -> Vec<String> {
@@ -156,10 +192,13 @@ fn output_names(item: &SelectItem, scope: &Scope) -> Vec<String> {
     };
     match item {
         SelectItem::ExprWithAlias { alias, .. } => vec![alias.value.clone()],
-        SelectItem::Wildcard(_) => columns_of(&|_| true),
-        SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), _) => {
+        SelectItem::Wildcard(options) if scope.parts.is_empty() => {
+            kept(options, &mut scope.sources.iter().flat_map(Source::shown))
+        }
+        SelectItem::Wildcard(options) => kept(options, &mut scope.parts.iter().flat_map(Part::names)),
+        SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), options) => {
             let parts: Vec<_> = name.0.iter().filter_map(|part| part.as_ident().cloned()).collect();
-            columns_of(&|source| source.is_named(&parts))
+            kept(options, &mut scope.sources.iter().filter(|source| source.is_named(&parts)).flat_map(Source::shown))
         }
         SelectItem::UnnamedExpr(Expr::Identifier(ident)) => spelled(ident, columns_of(&|_| true)),
         SelectItem::UnnamedExpr(Expr::CompoundIdentifier(parts)) if parts.len() > 1 => {

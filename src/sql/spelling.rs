@@ -3,13 +3,14 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    ExceptSelectItem, ExcludeSelectItem, Expr, Ident, JoinConstraint, JoinOperator, ObjectName, ObjectNamePart, Query,
-    Select, SelectItem, SelectItemQualifiedWildcardKind, VisitMut, VisitorMut, WildcardAdditionalOptions,
-    visit_expressions,
+    Expr, Ident, ObjectName, ObjectNamePart, Query, Select, SelectItem, SelectItemQualifiedWildcardKind,
+    TableAliasColumnDef, TableFactor, VisitMut, VisitorMut, WildcardAdditionalOptions,
 };
 
 use super::cursor::name_of;
+use super::normalize::flow;
 use super::scope::{Catalog, Scope, Source};
+use super::{from, marked_relation, outputs};
 use crate::error::{Error, Result};
 
 /// `relations` describes [`super::Parsed::relations`].
@@ -33,10 +34,6 @@ struct Speller<'a> {
     scopes: Vec<Scope>,
 }
 
-fn flow(result: Result<()>) -> ControlFlow<Error> {
-    result.err().map_or(ControlFlow::Continue(()), ControlFlow::Break)
-}
-
 fn spell<'a>(ident: &mut Ident, stored: impl IntoIterator<Item = &'a String>) -> Result<bool> {
     let found = name_of(ident).pick(stored.into_iter().map(String::as_str))?;
     Ok(found.map(|stored| ident.value = stored.into()).is_some())
@@ -50,65 +47,16 @@ fn idents(name: &mut ObjectName) -> impl Iterator<Item = &mut Ident> {
     name.0.iter_mut().filter_map(|part| if let ObjectNamePart::Identifier(ident) = part { Some(ident) } else { None })
 }
 
-/// DataFusion joins only on names that are spelled alike, and would leave the others out without a word.
-fn check_natural(sources: &[Source]) -> Result<()> {
-    let mut spellings = std::collections::HashMap::new();
-    match sources
-        .iter()
-        .flat_map(|source| &source.columns)
-        .find(|name| *spellings.entry(name.to_lowercase()).or_insert(*name) != *name)
-    {
-        Some(name) => {
-            Err(Error::invalid(format!("NATURAL JOIN finds the column '{name}' in two letter cases; join with ON")))
-        }
-        None => Ok(()),
-    }
-}
-
-/// DataFusion refuses two outputs of one name, and names a cast as its argument. A repeat becomes `name:1`.
-fn name_repeats(projection: &mut [SelectItem]) {
-    let mut seen = std::collections::HashMap::new();
-    for item in projection {
-        let (expr, name) = match &*item {
-            SelectItem::ExprWithAlias { expr, alias } => (expr, alias.value.clone()),
-            SelectItem::UnnamedExpr(expr) => {
-                let mut named = expr;
-                while let Expr::Cast { expr: inner, .. } | Expr::Nested(inner) = named {
-                    named = inner;
-                }
-                (expr, if let Expr::Identifier(ident) = named { ident.value.clone() } else { named.to_string() })
-            }
-            _ => continue,
-        };
-        let count = *seen.entry(name.clone()).and_modify(|count| *count += 1).or_insert(0);
-        // DataFusion gives all subqueries one name.
-        let is_subquery = |expr: &Expr| match expr {
-            Expr::Subquery(_) | Expr::Exists { .. } | Expr::InSubquery { .. } => ControlFlow::Break(()),
-            _ => ControlFlow::Continue(()),
-        };
-        if count == 0 && matches!(item, SelectItem::UnnamedExpr(_)) && visit_expressions(expr, is_subquery).is_break() {
-            *item = SelectItem::ExprWithAlias {
-                expr: expr.clone(),
-                alias: Ident::with_quote('"', format!("subquery {}", seen.len())),
-            };
-        } else if count > 0 {
-            *item = SelectItem::ExprWithAlias {
-                expr: expr.clone(),
-                alias: Ident::with_quote('"', format!("{name}:{count}")),
-            };
-        }
-    }
-}
-
 impl Speller<'_> {
-    fn column(&self, ident: &mut Ident) -> Result<()> {
+    /// Returns what the name stands for if it is the key of a USING.
+    fn column(&self, ident: &mut Ident) -> Result<Option<&Expr>> {
         for scope in self.scopes.iter().rev() {
             if let Some(stored) = scope.column(ident)? {
                 ident.value = stored.into();
-                break;
+                return Ok(scope.key(stored));
             }
         }
-        Ok(())
+        Ok(None)
     }
 
     fn source(&self, parts: &[Ident]) -> Option<&Source> {
@@ -128,7 +76,7 @@ impl Speller<'_> {
                 spell_qualifier(&mut parts[..column], source);
                 spell(&mut parts[column], &source.columns)?;
             }
-            None => self.column(&mut parts[0])?,
+            None => drop(self.column(&mut parts[0])?),
         }
         for field in &mut parts[column + 1..] {
             spell(field, self.catalog.relations.iter().flat_map(|source| &source.nested))?;
@@ -137,35 +85,35 @@ impl Speller<'_> {
     }
 
     fn wildcard(&self, options: &mut WildcardAdditionalOptions, hidden: &[String]) -> Result<()> {
-        let mut left_out: Vec<Ident> = match options.opt_exclude.take() {
-            Some(ExcludeSelectItem::Single(mut name)) => idents(&mut name).last().cloned().into_iter().collect(),
-            Some(ExcludeSelectItem::Multiple(mut names)) => {
-                names.iter_mut().filter_map(|name| idents(name).last().cloned()).collect()
-            }
-            None => Vec::new(),
-        };
-        if let Some(except) = options.opt_except.take() {
-            left_out.extend(std::iter::once(except.first_element).chain(except.additional_elements));
-        }
-        left_out.iter_mut().try_for_each(|ident| self.column(ident))?;
+        let mut left_out = outputs::left_out(options);
+        left_out.iter_mut().try_for_each(|ident| self.column(ident).map(drop))?;
         left_out.retain(|ident| !hidden.contains(&ident.value));
         left_out.extend(hidden.iter().map(|name| Ident::with_quote('"', name)));
-        options.opt_except =
-            left_out.pop().map(|first_element| ExceptSelectItem { first_element, additional_elements: left_out });
+        outputs::leave_out(options, left_out);
         let mut replaced = options.opt_replace.iter_mut().flat_map(|replace| &mut replace.items);
-        replaced.try_for_each(|item| self.column(&mut item.column_name))
+        replaced.try_for_each(|item| self.column(&mut item.column_name).map(drop))
     }
 
     fn select(&self, select: &mut Select) -> Result<()> {
-        use JoinOperator as J;
-        let sources = self.scopes.last().map_or(&[][..], |scope| &scope.sources);
-        if sources.iter().filter(|source| !source.hidden.is_empty()).count() > 1 {
-            // EXCEPT takes no qualified names, so each table gets a wildcard of its own.
-            let each = sources.iter().filter_map(|source| source.qualifier.last());
-            let each: Vec<_> = each.map(|name| super::mutation::all_of(Ident::with_quote('"', name), None)).collect();
-            let plain = SelectItem::Wildcard(WildcardAdditionalOptions::default());
-            let items = std::mem::take(&mut select.projection).into_iter();
-            select.projection = items.flat_map(|item| if item == plain { each.clone() } else { vec![item] }).collect();
+        let Some(scope @ Scope { sources, .. }) = self.scopes.last() else { return Ok(()) };
+        if select.from.iter().any(from::has_keys)
+            || sources.iter().filter(|source| !source.hidden.is_empty()).count() > 1
+        {
+            let (mut named, mut each, mut parts) = (sources.iter(), sources.iter().cloned(), Vec::new());
+            for table in &mut select.from {
+                from::name_tables(table, &mut named);
+                parts.extend(from::rewrite(table, &mut each)?);
+            }
+            let spelled_out = |item: SelectItem| match &item {
+                SelectItem::Wildcard(options) => outputs::expanded(options, &parts),
+                SelectItem::UnnamedExpr(Expr::Identifier(ident)) => {
+                    let key = scope.column(ident)?.and_then(|stored| Some(from::key_item(stored, scope.key(stored)?)));
+                    Ok(vec![key.unwrap_or(item)])
+                }
+                _ => Ok(vec![item]),
+            };
+            let items = std::mem::take(&mut select.projection).into_iter().map(spelled_out);
+            select.projection = items.collect::<Result<Vec<_>>>()?.concat();
         }
         for item in &mut select.projection {
             match item {
@@ -182,25 +130,7 @@ impl Speller<'_> {
                 _ => {}
             }
         }
-        name_repeats(&mut select.projection);
-        for join in select.from.iter_mut().flat_map(|table| &mut table.joins) {
-            if let J::Join(on)
-            | J::Inner(on)
-            | J::Left(on)
-            | J::LeftOuter(on)
-            | J::Right(on)
-            | J::RightOuter(on)
-            | J::FullOuter(on) = &mut join.join_operator
-            {
-                match on {
-                    JoinConstraint::Using(names) => {
-                        names.iter_mut().flat_map(idents).try_for_each(|ident| self.column(ident))?
-                    }
-                    JoinConstraint::Natural => check_natural(sources)?,
-                    _ => {}
-                }
-            }
-        }
+        outputs::name_repeats(&mut select.projection);
         Ok(())
     }
 }
@@ -211,6 +141,12 @@ impl VisitorMut for Speller<'_> {
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
         self.catalog.enter(query);
         let scope = if query.order_by.is_some() { self.catalog.scope_after(&query.body) } else { Scope::default() };
+        let are_known = scope.sources.iter().all(|source| !source.columns.is_empty());
+        if let Some(order) =
+            query.order_by.as_mut().filter(|_| are_known && matches!(scope.column(&"all".into()), Ok(None)))
+        {
+            outputs::order_by_all(order, scope.aliases.len());
+        }
         self.scopes.push(scope);
         ControlFlow::Continue(())
     }
@@ -231,9 +167,25 @@ impl VisitorMut for Speller<'_> {
         ControlFlow::Continue(())
     }
 
+    /// DataFusion wants a name for every column after an alias, also for the hidden ones.
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
+        if let Some(source) = marked_relation(factor).and_then(|index| self.catalog.relations.get(index))
+            && let TableFactor::Table { alias: Some(alias), .. } = factor
+            && !alias.columns.is_empty()
+        {
+            let rest = source.columns.iter().skip(alias.columns.len());
+            alias
+                .columns
+                .extend(rest.map(|name| TableAliasColumnDef { name: super::build::quoted(name), data_type: None }));
+        }
+        ControlFlow::Continue(())
+    }
+
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
         flow(match expr {
-            Expr::Identifier(ident) => self.column(ident),
+            Expr::Identifier(ident) => {
+                self.column(ident).map(|key| key.into_iter().for_each(|key| *expr = key.clone()))
+            }
             Expr::CompoundIdentifier(parts) if !parts.is_empty() => self.compound(parts),
             _ => Ok(()),
         })

@@ -198,16 +198,11 @@ pub enum IndexChange {
 impl Insert {
     /// The rows of a plain `VALUES` list with no subqueries, whose cells can each be typed by their column.
     pub fn plain_rows(&self) -> Option<Vec<&[Expr]>> {
-        use datafusion::sql::sqlparser::ast::{SetExpr, visit_expressions};
-        use std::ops::ControlFlow;
+        use datafusion::sql::sqlparser::ast::SetExpr;
         let Query { with: None, order_by: None, limit_clause: None, fetch: None, body, .. } = &*self.source else {
             return None;
         };
         let SetExpr::Values(values) = body.as_ref() else { return None };
-        let subquery = visit_expressions(values, |expr| match expr {
-            Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. } => ControlFlow::Break(()),
-            _ => ControlFlow::Continue(()),
-        });
-        (subquery.is_continue() && !self.by_name).then(|| values.rows.iter().map(|row| &row[..]).collect())
+        (!super::build::has_subquery(values) && !self.by_name).then(|| values.rows.iter().map(|row| &row[..]).collect())
     }
 }

@@ -1,6 +1,7 @@
 //! Stores, their caches, and the state that replicas share.
 
 mod disk_cache;
+pub mod local;
 mod location;
 mod observed;
 mod sessions;
@@ -90,6 +91,11 @@ impl Storage {
     /// A Lance session that shares the caches' space with the others, but none of their entries.
     pub fn new_session(&self) -> Arc<Session> {
         self.caches.session(self.registry.clone())
+    }
+
+    /// A session in which Lance opens this place by itself, to write to it.
+    pub fn session_for_writing(&self, place: &Place) -> Arc<Session> {
+        if place.store.is_local() { self.caches.session(local::registry_for_writing()) } else { self.new_session() }
     }
 
     pub fn publish_metrics(&self) {

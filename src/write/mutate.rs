@@ -154,7 +154,7 @@ async fn without(base: &Snapshot, addresses: &RoaringTreemap) -> Result<(Vec<Fra
     let (mut kept, mut emptied) = (Vec::new(), Vec::new());
     for (id, offsets) in addresses.bitmaps().collect::<Vec<_>>() {
         let fragment =
-            base.dataset().get_fragment(id as usize).ok_or_else(|| Error::internal("a row of no fragment"))?;
+            base.for_writing().get_fragment(id as usize).ok_or_else(|| Error::internal("a row of no fragment"))?;
         match fragment.extend_deletions(offsets.clone()).await? {
             Some(fragment) => kept.push(fragment.into()),
             None => emptied.push(id.into()),

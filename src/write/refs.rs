@@ -51,7 +51,8 @@ impl Writer<'_> {
             Ok(tag.is_some_and(|tag| tag.version == target.version() && tag.branch == target.timeline.branch))
         };
         let create = async {
-            let tags = target.dataset().tags();
+            let dataset = target.for_commit(None).await?;
+            let tags = dataset.tags();
             match if replaces { tags.update(name, reference).await } else { tags.create(name, reference).await } {
                 // It may be our own, if the request was sent again after a lost reply.
                 Err(lance::Error::RefConflict { .. }) => {

@@ -12,6 +12,7 @@ use lance::dataset::{InsertBuilder, WriteDestination, WriteMode, WriteParams};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use crate::commit::EarlyWriteback;
 use crate::error::{Error, Kind, Result};
 use crate::read::Batches;
 use crate::snapshot::{Snapshot, Timeline};
@@ -40,10 +41,12 @@ pub async fn write(destination: Destination<'_>, schema: SchemaRef, rows: Batche
         }
         Destination::Existing(base, mode) => {
             (params.mode, params.enable_stable_row_ids) = (mode, base.dataset().manifest().uses_stable_row_ids());
-            WriteDestination::Dataset(base.dataset().clone())
+            params.progress = EarlyWriteback::to(&base.timeline.place);
+            WriteDestination::Dataset(base.for_writing())
         }
         Destination::New(timeline, stable_row_ids) => {
-            (params.enable_stable_row_ids, params.session) = (stable_row_ids, Some(timeline.new_session()));
+            (params.enable_stable_row_ids, params.session) = (stable_row_ids, Some(timeline.session_for_writing()));
+            params.progress = EarlyWriteback::to(&timeline.place);
             params.store_params = Some(timeline.place.params.clone());
             params.commit_handler = Some(Arc::new(timeline.handler(None)));
             WriteDestination::Uri(timeline.place.location.uri())

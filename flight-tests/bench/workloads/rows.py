@@ -34,10 +34,12 @@ def lookup(stage: Stage, report: Report) -> None:
     docs = lance.dataset(warehouse / "docs.lance")
     servers = stage.both(warehouse)
     homemade = stage.client(stage.peer("homemade", warehouse))
+    wire = stage.client(stage.peer("wire", warehouse))
     duckdb = stage.enter_context(duck.on_lance(warehouse))
     contenders: dict[str, Callable[[int], pa.Table]] = {
         **{name: partial(one_row, stage.client(server.uri)) for name, server in servers.items()},
         "homemade": lambda id: peers.read(homemade, "docs", filter=f"id = {id}"),
+        "wire": lambda id: peers.read(wire, "docs", row=id),
         "pylance": lambda id: docs.to_table(filter=f"id = {id}"),
         "DuckDB": lambda id: duckdb.execute(row_sql(id)).to_arrow_table(),
         "warm, ADBC": lambda id: servers["warm"].sql.query(row_sql(id)),

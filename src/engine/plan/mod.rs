@@ -1,6 +1,7 @@
 //! DataFusion, set up for this server: from a logical plan to one that runs.
 
 mod context;
+mod joins;
 mod memory;
 mod types;
 
@@ -17,9 +18,10 @@ use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefau
 use datafusion::logical_expr::planner::ExprPlanner;
 use datafusion::logical_expr::{AggregateUDF, HigherOrderUDF, LogicalPlan, ScalarUDF, WindowUDF};
 use datafusion::optimizer::{Analyzer, Optimizer, OptimizerConfig};
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::SessionConfig;
+use futures::{StreamExt, TryStreamExt};
 
 pub use context::{Context, Input};
 
@@ -27,11 +29,14 @@ use super::Options;
 use crate::error::{Error, Result};
 use crate::metrics::METRICS;
 use crate::model::time::Zone;
-use crate::read::{TwoPhaseTopN, guards};
+use crate::read::{Batches, TwoPhaseTopN, guards};
 
 /// What the optimiser needs for a filter and a projection of one table, in an order that needs one pass.
 const STREAMING_RULES: [&str; 5] =
     ["simplify_expressions", "eliminate_filter", "push_down_filter", "push_down_limit", "optimize_projections"];
+
+/// Divided by the cores, the most rows of a hash table that all partitions share.
+const SHARED_BUILD_ROWS: usize = 4 << 20;
 
 /// Spreads a large query over other replicas.
 #[async_trait]
@@ -56,6 +61,8 @@ pub type Physical = (Arc<dyn ExecutionPlan>, Arc<TaskContext>);
 /// The states of one time zone. They hold only the one function that the optimiser looks up, which keeps them cheap.
 struct States {
     parallel: SessionState,
+    /// For a plan whose joins are in order already.
+    ordered: SessionState,
     streaming: SessionState,
 }
 
@@ -71,6 +78,7 @@ pub struct Planner {
     analyzer: Analyzer,
     optimizer: Optimizer,
     streaming_optimizer: Optimizer,
+    column_pruner: Optimizer,
     states: moka::sync::Cache<String, Arc<States>>,
     pub distributor: std::sync::OnceLock<Arc<dyn Distributor>>,
 }
@@ -111,7 +119,7 @@ impl Planner {
         let disk = DiskManagerBuilder::default().with_mode(folder).with_max_temp_directory_size(u64::MAX);
         let pool = Arc::new(memory::Pool::new(options.memory_bytes));
         METRICS.memory_limit.set(options.memory_bytes as i64);
-        let optimizer = Optimizer::new();
+        let optimizer = guards::optimizer();
         let rule = |name: &&str| optimizer.rules.iter().find(|rule| rule.name() == *name).cloned();
         Ok(Arc::new(Self {
             runtime: RuntimeEnvBuilder::new().with_memory_pool(pool).with_disk_manager_builder(disk).build_arc()?,
@@ -121,12 +129,17 @@ impl Planner {
             higher_order: by_name!(Defaults::default_higher_order_functions().into_iter()),
             aggregates: by_name!(Defaults::default_aggregate_functions().into_iter().chain(guards::aggregates())),
             windows: by_name!(Defaults::default_window_functions().into_iter()),
-            expressions: [Arc::new(guards::TimesOfDay) as Arc<dyn ExprPlanner>, Arc::new(guards::DecimalLiterals)]
-                .into_iter()
-                .chain(Defaults::default_expr_planners())
-                .collect(),
+            expressions: [
+                Arc::new(guards::Comparable) as Arc<dyn ExprPlanner>,
+                Arc::new(guards::DecimalLiterals),
+                Arc::new(guards::HoursAfterDates),
+            ]
+            .into_iter()
+            .chain(Defaults::default_expr_planners())
+            .collect(),
             analyzer: Analyzer::new(),
             streaming_optimizer: Optimizer::with_rules(STREAMING_RULES.iter().filter_map(rule).collect()),
+            column_pruner: Optimizer::with_rules(rule(&"optimize_projections").into_iter().collect()),
             optimizer,
             states: moka::sync::Cache::new(1024),
             distributor: Default::default(),
@@ -157,6 +170,9 @@ impl Planner {
         let ConfigOptions { catalog, execution, optimizer, sql_parser, .. } = config.options_mut();
         // It loses track of a struct's field in a join key.
         optimizer.enable_leaf_expression_pushdown = false;
+        // An array by key is much faster than a hash table, so it pays even where most of it is empty.
+        (execution.perfect_hash_join_min_key_density, execution.perfect_hash_join_small_build_threshold) =
+            (0.03, 1 << 18);
         catalog.create_default_catalog_and_schema = false;
         (sql_parser.enable_ident_normalization, sql_parser.map_string_types_to_utf8view) = (false, false);
         (execution.target_partitions, execution.time_zone) = (self.cores, Some(time_zone.into()));
@@ -171,47 +187,94 @@ impl Planner {
             self.configure(&mut config, zone.name());
             let builder =
                 |config| SessionStateBuilder::new().with_config(config).with_runtime_env(self.runtime.clone());
+            let parallel = |config| {
+                builder(config)
+                    .with_aggregate_functions(self.aggregates.get("first_value").cloned().into_iter().collect())
+                    .with_physical_optimizer_rules(guards::physical_rules(Some(Arc::new(TwoPhaseTopN))))
+                    .build()
+            };
+            let mut ordered = config.clone();
+            let optimizer = &mut ordered.options_mut().optimizer;
+            optimizer.join_reordering = false;
+            // One core builds a shared hash table while the others wait. With few cores that beats a shuffle.
+            optimizer.hash_join_single_partition_threshold_rows = SHARED_BUILD_ROWS / self.cores;
+            optimizer.hash_join_single_partition_threshold = 64 * SHARED_BUILD_ROWS / self.cores;
             Arc::new(States {
                 streaming: builder(config.clone().with_target_partitions(1))
                     .with_physical_optimizer_rules(Vec::new())
                     .build(),
-                parallel: builder(config)
-                    .with_aggregate_functions(self.aggregates.get("first_value").cloned().into_iter().collect())
-                    .with_physical_optimizer_rule(Arc::new(TwoPhaseTopN))
-                    .with_physical_optimizer_rule(Arc::new(guards::GuardJoins))
-                    .build(),
+                ordered: parallel(ordered),
+                parallel: parallel(config),
             })
+        })
+    }
+
+    /// The optimised plan, and whether it has joins whose order and sides are settled.
+    async fn in_join_order(
+        &self,
+        plan: LogicalPlan,
+        state: &SessionState,
+        now_nanos: i64,
+    ) -> Result<(LogicalPlan, bool)> {
+        let plan = optimized(&self.optimizer, plan, state, now_nanos)?;
+        Ok(match Box::pin(joins::ordered(&plan)).await? {
+            Some(ordered) => (optimized(&self.column_pruner, ordered, state, now_nanos)?, true),
+            None => (plan, false),
         })
     }
 
     /// `plan` is from [`Context::query`].
     pub async fn physical(&self, plan: LogicalPlan, zone: &Zone, now_nanos: i64) -> Result<Physical> {
-        let (states, is_streaming) = (self.states(zone), is_streaming(&plan));
-        let (optimizer, state) = if is_streaming {
-            (&self.streaming_optimizer, &states.streaming)
-        } else {
-            (&self.optimizer, &states.parallel)
-        };
-        let distributor =
-            self.distributor.get().filter(|_| !is_streaming).map(|distributor| (distributor, plan.clone()));
-        let local = DefaultPhysicalPlanner::default()
-            .create_physical_plan(&optimized(optimizer, plan, state, now_nanos)?, state)
-            .await?;
+        let (states, planner) = (self.states(zone), DefaultPhysicalPlanner::default());
+        if is_streaming(&plan) {
+            let plan = optimized(&self.streaming_optimizer, plan, &states.streaming, now_nanos)?;
+            return Ok((planner.create_physical_plan(&plan, &states.streaming).await?, states.streaming.task_ctx()));
+        }
+        let distributor = self.distributor.get().map(|distributor| (distributor, plan.clone()));
+        let (plan, is_ordered) = self.in_join_order(plan, &states.parallel, now_nanos).await?;
+        let state = if is_ordered { &states.ordered } else { &states.parallel };
+        let local = planner.create_physical_plan(&plan, state).await?;
         if let Some((distributor, plan)) = distributor {
-            let mut config = state.config().clone();
+            let mut config = states.parallel.config().clone();
+            config.options_mut().optimizer.join_reordering = !is_ordered;
             // A runtime filter does not cross from one replica to another.
             config.options_mut().set("datafusion.optimizer.enable_dynamic_filter_pushdown", "false")?;
             let builder = self
                 .with_functions(SessionStateBuilder::new().with_config(config).with_runtime_env(self.runtime.clone()));
             if let Some(state) = distributor
-                .session(&local, builder.with_physical_optimizer_rule(Arc::new(guards::GuardJoins)), zone.name())
+                .session(&local, builder.with_physical_optimizer_rules(guards::physical_rules(None)), zone.name())
                 .await?
             {
-                let plan = optimized(optimizer, plan, &state, now_nanos)?;
+                let (plan, _) = self.in_join_order(plan, &state, now_nanos).await?;
                 return Ok((state.query_planner().create_physical_plan(&plan, &state).await?, state.task_ctx()));
             }
         }
         Ok((local, state.task_ctx()))
+    }
+
+    pub fn run(&self, (plan, context): Physical) -> Result<Batches> {
+        let (counter, distributor) = (SpillCounter(plan.clone()), self.distributor.get().cloned());
+        let batches = execute_stream(plan, context)?.map_err(move |error| {
+            // Names the whole counter, so that it lives as long as the stream.
+            let counter: &SpillCounter = &counter;
+            match &distributor {
+                Some(distributor) => distributor.failure(&counter.0, error),
+                None => error.into(),
+            }
+        });
+        Ok(batches.boxed())
+    }
+}
+
+/// Counts what a plan spilled, when its stream ends.
+struct SpillCounter(Arc<dyn ExecutionPlan>);
+
+impl Drop for SpillCounter {
+    fn drop(&mut self) {
+        drop(self.0.apply(|node| {
+            METRICS.spilled.inc_by(node.metrics().and_then(|metrics| metrics.spilled_bytes()).unwrap_or(0) as u64);
+            Ok(TreeNodeRecursion::Continue)
+        }));
     }
 }
 

@@ -58,6 +58,11 @@ impl ScalarUDFImpl for Checked {
 }
 
 pub(super) fn guard(expr: Expr, schema: &DFSchema) -> Result<Expr> {
+    if let Expr::Negative(operand) = &expr
+        && let Some(signed) = operand.get_type(schema).ok().filter(DataType::is_signed_integer)
+    {
+        return Ok(CHECKED[1].call(vec![lit(ScalarValue::new_zero(&signed)?), operand.as_ref().clone()]));
+    }
     let Expr::BinaryExpr(BinaryExpr { left, op, right }) = &expr else { return Ok(expr) };
     let Some(position) = [Operator::Plus, Operator::Minus, Operator::Multiply].iter().position(|checked| checked == op)
     else {

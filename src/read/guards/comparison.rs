@@ -6,11 +6,11 @@ use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
-use datafusion::logical_expr::expr::{InList, InSubquery};
+use datafusion::logical_expr::expr::InList;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{
-    Between, BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, Projection, Volatility, binary_expr, cast, lit,
-    when,
+    Between, BinaryExpr, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, Projection, Subquery,
+    Volatility, binary_expr, cast, lit, when,
 };
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 
@@ -101,6 +101,17 @@ fn float32_below(value: &ScalarValue) -> Option<f32> {
         .then(|| if f64::from(nearest) > wide { nearest.next_down() } else { nearest })
 }
 
+/// For exact numbers that together need more digits than 128 bits have.
+fn wider_decimal(left: &DataType, right: &DataType) -> Option<DataType> {
+    let digits = |side: &DataType| match side {
+        DataType::Decimal128(precision, scale) if *scale >= 0 => Some((*precision as i8 - scale, *scale)),
+        _ => side.primitive_width().filter(|_| side.is_integer()).map(|bytes| ((5 * bytes).div_ceil(2) as i8, 0)),
+    };
+    let (left, right) = (digits(left)?, digits(right)?);
+    let (whole, scale) = (left.0.max(right.0), left.1.max(right.1));
+    (whole + scale > 38).then_some(DataType::Decimal256(76, scale))
+}
+
 /// Both sides in a type that holds both, where DataFusion's own choice would not.
 fn unified(left: Expr, right: Expr, types: (DataType, DataType), zone: &Zone) -> (Expr, Expr) {
     let to = |expr: Expr, from: &DataType, to: &DataType| if from == to { expr } else { cast(expr, to.clone()) };
@@ -109,7 +120,7 @@ fn unified(left: Expr, right: Expr, types: (DataType, DataType), zone: &Zone) ->
         let common = if a == b { a } else { &DataType::Float64 };
         return (canonical(to(left, a, common)), canonical(to(right, b, common)));
     }
-    if let Some(common) = super::expressions::common_time(a, b) {
+    if let Some(common) = super::expressions::missing_common_type(a, b).or_else(|| wider_decimal(a, b)) {
         return (to(left, a, &common), to(right, b, &common));
     }
     let timestamp = |side: &DataType| match side {
@@ -190,20 +201,27 @@ fn guard_list(InList { expr, list, negated }: InList, schema: &DFSchema, zone: &
     if kept.is_empty() { for_any_value(*expr, negated) } else { Ok(expr.in_list(kept, negated)) }
 }
 
-fn guard_subquery(mut test: InSubquery, schema: &DFSchema, zone: &Zone) -> Result<Expr> {
-    let inner = test.subquery.subquery.clone();
-    if let [only] = &inner.schema().columns()[..] {
-        let column = Expr::Column(only.clone());
-        let types = (type_of(&test.expr, schema), type_of(&column, inner.schema()));
-        let (outer, changed) = unified(*test.expr, column.clone(), types, zone);
-        test.expr = outer.into();
-        if changed != column {
-            let projection =
-                Projection::try_new(vec![changed.alias_qualified(only.relation.clone(), &only.name)], inner)?;
-            test.subquery.subquery = LogicalPlan::Projection(projection).into();
-        }
+/// Gives the tested value and the subquery's column one type. With `rename`, the column gets a name of its own.
+fn guard_subquery(
+    tested: &mut Expr,
+    subquery: &mut Subquery,
+    rename: bool,
+    schema: &DFSchema,
+    zone: &Zone,
+) -> Result<()> {
+    let inner = subquery.subquery.clone();
+    let [only] = &inner.schema().columns()[..] else { return Ok(()) };
+    let (column, changed) = (Expr::Column(only.clone()), &mut Expr::default());
+    let types = (type_of(tested, schema), type_of(&column, inner.schema()));
+    (*tested, *changed) = unified(std::mem::take(tested), column.clone(), types, zone);
+    let projected = LogicalPlanBuilder::from(inner.clone());
+    if rename {
+        subquery.subquery = projected.project([changed.clone().alias("#value")])?.alias("#set")?.build()?.into();
+    } else if *changed != column {
+        let output = changed.clone().alias_qualified(only.relation.clone(), &only.name);
+        subquery.subquery = LogicalPlan::Projection(Projection::try_new(vec![output], inner)?).into();
     }
-    Ok(Expr::InSubquery(test))
+    Ok(())
 }
 
 pub fn guard(expr: Expr, schema: &DFSchema, zone: &Zone) -> Result<Expr> {
@@ -218,7 +236,13 @@ pub fn guard(expr: Expr, schema: &DFSchema, zone: &Zone) -> Result<Expr> {
             Ok(if negated { low.or(high) } else { low.and(high) })
         }
         Expr::InList(list) if !list.expr.is_volatile() => guard_list(list, schema, zone),
-        Expr::InSubquery(test) => guard_subquery(test, schema, zone),
+        Expr::InSubquery(mut test) => {
+            guard_subquery(&mut test.expr, &mut test.subquery, false, schema, zone).map(|()| Expr::InSubquery(test))
+        }
+        // ANY and ALL would take a column of the same name inside and outside for one, and compare a row with itself.
+        Expr::SetComparison(mut test) => {
+            guard_subquery(&mut test.expr, &mut test.subquery, true, schema, zone).map(|()| Expr::SetComparison(test))
+        }
         Expr::Case(mut case) if case.expr.as_ref().is_some_and(|tested| !tested.is_volatile()) => {
             let tested = case.expr.take().unwrap_or_default();
             for (candidate, _) in &mut case.when_then_expr {

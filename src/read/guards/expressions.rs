@@ -7,24 +7,34 @@ use datafusion::functions::encoding::expr_fn::encode;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, WindowFrameBound, cast, lit};
 
-use super::logic::opaque;
+use super::logic::{OR_NULL, opaque};
+use super::timestamps::unit_nanos;
 
-/// It compares no times of day of different units.
+/// It compares no times of day of different units, nor bytes of a fixed size with large ones.
 #[derive(Debug)]
-pub struct TimesOfDay;
+pub struct Comparable;
 
-pub(super) fn common_time(left: &DataType, right: &DataType) -> Option<DataType> {
-    let is_time = |side: &DataType| matches!(side, DataType::Time32(_) | DataType::Time64(_));
-    (left != right && is_time(left) && is_time(right)).then_some(DataType::Time64(TimeUnit::Nanosecond))
+fn is_time_of_day(side: &DataType) -> bool {
+    matches!(side, DataType::Time32(_) | DataType::Time64(_))
 }
 
-impl ExprPlanner for TimesOfDay {
+pub(super) fn missing_common_type(left: &DataType, right: &DataType) -> Option<DataType> {
+    match (left, right) {
+        (DataType::FixedSizeBinary(_), DataType::LargeBinary)
+        | (DataType::LargeBinary, DataType::FixedSizeBinary(_)) => Some(DataType::LargeBinary),
+        _ => (left != right && is_time_of_day(left) && is_time_of_day(right))
+            .then_some(DataType::Time64(TimeUnit::Nanosecond)),
+    }
+}
+
+impl ExprPlanner for Comparable {
     fn plan_binary_op(&self, mut expr: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
         use datafusion::sql::sqlparser::ast::BinaryOperator as Op;
         // The right side comes first, since the left one of a long chain is deep.
         if matches!(expr.op, Op::Eq | Op::NotEq | Op::Lt | Op::LtEq | Op::Gt | Op::GtEq)
-            && let Ok(right @ (DataType::Time32(_) | DataType::Time64(_))) = expr.right.get_type(schema)
-            && let Some(common) = expr.left.get_type(schema).ok().and_then(|left| common_time(&left, &right))
+            && let Some(right) =
+                expr.right.get_type(schema).ok().filter(|right| is_time_of_day(right) || right.is_binary())
+            && let Some(common) = expr.left.get_type(schema).ok().and_then(|left| missing_common_type(&left, &right))
         {
             (expr.left, expr.right) = (cast(expr.left, common.clone()), cast(expr.right, common));
         }
@@ -32,40 +42,47 @@ impl ExprPlanner for TimesOfDay {
     }
 }
 
-/// A literal, or literals joined by `||`, which is how SQLAlchemy writes a pattern.
-fn constant_text(expr: &Expr) -> Option<String> {
-    match expr {
-        Expr::BinaryExpr(BinaryExpr { left, op: Operator::StringConcat, right }) => {
-            Some(constant_text(left)? + &constant_text(right)?)
-        }
-        _ => Some(expr.as_literal()?.try_as_str()??.to_owned()),
-    }
+fn rounds(from: &DataType, to: &DataType) -> bool {
+    let scale = |of: &DataType| match of {
+        DataType::Decimal32(_, scale)
+        | DataType::Decimal64(_, scale)
+        | DataType::Decimal128(_, scale)
+        | DataType::Decimal256(_, scale) => Some(*scale),
+        _ => of.is_integer().then_some(0),
+    };
+    let is_coarser = unit_nanos(from).zip(unit_nanos(to)).is_some_and(|(from, to)| to > from);
+    is_coarser || scale(from).zip(scale(to)).is_some_and(|(from, to)| to < from)
 }
 
-/// The same LIKE pattern, with a backslash as its escape character.
-fn with_backslashes(pattern: &str, escape: char) -> String {
-    let (mut rewritten, mut characters) = (String::new(), pattern.chars());
-    while let Some(character) = characters.next() {
-        let escaped = if character == escape { characters.next() } else { None };
-        let plain = escaped.unwrap_or(character);
-        if plain == '\\' || (escaped.is_some() && matches!(plain, '%' | '_')) {
-            rewritten.push('\\');
-        }
-        rewritten.push(plain);
+/// It turns a match of `.*` into IS NOT NULL, which is false for NULL.
+fn respell_any_text(pattern: &mut Expr) {
+    if pattern.as_literal().and_then(|text| text.try_as_str()) == Some(Some(".*")) {
+        *pattern = lit("(?:.*)");
     }
-    rewritten
 }
 
 pub(super) fn guard(mut expr: Expr, schema: &DFSchema) -> Expr {
     match &mut expr {
-        // It knows no other escape character.
-        Expr::Like(like) if like.escape_char.is_some_and(|escape| escape != '\\') => {
-            if let Some((pattern, escape)) = constant_text(&like.pattern).zip(like.escape_char) {
-                (*like.pattern, like.escape_char) = (lit(with_backslashes(&pattern, escape)), None);
-            }
-        }
         // It drops a TRY_CAST from a comparison, and turns a year into a range of times that may overflow.
         Expr::TryCast(_) => return opaque(expr),
+        // It takes a subquery's value for one that cannot be NULL, although there may be no row.
+        Expr::ScalarSubquery(subquery)
+            if subquery.subquery.schema().fields().iter().any(|only| !only.is_nullable()) =>
+        {
+            return OR_NULL.call(vec![expr]);
+        }
+        // It drops a cast from a comparison even if the cast rounds.
+        Expr::Cast(rounding)
+            if rounding.expr.get_type(schema).is_ok_and(|from| rounds(&from, rounding.field.data_type())) =>
+        {
+            return opaque(expr);
+        }
+        Expr::BinaryExpr(BinaryExpr { op: Operator::RegexMatch | Operator::RegexIMatch, right, .. }) => {
+            respell_any_text(right)
+        }
+        Expr::ScalarFunction(call) if call.name() == "regexp_like" => {
+            call.args.iter_mut().skip(1).for_each(respell_any_text)
+        }
         Expr::ScalarFunction(call)
             if call.name() == "date_part"
                 && call

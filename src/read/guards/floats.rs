@@ -4,9 +4,9 @@
 
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::{ArrayRef, AsArray};
+use arrow::array::{ArrayRef, AsArray, make_array};
 use arrow::datatypes::{DataType, Float16Type, Float32Type, Float64Type};
-use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::common::{Column, DFSchema, ScalarValue};
 use datafusion::error::Result;
 use datafusion::logical_expr::{
     ColumnarValue, Distinct, Expr, ExprSchemable, LogicalPlan, Projection, ScalarUDF, SortExpr,
@@ -39,6 +39,11 @@ fn canonical_array(array: &ArrayRef) -> ArrayRef {
                 .as_primitive::<Float16Type>()
                 .unary::<_, Float16Type>(|x| if x.is_nan() { f16::NAN } else { x + f16::ZERO }),
         ),
+        DataType::List(_) | DataType::LargeList(_) | DataType::FixedSizeList(..) => {
+            let data = array.to_data();
+            let items = canonical_array(&make_array(data.child_data()[0].clone())).to_data();
+            data.into_builder().child_data(vec![items]).build().map_or_else(|_| array.clone(), make_array)
+        }
         _ => array.clone(),
     }
 }
@@ -101,6 +106,16 @@ pub(super) fn guard_call(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
         Expr::ScalarFunction(call) if matches!(call.name(), "greatest" | "least" | "nullif") => {
             call.args.iter_mut().for_each(|argument| guard_in_place(argument, schema));
         }
+        Expr::ScalarFunction(call)
+            if ["array_has", "array_position"].iter().any(|name| call.name().starts_with(name)) =>
+        {
+            let has_floats = |of: DataType| {
+                crate::model::types::children(&of).first().is_some_and(|item| item.data_type().is_floating())
+            };
+            if call.args.first().is_some_and(|list| list.get_type(schema).is_ok_and(has_floats)) {
+                call.args.iter_mut().take(2).for_each(|argument| *argument = canonical(std::mem::take(argument)));
+            }
+        }
         Expr::AggregateFunction(call) => {
             if call.params.distinct || compares(call.func.name()) {
                 call.params.args.iter_mut().for_each(|argument| guard_in_place(argument, schema));
@@ -113,7 +128,9 @@ pub(super) fn guard_call(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
             guard_order(&mut call.params.order_by, schema);
         }
         Expr::WindowFunction(call) => {
-            if matches!(&call.fun, WindowFunctionDefinition::AggregateUDF(function) if compares(function.name())) {
+            if call.params.distinct
+                || matches!(&call.fun, WindowFunctionDefinition::AggregateUDF(function) if compares(function.name()))
+            {
                 call.params.args.iter_mut().for_each(|argument| guard_in_place(argument, schema));
             }
             call.params.partition_by.iter_mut().for_each(|key| guard_in_place(key, schema));
@@ -124,18 +141,35 @@ pub(super) fn guard_call(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
     Ok(expr)
 }
 
+fn with_canonical_columns(input: &Arc<LogicalPlan>, is_key: impl Fn(&Column) -> bool) -> Result<Arc<LogicalPlan>> {
+    let plain: Vec<_> = input.schema().columns().into_iter().map(Expr::Column).collect();
+    let mut columns = plain.clone();
+    columns
+        .iter_mut()
+        .filter(|column| column.try_as_col().is_some_and(&is_key))
+        .for_each(|key| guard_named(key, input.schema()));
+    Ok(if columns == plain {
+        input.clone()
+    } else {
+        LogicalPlan::Projection(Projection::try_new(columns, input.clone())?).into()
+    })
+}
+
 /// Nodes that compare their input's values. `schema` is the input's.
 pub(super) fn guard_node(mut node: LogicalPlan, schema: &DFSchema) -> Result<LogicalPlan> {
     match &mut node {
         LogicalPlan::Sort(sort) => guard_order(&mut sort.expr, schema),
-        LogicalPlan::Aggregate(aggregate) => aggregate.group_expr.iter_mut().for_each(|key| guard_named(key, schema)),
-        LogicalPlan::Distinct(Distinct::All(input))
-            if schema.fields().iter().any(|field| field.data_type().is_floating()) =>
-        {
-            let mut columns: Vec<_> = input.schema().columns().into_iter().map(Expr::Column).collect();
-            columns.iter_mut().for_each(|column| guard_named(column, input.schema()));
-            *input = LogicalPlan::Projection(Projection::try_new(columns, input.clone())?).into();
+        // A member of a grouping set is known by its expression, so it is its columns that change.
+        LogicalPlan::Aggregate(aggregate) if matches!(aggregate.group_expr[..], [Expr::GroupingSet(_)]) => {
+            let keys = aggregate.group_expr[0].column_refs();
+            aggregate.input = with_canonical_columns(&aggregate.input, |column| keys.contains(column))?;
         }
+        LogicalPlan::Aggregate(aggregate) => aggregate.group_expr.iter_mut().for_each(|key| guard_named(key, schema)),
+        LogicalPlan::Distinct(Distinct::On(distinct)) => {
+            distinct.on_expr.iter_mut().for_each(|key| guard_in_place(key, schema));
+            distinct.sort_expr.iter_mut().for_each(|order| guard_order(order, schema));
+        }
+        LogicalPlan::Distinct(Distinct::All(input)) => *input = with_canonical_columns(input, |_| true)?,
         _ => {}
     }
     Ok(node)

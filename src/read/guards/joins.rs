@@ -1,50 +1,123 @@
-//! Two faults of DataFusion's joins. A join's runtime filter drops NULL keys, although `NOT IN`, `INTERSECT` and
-//! `IS NOT DISTINCT FROM` depend on them. And a join that multiplies rows never yields, so nothing can stop it.
+//! Faults of DataFusion's physical joins.
+//!
+//! - A join's runtime filter drops NULL keys, although `NOT IN`, `INTERSECT` and `IS NOT DISTINCT FROM` depend on them.
+//! - A filter finds its column in the next node by name, so where two columns share one it lands on the wrong table.
+//! - A projection is split between the sides of a join even if the join gives the columns of only one.
+//! - A join that multiplies rows never yields, so nothing can stop it.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use datafusion::common::NullEquality;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::common::{JoinType, NullEquality};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
+use datafusion::physical_optimizer::join_selection::JoinSelection;
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec};
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr};
 
 use crate::read::ScanExec;
 
-#[derive(Debug)]
-pub struct GuardJoins;
+type Plan = Arc<dyn ExecutionPlan>;
+type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 
-fn without_runtime_filters(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
-    let strip = |node: Arc<dyn ExecutionPlan>| match node.downcast_ref::<ScanExec>() {
-        Some(scan) => Ok(Transformed::yes(Arc::new(scan.clone().without_hints()) as _)),
-        None => Ok(Transformed::no(node)),
-    };
-    plan.transform_up(strip).data()
+/// DataFusion's rules, then `last`, with the guards in their places. Plain filters were pushed down before, by their
+/// qualified names, and are not pushed again.
+pub fn physical_rules(last: Option<Rule>) -> Vec<Rule> {
+    let mut rules = Vec::new();
+    for rule in PhysicalOptimizer::new().rules.into_iter().filter(|rule| rule.name() != FilterPushdown::new().name()) {
+        let chooses_sides = rule.name() == JoinSelection::new().name();
+        rules.push(rule);
+        rules.extend(chooses_sides.then(|| Arc::new(Guard("GuardProjections", with_own_projection)) as Rule));
+    }
+    rules.into_iter().chain(last).chain([Arc::new(Guard("GuardJoins", guarded)) as Rule]).collect()
 }
 
-impl PhysicalOptimizerRule for GuardJoins {
-    fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
-        let guard = |mut node: Arc<dyn ExecutionPlan>| {
-            let hashed = node.downcast_ref::<HashJoinExec>();
-            if hashed.is_none() && !node.is::<CrossJoinExec>() && !node.is::<NestedLoopJoinExec>() {
-                return Ok(Transformed::no(node));
-            }
-            if hashed.is_some_and(|join| join.null_aware || join.null_equality() == NullEquality::NullEqualsNull) {
-                node = without_runtime_filters(node)?;
-            }
-            Ok(Transformed::yes(Arc::new(CooperativeExec::new(node)) as _))
-        };
-        plan.transform_up(guard).data()
+#[derive(Debug)]
+struct Guard(&'static str, fn(Plan) -> Result<Plan>);
+
+impl PhysicalOptimizerRule for Guard {
+    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+        plan.transform_up(|node| self.1(node).map(Transformed::yes)).data()
     }
 
     fn name(&self) -> &str {
-        "GuardJoins"
+        self.0
     }
 
     fn schema_check(&self) -> bool {
         true
     }
+}
+
+fn gives_one_side(kind: &JoinType) -> bool {
+    !matches!(kind, JoinType::Inner | JoinType::Left | JoinType::Right | JoinType::Full)
+}
+
+/// No projection passes a join that has one already.
+fn with_own_projection(node: Plan) -> Result<Plan> {
+    let all = || Some((0..node.schema().fields().len()).collect());
+    if let Some(join) = node.downcast_ref::<HashJoinExec>().filter(|join| gives_one_side(join.join_type())) {
+        return Ok(Arc::new(join.with_projection(all())?));
+    }
+    match node.downcast_ref::<NestedLoopJoinExec>().filter(|join| gives_one_side(join.join_type())) {
+        Some(join) => Ok(Arc::new(join.with_projection(all())?)),
+        None => Ok(node),
+    }
+}
+
+fn keeping_runtime_filters(plan: Plan, kept: &HashSet<u64>) -> Result<Plan> {
+    let strip = |node: Plan| match node.downcast_ref::<ScanExec>() {
+        Some(scan) => Ok(Transformed::yes(Arc::new(scan.clone().keeping_hints(kept)) as _)),
+        None => Ok(Transformed::no(node)),
+    };
+    plan.transform_up(strip).data()
+}
+
+/// The runtime filters that come from within `plan`.
+fn own_filters(plan: &Plan) -> Result<HashSet<u64>> {
+    let mut own = HashSet::new();
+    plan.apply(|node| {
+        own.extend(node.downcast_ref::<HashJoinExec>().and_then(|join| join.dynamic_filter_expr()?.expression_id()));
+        own.extend(node.downcast_ref::<SortExec>().and_then(|sort| sort.dynamic_filter_expr()?.expression_id()));
+        own.extend(node.downcast_ref::<AggregateExec>().and_then(|total| total.dynamic_filter_expr()?.expression_id()));
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(own)
+}
+
+/// Whether a filter from above could take one of this node's columns for another.
+fn confuses_names(node: &Plan) -> bool {
+    let (schema, mut names) = (node.schema(), HashSet::new());
+    // A semi-join hands a filter on its key to its other side too.
+    let is_misled = |key: &Arc<dyn PhysicalExpr>, partner: &Arc<dyn PhysicalExpr>, other: &Plan| {
+        let namesake = key.downcast_ref::<Column>().and_then(|key| other.schema().index_of(key.name()).ok());
+        namesake
+            .is_some_and(|namesake| partner.downcast_ref::<Column>().is_none_or(|partner| partner.index() != namesake))
+    };
+    !schema.fields().iter().all(|field| names.insert(field.name()))
+        || node.downcast_ref::<HashJoinExec>().filter(|join| gives_one_side(join.join_type())).is_some_and(|join| {
+            join.on()
+                .iter()
+                .any(|(left, right)| is_misled(left, right, join.right()) || is_misled(right, left, join.left()))
+        })
+}
+
+fn guarded(mut node: Plan) -> Result<Plan> {
+    let hashed = node.downcast_ref::<HashJoinExec>();
+    let is_join = hashed.is_some() || node.is::<CrossJoinExec>() || node.is::<NestedLoopJoinExec>();
+    if hashed.is_some_and(|join| join.null_aware || join.null_equality() == NullEquality::NullEqualsNull) {
+        node = keeping_runtime_filters(node, &HashSet::new())?;
+    } else if confuses_names(&node) {
+        let own = own_filters(&node)?;
+        node = keeping_runtime_filters(node, &own)?;
+    }
+    Ok(if is_join { Arc::new(CooperativeExec::new(node)) } else { node })
 }

@@ -16,6 +16,10 @@ use datafusion::logical_expr::{
 
 pub(super) static OPAQUE: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| Identity::function("opaque", Ok));
 
+/// Its value may be NULL, whatever its argument claims.
+pub(super) static OR_NULL: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| Identity::function(OR_NULL_NAME, Ok));
+const OR_NULL_NAME: &str = "or_null";
+
 /// A function of one argument that keeps its type.
 #[derive(Debug)]
 pub(super) struct Identity {
@@ -58,7 +62,14 @@ impl ScalarUDFImpl for Identity {
     }
 
     fn return_field_from_args(&self, arguments: ReturnFieldArgs) -> Result<FieldRef> {
-        Ok(arguments.arg_fields[0].as_ref().clone().with_name(self.name).into())
+        let field = arguments.arg_fields[0].as_ref().clone().with_name(self.name);
+        let is_nullable = field.is_nullable() || self.name == OR_NULL_NAME;
+        Ok(field.with_nullable(is_nullable).into())
+    }
+
+    /// Keeps an argument with a false claim from becoming a column of its own.
+    fn short_circuits(&self) -> bool {
+        self.name == OR_NULL_NAME
     }
 
     fn invoke_with_args(&self, mut arguments: ScalarFunctionArgs) -> Result<ColumnarValue> {

@@ -3,14 +3,19 @@
 
 mod arithmetic;
 mod comparison;
+mod dates;
 mod exact;
 mod expressions;
 mod floats;
+mod join_keys;
 mod joins;
 mod json;
 mod logic;
+mod patterns;
+mod subqueries;
 mod sums;
 mod timestamps;
+mod zones;
 
 use std::sync::Arc;
 
@@ -22,17 +27,21 @@ use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{AggregateUDF, Expr, LogicalPlan, ScalarUDF};
 
 pub use arithmetic::DecimalLiterals;
-pub use expressions::TimesOfDay;
+pub use dates::HoursAfterDates;
+pub use expressions::Comparable;
 pub use floats::{CANONICAL_FLOAT, float_aliases};
-pub use joins::GuardJoins;
+pub use join_keys::optimizer;
+pub use joins::physical_rules;
 
 use crate::model::time::Zone;
 
 /// The functions that plans may hold once they are guarded, and Lance's JSON functions.
 pub fn functions() -> Vec<Arc<ScalarUDF>> {
-    [floats::CANONICAL.clone(), logic::OPAQUE.clone()]
+    [floats::CANONICAL.clone(), logic::OPAQUE.clone(), logic::OR_NULL.clone()]
         .into_iter()
         .chain(arithmetic::CHECKED.clone())
+        .chain(patterns::TRANSLATORS.clone())
+        .chain([dates::WHOLE_DAYS.clone()])
         .chain(json::functions())
         .collect()
 }
@@ -48,13 +57,17 @@ pub fn guard_plan(plan: LogicalPlan, zone: &Zone) -> Result<LogicalPlan> {
         if let LogicalPlan::TableScan(scan) = &node {
             schema.merge(&scan.projected_schema);
         }
+        if let LogicalPlan::Subquery(subquery) = &node {
+            subqueries::check(subquery)?;
+        }
         let names = NamePreserver::new(&node);
         let is_filter = matches!(node, LogicalPlan::Filter(_) | LogicalPlan::Join(_));
         let node = node.map_expressions(|expr| {
             let name = names.save(&expr);
             Ok(Transformed::yes(name.restore(guard_expr(expr, &schema, zone, is_filter)?)))
         })?;
-        Ok(Transformed::yes(floats::guard_node(comparison::guard_join_keys(node.data, zone)?, &schema)?))
+        let node = zones::guard_union(comparison::guard_join_keys(node.data, zone)?, zone)?;
+        Ok(Transformed::yes(floats::guard_node(node, &schema)?))
     };
     plan.transform_up_with_subqueries(guard).data()
 }
@@ -63,14 +76,14 @@ pub fn guard_plan(plan: LogicalPlan, zone: &Zone) -> Result<LogicalPlan> {
 pub fn guard_expr(expr: Expr, schema: &DFSchema, zone: &Zone, is_filter: bool) -> Result<Expr> {
     let compare = |expr| {
         comparison::guard(expr, schema, zone)
-            .and_then(|expr| floats::guard_call(expressions::guard(expr, schema), schema))
+            .and_then(|expr| floats::guard_call(expressions::guard(patterns::guard(expr), schema), schema))
             .map(Transformed::yes)
     };
-    let expr = expr.transform_up(compare).data()?;
+    let expr = subqueries::guard(expr)?.transform_up(compare).data()?;
     let expr = expr
         .transform_up(|expr| {
-            timestamps::guard_cast(arithmetic::guard(sums::guard(expr, schema), schema)?, schema, zone)
-                .map(Transformed::yes)
+            let expr = arithmetic::guard(dates::guard(sums::guard(expr, schema), schema), schema)?;
+            zones::guard_cast(zones::guard_call(expr, schema, zone), schema, zone).map(Transformed::yes)
         })
         .data()?;
     logic::guard(expr, is_filter)

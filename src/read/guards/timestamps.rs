@@ -3,10 +3,9 @@
 
 use arrow::datatypes::{DataType, TimeUnit};
 use chrono::{DateTime, NaiveDateTime};
-use datafusion::common::{DFSchema, ScalarValue};
-use datafusion::logical_expr::{Cast, Expr, ExprSchemable, cast, lit};
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{Cast, Expr, cast};
 
-use super::exact::{Place, place};
 use crate::error::Result;
 use crate::model::time::{Written, Zone};
 
@@ -26,7 +25,7 @@ pub fn unit_nanos(data_type: &DataType) -> Option<i128> {
     }
 }
 
-fn is_zoned(data_type: &DataType) -> bool {
+pub fn is_zoned(data_type: &DataType) -> bool {
     matches!(data_type, DataType::Timestamp(_, Some(_)))
 }
 
@@ -81,21 +80,4 @@ pub fn written_timestamp(expr: &Expr) -> Option<(&ScalarValue, &DataType)> {
 /// A zoned value of the same instant, for a value on the session's wall clock.
 pub fn in_session_zone(expr: Expr, unit: TimeUnit, zone: &Zone) -> Expr {
     cast(cast(expr, DataType::Timestamp(unit, None)), DataType::Timestamp(unit, Some(zone.name().into())))
-}
-
-pub fn guard_cast(expr: Expr, schema: &DFSchema, zone: &Zone) -> datafusion::error::Result<Expr> {
-    if let Some((text, data_type)) = written_timestamp(&expr)
-        && let Some(Place::At(value) | Place::JustAbove(value)) = place(text, data_type, zone)?
-    {
-        return Ok(lit(value));
-    }
-    let Expr::Cast(Cast { expr: inner, field }) = &expr else { return Ok(expr) };
-    let to_wall_clock = unit_nanos(field.data_type()).is_some() && !is_zoned(field.data_type());
-    Ok(match inner.get_type(schema) {
-        Ok(DataType::Timestamp(unit, Some(_))) if to_wall_clock => {
-            let zoned = cast(inner.as_ref().clone(), DataType::Timestamp(unit, Some(zone.name().into())));
-            cast(datafusion::functions::datetime::expr_fn::to_local_time(vec![zoned]), field.data_type().clone())
-        }
-        _ => expr,
-    })
 }

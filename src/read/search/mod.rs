@@ -1,12 +1,13 @@
 //! Vector, text and hybrid search: find the best rows' ids, then read the wanted columns of those alone.
 
+mod direct;
 mod text;
 mod vector;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Float32Array, Int32Array};
+use arrow::array::{ArrayRef, AsArray, Float32Array, Int32Array, RecordBatch};
 use arrow::datatypes::{DataType, Field, Float32Type, Schema, SchemaRef, UInt64Type};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
@@ -17,12 +18,13 @@ use futures::{StreamExt, TryStreamExt};
 use lance::dataset::scanner::{RowAddrMask, RowAddrTreeMap, Scanner};
 
 use super::source::{Batches, SourceExec, predicate_text, properties};
-use super::{Reader, Rows, Scan, ScanExec, Share, described, indexes_of};
+use super::{IndexInfo, Reader, Rows, Scan, ScanExec, Share, described, indexes_of};
 use crate::error::{Error, Kind, Result};
 use crate::model::types::conform;
 use crate::model::{Name, SearchKind, SearchRequest};
 use crate::snapshot::Snapshot;
 use crate::sql::ROW_ID;
+use direct::Whole;
 use text::TextSearch;
 pub use vector::Shape;
 use vector::VectorSearch;
@@ -64,34 +66,59 @@ fn field_named<'a>(snapshot: &'a Snapshot, name: &str) -> Result<(&'a lance_core
 }
 
 /// The best `wanted` hits, with ties broken by row id. Lance breaks them at will, so all that tie are fetched.
+/// `fetch` gets how many hits to give, and once that is known, the worst rank that matters.
 async fn best<F: Future<Output = Result<Vec<Hit>>>>(
     wanted: usize,
     first_try: usize,
-    fetch: impl Fn(usize) -> F,
+    fetch: impl Fn(usize, Option<f32>) -> F,
 ) -> Result<Vec<Hit>> {
-    let mut count = first_try;
+    let (mut count, mut last) = (first_try, None);
     loop {
-        let mut hits = fetch(count).await?;
+        let mut hits = fetch(count, last).await?;
         hits.sort_unstable_by(|a, b| a.rank.total_cmp(&b.rank).then(a.id.cmp(&b.id)));
         if count == wanted || hits.len() < count || hits[wanted - 1].rank < hits[hits.len() - 1].rank {
             hits.truncate(wanted);
             return Ok(hits);
         }
-        count = count.saturating_mul(8);
+        (count, last) = (count.saturating_mul(32), Some(hits[wanted - 1].rank));
     }
+}
+
+fn hits_in(batch: &RecordBatch, column: &str, sign: f32) -> Result<Vec<Hit>> {
+    let ids = batch.column_by_name(ROW_ID).and_then(|ids| ids.as_primitive_opt::<UInt64Type>());
+    let ranks = batch.column_by_name(column).and_then(|ranks| ranks.as_primitive_opt::<Float32Type>());
+    let (ids, ranks) = ids.zip(ranks).ok_or_else(|| Error::internal("a search returned other columns"))?;
+    let hit = |(id, rank): (Option<u64>, Option<f32>)| {
+        Some(Hit { id: id?, rank: sign * rank.filter(|rank| !rank.is_nan())?, query: 0 })
+    };
+    Ok(ids.iter().zip(ranks).filter_map(hit).collect())
 }
 
 async fn hits_of(scanner: &mut Scanner, column: &str, sign: f32) -> Result<Vec<Hit>> {
     let (mut batches, mut hits) = (scanner.empty_project()?.with_row_id().try_into_stream().await?, Vec::new());
     while let Some(batch) = batches.try_next().await? {
-        let ids = batch.column_by_name(ROW_ID).and_then(|ids| ids.as_primitive_opt::<UInt64Type>());
-        let ranks = batch.column_by_name(column).and_then(|ranks| ranks.as_primitive_opt::<Float32Type>());
-        let (ids, ranks) = ids.zip(ranks).ok_or_else(|| Error::internal("a search returned other columns"))?;
-        hits.extend(ids.iter().zip(ranks).filter_map(|(id, rank)| {
-            Some(Hit { id: id?, rank: sign * rank.filter(|rank| !rank.is_nan())?, query: 0 })
-        }));
+        hits.extend(hits_in(&batch, column, sign)?);
     }
     Ok(hits)
+}
+
+/// The rows that a search may find.
+struct Among<'a> {
+    snapshot: &'a Snapshot,
+    mask: Option<RowAddrMask>,
+}
+
+impl Among<'_> {
+    fn scanner(&self) -> Scanner {
+        let mut scanner = self.snapshot.dataset().scan();
+        scanner.prefilter(true);
+        self.mask.clone().map(|mask| scanner.with_row_id_prefilter(mask));
+        scanner
+    }
+
+    fn whole<'a>(&'a self, index: &'a IndexInfo) -> Option<Whole<'a>> {
+        self.mask.is_none().then(|| Whole::of(self.snapshot, index))?
+    }
 }
 
 impl Search {
@@ -138,6 +165,10 @@ impl Search {
         Ok(Schema::new(table.fields().iter().cloned().chain(added.into_iter().map(Arc::new)).collect::<Vec<_>>()))
     }
 
+    pub fn most_rows(&self) -> usize {
+        self.request.top_k * self.vector.as_ref().map_or(1, VectorSearch::query_count)
+    }
+
     /// Our own scan evaluates the filter, so that it means here what it means in a WHERE.
     async fn prefilter(&self) -> Result<Option<RowAddrMask>> {
         let Some(filter) = self.filter.clone().filter(|_| self.request.prefilter) else { return Ok(None) };
@@ -162,18 +193,13 @@ impl Search {
         }
         let least = if request.kind == SearchKind::Hybrid { LEAST_FUSED_ROWS } else { 0 };
         let depth = least.max(request.top_k + request.offset);
-        let scanner = || {
-            let mut scanner = self.rows.snapshot.dataset().scan();
-            scanner.prefilter(true);
-            mask.clone().map(|mask| scanner.with_row_id_prefilter(mask));
-            scanner
-        };
+        let among = Among { snapshot: &self.rows.snapshot, mask };
         let mut rankings = match &self.vector {
-            Some(vector) => vector.rankings(&scanner, depth).await?,
+            Some(vector) => vector.rankings(&among, depth).await?,
             None => Vec::new(),
         };
         if let Some(text) = &self.text {
-            rankings.push(text.ranking(&scanner, depth).await?);
+            rankings.push(text.ranking(&among, depth).await?);
         }
         if request.kind == SearchKind::Hybrid {
             rankings = vec![fused(&rankings, request.rrf_k)];
@@ -182,17 +208,13 @@ impl Search {
             rankings.into_iter().flat_map(|ranking| ranking.into_iter().skip(request.offset).take(request.top_k));
         let hits: Vec<_> = page.collect();
         let addresses = self.rows.addresses(&hits.iter().map(|hit| hit.id).collect::<Vec<_>>()).await?;
-        let lost =
-            || Error::new(Kind::CorruptData, "an index of the table names a row that does not exist; build it again");
-        hits.into_iter().zip(addresses).map(|(hit, address)| Ok((hit, address.ok_or_else(lost)?))).collect()
+        hits.into_iter()
+            .zip(addresses)
+            .map(|(hit, address)| Ok((hit, address.ok_or_else(super::rows::lost_row)?)))
+            .collect()
     }
 
-    async fn batch(
-        &self,
-        mut hits: Vec<(Hit, u64)>,
-        columns: &[usize],
-        schema: &SchemaRef,
-    ) -> Result<arrow::array::RecordBatch> {
+    async fn batch(&self, mut hits: Vec<(Hit, u64)>, columns: &[usize], schema: &SchemaRef) -> Result<RecordBatch> {
         let addresses = |hits: &[(Hit, u64)]| hits.iter().map(|(_, address)| *address).collect::<Vec<_>>();
         if let (false, Some(test)) =
             (self.request.prefilter, super::scan::test_of(self.filter.as_slice(), &self.rows.layout.with_row_ids)?)
@@ -282,7 +304,7 @@ impl TableProvider for SearchTable {
             Vec::from_iter(crate::model::types::names(&schema)).join(", "),
             predicate_text(search.filter.as_slice()),
         );
-        let (rows, properties) = (Some(search.request.top_k), properties(schema.clone(), 1));
+        let (rows, properties) = (Some(search.most_rows()), properties(schema.clone(), 1));
         let start = Box::new(move |_| search.clone().batches(columns.clone(), schema.clone()));
         Ok(Arc::new(SourceExec { name: "LanceSearch", description, properties, rows, changes: None, start }))
     }

@@ -2,20 +2,19 @@
 
 use std::sync::Arc;
 
-use lance::dataset::scanner::Scanner;
 use lance_index::pbold::InvertedIndexDetails;
 use lance_index::scalar::FullTextSearchQuery;
 use lance_index::scalar::inverted::query::{FtsQuery, MatchQuery, Operator, PhraseQuery};
 use prost::Message;
 
-use super::{Hit, best, field_named, hits_of};
+use super::{Among, Hit, best, field_named, hits_of};
 use crate::error::{Error, Kind, Result};
 use crate::model::{Coverage, TextQuery};
 use crate::read::{IndexInfo, IndexKind};
 use crate::snapshot::Snapshot;
 
 /// Scores tie often, and a few more hits cost far less than a second search.
-const SPARE_HITS: usize = 54;
+const SPARE_HITS: usize = 22;
 
 pub struct TextSearch {
     index: Arc<IndexInfo>,
@@ -100,9 +99,17 @@ impl TextSearch {
         format!("lanceIndex={}, lanceUnindexedFragments={}", self.index.name, self.index.unindexed(snapshot).0)
     }
 
-    pub async fn ranking(&self, scanner: &(dyn Fn() -> Scanner + Sync), depth: usize) -> Result<Vec<Hit>> {
-        let fetch = |count: usize| async move {
-            let mut scanner = scanner();
+    pub async fn ranking(&self, among: &Among<'_>, depth: usize) -> Result<Vec<Hit>> {
+        let field = among.snapshot.dataset().schema().field_by_id(self.index.field_id);
+        let whole = among
+            .whole(&self.index)
+            .filter(|_| field.is_some_and(|field| field.parent_id < 0 && field.data_type().is_string()));
+        let fetch = |count: usize, last: Option<f32>| async move {
+            if let (Some(whole), FtsQuery::Match(query @ MatchQuery { fuzziness: Some(0), .. })) = (whole, &self.query)
+            {
+                return whole.matching(query, count, last.map(|rank| -rank)).await;
+            }
+            let mut scanner = among.scanner();
             scanner.full_text_search(FullTextSearchQuery::new_query(self.query.clone()).limit(Some(count as i64)))?;
             if self.index_only {
                 scanner.fast_search();

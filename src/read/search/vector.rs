@@ -5,12 +5,10 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, FixedSizeListArray, Float64Array};
 use arrow::datatypes::{DataType, Field, Float64Type};
 use futures::{StreamExt, TryStreamExt};
-use lance::dataset::scanner::Scanner;
-use lance::index::DatasetIndexInternalExt;
-use lance_index::metrics::NoOpMetricsCollector;
+use lance_index::vector::{DEFAULT_QUERY_PARALLELISM, Query};
 use lance_linalg::distance::DistanceType;
 
-use super::{Hit, best, field_named, hits_of};
+use super::{Among, Hit, best, field_named, hits_of};
 use crate::error::{Error, Result};
 use crate::model::types::strict_cast;
 use crate::model::{Metric, QueryVectors, VectorQuery};
@@ -150,7 +148,7 @@ impl VectorSearch {
                 index = Err("the index covers no rows");
                 continue;
             };
-            let opened = snapshot.dataset().open_vector_index(&path, &segment.uuid, &NoOpMetricsCollector).await?;
+            let opened = candidate.open_vector(snapshot, segment).await?;
             if *metric.get_or_insert(opened.metric_type()) != opened.metric_type() {
                 index = Err("no index has this metric");
                 continue;
@@ -195,8 +193,39 @@ impl VectorSearch {
         }
     }
 
-    async fn fetch(&self, mut scanner: Scanner, query: &ArrayRef, count: usize) -> Result<Vec<Hit>> {
+    pub fn query_count(&self) -> usize {
+        self.queries.len()
+    }
+
+    /// The search as an index takes it, if it asks for nothing more than to look into so many partitions.
+    fn plain_query(&self, key: &ArrayRef, count: usize) -> Option<Query> {
         let request = &self.request;
+        let is_plain = !self.is_graph && request.refine_factor.is_none() && key.data_type().is_floating();
+        request.nprobes.filter(|_| is_plain).map(|probes| Query {
+            column: self.path.clone(),
+            key: key.clone(),
+            k: count,
+            lower_bound: request.lower_bound.map(|bound| bound as f32),
+            upper_bound: request.upper_bound.map(|bound| bound as f32),
+            minimum_nprobes: probes,
+            maximum_nprobes: Some(probes),
+            search_effort: 0.5,
+            ef: None,
+            refine_factor: None,
+            metric_type: Some(self.metric),
+            use_index: true,
+            query_parallelism: DEFAULT_QUERY_PARALLELISM,
+            dist_q_c: 0.0,
+            approx_mode: Default::default(),
+        })
+    }
+
+    async fn fetch(&self, among: &Among<'_>, query: &ArrayRef, count: usize) -> Result<Vec<Hit>> {
+        let whole = self.index.as_ref().ok().and_then(|index| among.whole(index));
+        if let Some((whole, query)) = whole.zip(self.plain_query(query, count)) {
+            return whole.nearest(query).await;
+        }
+        let (request, mut scanner) = (&self.request, among.scanner());
         if let (Ok(index), Some(fragments)) = (&self.index, &self.fragments) {
             scanner
                 .with_fragments(fragments.clone())
@@ -214,12 +243,12 @@ impl VectorSearch {
     }
 
     /// One for each query.
-    pub async fn rankings(&self, scanner: &(dyn Fn() -> Scanner + Sync), depth: usize) -> Result<Vec<Vec<Hit>>> {
+    pub async fn rankings(&self, among: &Among<'_>, depth: usize) -> Result<Vec<Vec<Hit>>> {
         // Refining and graphs weigh more candidates when asked for more rows, so they are asked for exactly these.
         let is_approximate = self.index.is_ok()
             && (self.is_graph || self.request.refine_factor.is_some() || self.queries[0].data_type().is_nested());
         let rank = |number: usize| async move {
-            let fetch = |count| self.fetch(scanner(), &self.queries[number], count);
+            let fetch = |count, _| self.fetch(among, &self.queries[number], count);
             let hits = best(depth, depth + usize::from(!is_approximate), fetch).await?;
             Ok(hits.into_iter().map(|hit| Hit { query: number as i32, ..hit }).collect())
         };

@@ -10,7 +10,7 @@ use toml::de::{DeTable, DeValue};
 use crate::error::{Error, Result, nearest};
 
 const PREFIX: &str = "LANCEGATE_";
-const TABLES: [&str; 11] = [
+const TABLES: [&str; 12] = [
     "catalogs",
     "state_storage",
     "auth",
@@ -22,6 +22,7 @@ const TABLES: [&str; 11] = [
     "incremental",
     "server",
     "telemetry",
+    "cluster",
 ];
 /// Read by other commands, or by the project's own scripts.
 const NOT_KEYS: [&str; 6] = ["config", "uri", "token", "password", "bin", "cache"];
@@ -114,10 +115,7 @@ fn key_of(variable: &str) -> Option<Key> {
     if is_service || NOT_KEYS.contains(&name.as_str()) {
         return None;
     }
-    let table = TABLES
-        .into_iter()
-        .chain(["cluster"])
-        .find(|table| name.strip_prefix(table).is_some_and(|rest| rest.starts_with('_')));
+    let table = TABLES.into_iter().find(|table| name.strip_prefix(table).is_some_and(|rest| rest.starts_with('_')));
     let rest = table.map_or(name.as_str(), |table| name[table.len()..].trim_start_matches('_'));
     Some(table.into_iter().chain(rest.split("__")).map(String::from).collect())
 }
