@@ -62,6 +62,7 @@ def oracle():
         "SELECT id FROM t WHERE fine IN (SELECT coarse FROM t)",
         "SELECT id, rank() OVER (ORDER BY coarse NULLS FIRST) FROM t",
         "SELECT id, rank() OVER (ORDER BY raw NULLS FIRST) FROM t",
+        "SELECT id, coarse IS DISTINCT FROM fine, coarse IS NOT DISTINCT FROM TIME '00:00:01' FROM t",
         # A float in a struct is a join key like any other.
         "SELECT a.id, b.id AS other FROM t a LEFT JOIN t b ON a.f = b.s.v",
     ],

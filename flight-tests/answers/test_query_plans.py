@@ -62,3 +62,8 @@ def test_a_top_n_bound_reaches_the_index(server, columns):
     assert [row[0] for row in server.sql.rows(sql)] == list(np.argsort(TABLES["sales"]["price"])[:3])
     plan = "\n".join(server.sql.query(f"EXPLAIN ANALYZE {sql}")["plan"].to_pylist())
     assert re.search(r"rows_skipped_by_bound=[1-9]", plan), plan
+
+
+def test_one_extreme_does_not_hide_the_rows_of_another(server):
+    sql = "SELECT min(id), max(price + 0), max(CAST(id AS VARCHAR)) FROM sales WHERE size >= 0"
+    assert server.sql.rows(sql) == native(sql)

@@ -63,13 +63,10 @@ def new_oracle() -> duckdb.DuckDBPyConnection:
     return oracle
 
 
-def _is_documented_refusal(answer: Answer) -> bool:
-    patterns = (
-        # Far years cannot meet a nanosecond column in either engine, but DuckDB may skip the rows with them.
-        r"Overflow happened on: -?(62135500000|253402200000)0* \* 1000+\b",
-        r"comparison operation Time\d\d\S+ IS (NOT )?DISTINCT FROM Time\d\d",
-    )
-    return isinstance(answer, Refusal) and any(re.search(pattern, answer.message) for pattern in patterns)
+def _overflows_nanoseconds(answer: Answer) -> bool:
+    """Far years cannot meet a nanosecond column in either engine, but DuckDB may skip the rows with them."""
+    pattern = r"Overflow happened on: -?(62135500000|253402200000)0* \* 1000+\b"
+    return isinstance(answer, Refusal) and re.search(pattern, answer.message) is not None
 
 
 @dataclass(frozen=True)
@@ -153,7 +150,7 @@ class World:
         wanted = self._ask_oracle(query)
         answers = {**forms, DUCKDB: wanted}
 
-        forms = {form: got for form, got in forms.items() if not _is_documented_refusal(got)}
+        forms = {form: got for form, got in forms.items() if not _overflows_nanoseconds(got)}
         if isinstance(wanted, Refusal):
             # Whether an overflow is met depends on the order of evaluation, so only rows are compared.
             rows = {form: answer for form, answer in forms.items() if not isinstance(answer, Refusal)}

@@ -4,6 +4,7 @@ use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, UnaryOperator, Value
 
 use super::build::binary;
 
+pub const DISTINCT_FROM: &str = "IS DISTINCT FROM";
 /// A longer list of rows stays one lookup.
 const MOST_ROWS_COMPARED: usize = 256;
 
@@ -20,12 +21,21 @@ pub fn reassociate(expr: &mut Expr) {
         Expr::BinaryOp { op: BinaryOperator::And, right, .. } => (right, false),
         _ => return,
     };
-    let Expr::BinaryOp { left, op, right } = swallowed.as_mut() else { return };
-    if *op == BinaryOperator::Or || (*op == BinaryOperator::And && outranks_and) {
+    if let Expr::BinaryOp { left, op, right } = swallowed.as_mut()
+        && (*op == BinaryOperator::Or || (*op == BinaryOperator::And && outranks_and))
+    {
         let (left, op, right) = (taken(left), op.clone(), taken(right));
         **swallowed = left;
         reassociate(expr);
         *expr = binary(taken(expr), op, right);
+    }
+    // As operators, they are planned like the other comparisons.
+    match expr {
+        Expr::IsDistinctFrom(left, right) => {
+            *expr = binary(taken(left), BinaryOperator::Custom(DISTINCT_FROM.into()), taken(right))
+        }
+        Expr::IsNotDistinctFrom(left, right) => *expr = binary(taken(left), BinaryOperator::Spaceship, taken(right)),
+        _ => {}
     }
 }
 

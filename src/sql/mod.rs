@@ -20,6 +20,7 @@ mod windows;
 use datafusion::sql::sqlparser::ast;
 
 pub use argument::{Argument, ArgumentList, parameter_index};
+pub use connectives::DISTINCT_FROM;
 pub use mutation::{Action, Assigned, Mutation};
 pub use relation::{Listing, Relation, TableFunction, TableRef, marked_relation};
 pub use scope::Source;

@@ -170,6 +170,8 @@ impl Planner {
         let ConfigOptions { catalog, execution, optimizer, sql_parser, .. } = config.options_mut();
         // It loses track of a struct's field in a join key.
         optimizer.enable_leaf_expression_pushdown = false;
+        // With several extremes, it drops the rows that only some of them need.
+        optimizer.enable_aggregate_dynamic_filter_pushdown = false;
         // An array by key is much faster than a hash table, so it pays even where most of it is empty.
         (execution.perfect_hash_join_min_key_density, execution.perfect_hash_join_small_build_threshold) =
             (0.03, 1 << 18);

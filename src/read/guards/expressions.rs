@@ -5,7 +5,7 @@ use datafusion::common::DFSchema;
 use datafusion::error::Result;
 use datafusion::functions::encoding::expr_fn::encode;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
-use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, WindowFrameBound, cast, lit};
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, WindowFrameBound, binary_expr, cast, lit};
 
 use super::logic::{OR_NULL, opaque};
 use super::timestamps::unit_nanos;
@@ -30,15 +30,20 @@ pub(super) fn missing_common_type(left: &DataType, right: &DataType) -> Option<D
 impl ExprPlanner for Comparable {
     fn plan_binary_op(&self, mut expr: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
         use datafusion::sql::sqlparser::ast::BinaryOperator as Op;
+        let is_distinction = matches!(&expr.op, Op::Custom(name) if name == crate::sql::DISTINCT_FROM);
         // The right side comes first, since the left one of a long chain is deep.
-        if matches!(expr.op, Op::Eq | Op::NotEq | Op::Lt | Op::LtEq | Op::Gt | Op::GtEq)
+        if (is_distinction
+            || matches!(expr.op, Op::Eq | Op::NotEq | Op::Lt | Op::LtEq | Op::Gt | Op::GtEq | Op::Spaceship))
             && let Some(right) =
                 expr.right.get_type(schema).ok().filter(|right| is_time_of_day(right) || right.is_binary())
             && let Some(common) = expr.left.get_type(schema).ok().and_then(|left| missing_common_type(&left, &right))
         {
             (expr.left, expr.right) = (cast(expr.left, common.clone()), cast(expr.right, common));
         }
-        Ok(PlannerResult::Original(expr))
+        Ok(match is_distinction {
+            true => PlannerResult::Planned(binary_expr(expr.left, Operator::IsDistinctFrom, expr.right)),
+            false => PlannerResult::Original(expr),
+        })
     }
 }
 

@@ -17,7 +17,6 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
 use datafusion::physical_optimizer::join_selection::JoinSelection;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
-use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec};
 use datafusion::physical_plan::sorts::sort::SortExec;
@@ -87,7 +86,6 @@ fn own_filters(plan: &Plan) -> Result<HashSet<u64>> {
     plan.apply(|node| {
         own.extend(node.downcast_ref::<HashJoinExec>().and_then(|join| join.dynamic_filter_expr()?.expression_id()));
         own.extend(node.downcast_ref::<SortExec>().and_then(|sort| sort.dynamic_filter_expr()?.expression_id()));
-        own.extend(node.downcast_ref::<AggregateExec>().and_then(|total| total.dynamic_filter_expr()?.expression_id()));
         Ok(TreeNodeRecursion::Continue)
     })?;
     Ok(own)
