@@ -90,6 +90,8 @@ def test_a_shared_column_is_one_column(server, oracle, sql, kind):
         # Joins keep all their keys, each with its own rule for NULLs.
         "SELECT count(*) FROM a JOIN a d ON a.id IS NOT DISTINCT FROM d.id JOIN a e ON e.x = d.x",
         "SELECT count(*) FROM a JOIN a d ON a.id = d.id JOIN a e ON e.x IS NOT DISTINCT FROM d.x",
+        "SELECT count(*) FROM a FULL JOIN a d ON a.x IS NOT DISTINCT FROM d.x WHERE a.id = d.id",
+        "SELECT count(*) FROM a JOIN a d ON a.x IS NOT DISTINCT FROM d.x WHERE a.id = d.id",
         "SELECT count(*) FROM a CROSS JOIN b JOIN c ON c.id = a.id AND c.z = a.id + b.id + 2",
         "SELECT count(*) FROM a, b, c WHERE (b.y = 1) = (a.x IN (NULL))",
         # Columns of one name are told apart.

@@ -1,23 +1,40 @@
-//! DataFusion takes a tree of inner joins apart and joins it anew. On the way it gives all keys one rule for NULLs, and
-//! forgets a key that does not stand between two of the tables, such as `c.z = a.x + b.y`. Such trees are left alone.
+//! DataFusion gives all keys of a join one rule for NULLs, also those that it adds later. And when it takes a tree of
+//! inner joins apart, it forgets a key that does not stand between two of the tables, such as `c.z = a.x + b.y`.
+//! Its rules are kept away from such joins.
 
 use std::sync::Arc;
 
 use datafusion::common::NullEquality;
-use datafusion::common::tree_node::Transformed;
+use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan};
 use datafusion::optimizer::eliminate_cross_join::EliminateCrossJoin;
-use datafusion::optimizer::{Optimizer, OptimizerConfig, OptimizerRule};
+use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
+use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerRule};
 
+/// A rule, and the plans that it must leave alone.
 #[derive(Debug)]
-struct KeepingKeys(EliminateCrossJoin);
+struct Unless(Box<dyn OptimizerRule + Send + Sync>, fn(&LogicalPlan) -> bool);
 
-/// DataFusion's optimiser, with that rule guarded.
+/// DataFusion's optimiser, with those rules guarded.
 pub fn optimizer() -> Optimizer {
-    let (mut optimizer, guarded) = (Optimizer::new(), Arc::new(KeepingKeys(EliminateCrossJoin::new())));
-    optimizer.rules.iter_mut().filter(|rule| rule.name() == guarded.name()).for_each(|rule| *rule = guarded.clone());
+    let mut optimizer = Optimizer::new();
+    let guarded = [
+        Unless(Box::new(EliminateCrossJoin::new()), would_lose_keys),
+        Unless(Box::new(ExtractEquijoinPredicate::new()), matches_nulls),
+    ];
+    for guarded in guarded.map(Arc::new) {
+        optimizer
+            .rules
+            .iter_mut()
+            .filter(|rule| rule.name() == guarded.name())
+            .for_each(|rule| *rule = guarded.clone());
+    }
     optimizer
+}
+
+fn matches_nulls(plan: &LogicalPlan) -> bool {
+    matches!(plan, LogicalPlan::Join(join) if join.null_equality == NullEquality::NullEqualsNull)
 }
 
 fn as_inner(plan: &LogicalPlan) -> Option<&Join> {
@@ -35,28 +52,27 @@ fn is_of_one_table(key: &Expr, side: &LogicalPlan) -> bool {
 }
 
 fn would_lose_keys(plan: &LogicalPlan) -> bool {
-    let is_at_risk = |join: &Join| {
-        join.null_equality == NullEquality::NullEqualsNull
-            || !join
-                .on
-                .iter()
-                .all(|(left, right)| is_of_one_table(left, &join.left) && is_of_one_table(right, &join.right))
+    let has_plain_keys = |join: &Join| {
+        join.on.iter().all(|(left, right)| is_of_one_table(left, &join.left) && is_of_one_table(right, &join.right))
     };
-    as_inner(plan).is_some_and(is_at_risk) || plan.inputs().into_iter().any(would_lose_keys)
+    let visit =
+        |node: &LogicalPlan| match as_inner(node).is_some_and(|join| matches_nulls(node) || !has_plain_keys(join)) {
+            true => Ok(TreeNodeRecursion::Stop),
+            false => Ok(TreeNodeRecursion::Continue),
+        };
+    !matches!(plan.apply_with_subqueries(visit), Ok(TreeNodeRecursion::Continue))
 }
 
-impl OptimizerRule for KeepingKeys {
+impl OptimizerRule for Unless {
     fn name(&self) -> &str {
         self.0.name()
     }
 
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        self.0.apply_order()
+    }
+
     fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-        // The rule goes into subqueries too.
-        let mut is_safe = !would_lose_keys(&plan);
-        plan.apply_with_subqueries(|node| {
-            is_safe &= !(matches!(node, LogicalPlan::Subquery(_)) && would_lose_keys(node));
-            Ok(datafusion::common::tree_node::TreeNodeRecursion::Continue)
-        })?;
-        if is_safe { self.0.rewrite(plan, config) } else { Ok(Transformed::no(plan)) }
+        if self.1(&plan) { Ok(Transformed::no(plan)) } else { self.0.rewrite(plan, config) }
     }
 }
