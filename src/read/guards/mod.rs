@@ -15,6 +15,7 @@ mod patterns;
 mod subqueries;
 mod sums;
 mod timestamps;
+mod totals;
 mod zones;
 
 use std::sync::Arc;

@@ -1,40 +1,43 @@
-//! DataFusion lets a sum of 64-bit integers or of wide decimals wrap around. Here it is added in 128 bits, and a total
-//! that does not fit its type fails. For integers, the outcome does not depend on the order of the rows.
+//! DataFusion lets the total within `sum` and `avg` wrap around: that of nanoseconds at 292 years. Here it is added in
+//! 128 bits, and an answer that does not fit its type fails. For integers and durations, the outcome does not depend on
+//! the order of the rows.
 
-use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Decimal128Array};
-use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, Decimal128Type, Field, FieldRef};
-use arrow::error::ArrowError;
-use datafusion::common::utils::SingleRowListArrayBuilder;
-use datafusion::common::{DFSchema, ScalarValue, plan_err};
+use arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::{DFSchema, plan_err};
 use datafusion::error::Result;
+use datafusion::functions_aggregate::average::avg_udaf;
+use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
 use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, Expr, ExprSchemable, GroupsAccumulator, ReversedUDAF,
-    Signature, Volatility, WindowFunctionDefinition, cast,
+    Accumulator, AggregateUDF, AggregateUDFImpl, Expr, ExprSchemable, GroupsAccumulator, ReversedUDAF, Signature,
+    Volatility, WindowFunctionDefinition, cast,
 };
 
-const WIDE: DataType = DataType::Decimal128(38, 0);
-/// DataFusion gives a decimal sum ten more digits, if there are that many.
-const MOST_SAFE_DIGITS: u8 = 28;
-/// It is no decimal, and stays once a total has reached it.
-const OVERFLOWED: i128 = i128::MAX;
+use super::totals::{Answer, Total, Totals, WIDE};
 
-/// For signed integers, unsigned ones, and decimals.
-pub(super) static CHECKED_SUMS: LazyLock<[Arc<AggregateUDF>; 3]> = LazyLock::new(|| {
-    [
-        ("checked_sum", Some(DataType::Int64)),
-        ("checked_unsigned_sum", Some(DataType::UInt64)),
-        ("checked_decimal_sum", None),
-    ]
-    .map(|(name, integer)| {
-        AggregateUDF::from(Sum { name, integer, signature: Signature::any(1, Volatility::Immutable) }).into()
-    })
+/// With ten digits to spare, a total cannot overflow before ten billion rows.
+const MOST_SAFE_DIGITS: u8 = 28;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Kind {
+    SignedSum,
+    UnsignedSum,
+    /// Of decimals or durations, as is the mean.
+    Sum,
+    Mean,
+}
+
+pub(super) static CHECKED_SUMS: LazyLock<[Arc<AggregateUDF>; 4]> = LazyLock::new(|| {
+    [Kind::SignedSum, Kind::UnsignedSum, Kind::Sum, Kind::Mean]
+        .map(|kind| AggregateUDF::from(Checked { kind, signature: Signature::any(1, Volatility::Immutable) }).into())
 });
+
+fn may_wrap(of: &DataType) -> bool {
+    matches!(of, DataType::Duration(_)) || matches!(of, DataType::Decimal128(digits, _) if *digits > MOST_SAFE_DIGITS)
+}
 
 pub(super) fn guard(mut expr: Expr, schema: &DFSchema) -> Expr {
     let (function, arguments) = match &mut expr {
@@ -45,51 +48,50 @@ pub(super) fn guard(mut expr: Expr, schema: &DFSchema) -> Expr {
         },
         _ => return expr,
     };
-    if function.name() == "sum"
+    if matches!(function.name(), "sum" | "avg")
         && let [argument] = arguments.as_mut_slice()
     {
-        match argument.get_type(schema) {
-            Ok(integer @ (DataType::Int64 | DataType::UInt64)) => {
-                *function = CHECKED_SUMS[usize::from(integer == DataType::UInt64)].clone();
-                *argument = cast(std::mem::take(argument), WIDE);
-            }
-            Ok(DataType::Decimal128(digits, _)) if digits > MOST_SAFE_DIGITS => *function = CHECKED_SUMS[2].clone(),
-            _ => {}
+        let is_sum = function.name() == "sum";
+        let kind = match argument.get_type(schema) {
+            Ok(DataType::Int64) if is_sum => Kind::SignedSum,
+            Ok(DataType::UInt64) if is_sum => Kind::UnsignedSum,
+            Ok(of) if may_wrap(&of) && is_sum => Kind::Sum,
+            Ok(of) if may_wrap(&of) => Kind::Mean,
+            _ => return expr,
+        };
+        *function = CHECKED_SUMS[kind as usize].clone();
+        if matches!(kind, Kind::SignedSum | Kind::UnsignedSum) {
+            *argument = cast(std::mem::take(argument), WIDE);
         }
     }
     expr
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Sum {
-    name: &'static str,
-    integer: Option<DataType>,
+struct Checked {
+    kind: Kind,
     signature: Signature,
 }
 
-fn add(total: i128, value: i128) -> i128 {
-    total.checked_add(value).filter(|_| total != OVERFLOWED && value != OVERFLOWED).unwrap_or(OVERFLOWED)
+impl Checked {
+    fn answer(&self, arguments: &AccumulatorArgs) -> Answer {
+        let to = arguments.return_type().clone();
+        let more_places = match (arguments.expr_fields[0].data_type(), &to) {
+            (DataType::Decimal128(_, from), DataType::Decimal128(_, to)) => to.abs_diff(*from),
+            _ => 0,
+        };
+        Answer { to, mean_factor: (self.kind == Kind::Mean).then(|| 10_i128.pow(more_places.into())) }
+    }
 }
 
-/// Totals travel between the phases of an aggregation as [`WIDE`], whatever their scale.
-fn partial(totals: impl IntoIterator<Item = Option<i128>>) -> ArrayRef {
-    Arc::new(Decimal128Array::from_iter(totals).with_data_type(WIDE))
-}
-
-fn finished(totals: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-    let cure = if to.is_integer() { "DECIMAL(38, 0)" } else { "DOUBLE" };
-    let overflow = |_| ArrowError::ArithmeticOverflow(format!("a sum does not fit {to}: cast to {cure} first"));
-    let decimals = totals.as_primitive::<Decimal128Type>();
-    decimals.validate_decimal_precision(38).map_err(overflow)?;
-    Ok(match to.is_integer() {
-        true => cast_with_options(totals, to, &CastOptions { safe: false, ..Default::default() }).map_err(overflow)?,
-        false => Arc::new(decimals.clone().with_data_type(to.clone())),
-    })
-}
-
-impl AggregateUDFImpl for Sum {
+impl AggregateUDFImpl for Checked {
     fn name(&self) -> &str {
-        self.name
+        match self.kind {
+            Kind::SignedSum => "checked_sum",
+            Kind::UnsignedSum => "checked_unsigned_sum",
+            Kind::Sum => "checked_decimal_sum",
+            Kind::Mean => "checked_avg",
+        }
     }
 
     fn signature(&self) -> &Signature {
@@ -97,21 +99,26 @@ impl AggregateUDFImpl for Sum {
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
-        match (types, &self.integer) {
-            ([DataType::Decimal128(_, 0)], Some(integer)) => Ok(integer.clone()),
-            ([DataType::Decimal128(_, scale)], None) => Ok(DataType::Decimal128(38, *scale)),
-            _ => plan_err!("{} takes a decimal; use sum", self.name),
+        match (self.kind, types) {
+            (Kind::SignedSum, [DataType::Decimal128(_, 0)]) => Ok(DataType::Int64),
+            (Kind::UnsignedSum, [DataType::Decimal128(_, 0)]) => Ok(DataType::UInt64),
+            (Kind::Sum, [DataType::Decimal128(..) | DataType::Duration(_)]) => sum_udaf().return_type(types),
+            (Kind::Mean, [DataType::Decimal128(..) | DataType::Duration(_)]) => avg_udaf().return_type(types),
+            _ => plan_err!("{} takes a decimal; use sum or avg", self.name()),
         }
     }
 
     fn state_fields(&self, arguments: StateFieldsArgs) -> Result<Vec<FieldRef>> {
-        let data_type = if arguments.is_distinct { DataType::new_list(WIDE, true) } else { WIDE };
-        Ok(vec![Field::new(format!("{}[sum]", arguments.name), data_type, true).into()])
+        let field = |part: &str, of: DataType| Arc::new(Field::new(format!("{}[{part}]", arguments.name), of, true));
+        Ok(match (arguments.is_distinct, self.kind) {
+            (true, _) => vec![field("sum", DataType::new_list(WIDE, true))],
+            (false, Kind::Mean) => vec![field("sum", WIDE), field("count", DataType::UInt64)],
+            (false, _) => vec![field("sum", WIDE)],
+        })
     }
 
     fn accumulator(&self, arguments: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        let (to, counts) = (arguments.return_type().clone(), arguments.is_distinct.then(HashMap::new));
-        Ok(Box::new(Total { to, sum: 0, values: 0, counts }))
+        Ok(Box::new(Total::new(self.answer(&arguments), arguments.is_distinct)))
     }
 
     fn groups_accumulator_supported(&self, arguments: AccumulatorArgs) -> bool {
@@ -119,7 +126,7 @@ impl AggregateUDFImpl for Sum {
     }
 
     fn create_groups_accumulator(&self, arguments: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
-        Ok(Box::new(Totals { to: arguments.return_type().clone(), sums: Vec::new(), has_values: Vec::new() }))
+        Ok(Box::new(Totals::new(self.answer(&arguments))))
     }
 
     fn reverse_expr(&self) -> ReversedUDAF {
@@ -128,125 +135,5 @@ impl AggregateUDFImpl for Sum {
 
     fn order_sensitivity(&self) -> AggregateOrderSensitivity {
         AggregateOrderSensitivity::Insensitive
-    }
-}
-
-#[derive(Debug)]
-struct Total {
-    to: DataType,
-    sum: i128,
-    values: u64,
-    /// For a sum of distinct values, how often each is in the frame.
-    counts: Option<HashMap<i128, u64>>,
-}
-
-impl Total {
-    fn current(&self) -> ArrayRef {
-        partial([(self.values > 0).then_some(self.sum)])
-    }
-}
-
-impl Accumulator for Total {
-    fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        for value in values[0].as_primitive::<Decimal128Type>().iter().flatten() {
-            if self.counts.as_mut().is_none_or(|counts| *counts.entry(value).and_modify(|n| *n += 1).or_insert(1) == 1)
-            {
-                (self.sum, self.values) = (add(self.sum, value), self.values + 1);
-            }
-        }
-        Ok(())
-    }
-
-    fn retract_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        for value in values[0].as_primitive::<Decimal128Type>().iter().flatten() {
-            let was_last = |counts: &mut HashMap<_, u64>| {
-                *counts.entry(value).and_modify(|n| *n -= 1).or_default() == 0 && counts.remove(&value).is_some()
-            };
-            if self.counts.as_mut().is_none_or(was_last) {
-                (self.sum, self.values) = (add(self.sum, value.saturating_neg()), self.values - 1);
-            }
-        }
-        Ok(())
-    }
-
-    fn supports_retract_batch(&self) -> bool {
-        true
-    }
-
-    fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
-        match states[0].as_list_opt::<i32>() {
-            Some(sets) => sets.iter().flatten().try_for_each(|set| self.update_batch(&[set])),
-            None => self.update_batch(states),
-        }
-    }
-
-    fn state(&mut self) -> Result<Vec<ScalarValue>> {
-        Ok(vec![match &self.counts {
-            Some(counts) => {
-                SingleRowListArrayBuilder::new(partial(counts.keys().copied().map(Some))).build_list_scalar()
-            }
-            None => ScalarValue::try_from_array(&self.current(), 0)?,
-        }])
-    }
-
-    fn evaluate(&mut self) -> Result<ScalarValue> {
-        ScalarValue::try_from_array(&finished(&self.current(), &self.to)?, 0)
-    }
-
-    fn size(&self) -> usize {
-        size_of::<Self>() + self.counts.as_ref().map_or(0, |counts| counts.capacity() * 33)
-    }
-}
-
-/// One total for each group.
-struct Totals {
-    to: DataType,
-    sums: Vec<i128>,
-    has_values: Vec<bool>,
-}
-
-type Filter<'a> = Option<&'a BooleanArray>;
-
-fn is_kept(filter: Filter, row: usize) -> bool {
-    filter.is_none_or(|filter| filter.is_valid(row) && filter.value(row))
-}
-
-impl GroupsAccumulator for Totals {
-    fn update_batch(&mut self, values: &[ArrayRef], groups: &[usize], filter: Filter, count: usize) -> Result<()> {
-        self.sums.resize(count, 0);
-        self.has_values.resize(count, false);
-        let values = values[0].as_primitive::<Decimal128Type>();
-        for (row, (value, group)) in values.values().iter().zip(groups).enumerate() {
-            if values.is_valid(row) && is_kept(filter, row) {
-                (self.sums[*group], self.has_values[*group]) = (add(self.sums[*group], *value), true);
-            }
-        }
-        Ok(())
-    }
-
-    fn merge_batch(&mut self, states: &[ArrayRef], groups: &[usize], filter: Filter, count: usize) -> Result<()> {
-        self.update_batch(states, groups, filter, count)
-    }
-
-    fn convert_to_state(&self, values: &[ArrayRef], filter: Filter) -> Result<Vec<ArrayRef>> {
-        let values = values[0].as_primitive::<Decimal128Type>().iter().enumerate();
-        Ok(vec![partial(values.map(|(row, value)| value.filter(|_| is_kept(filter, row))))])
-    }
-
-    fn supports_convert_to_state(&self) -> bool {
-        true
-    }
-
-    fn state(&mut self, emit: EmitTo) -> Result<Vec<ArrayRef>> {
-        let (sums, has_values) = (emit.take_needed(&mut self.sums), emit.take_needed(&mut self.has_values));
-        Ok(vec![Arc::new(Decimal128Array::new(sums.into(), Some(has_values.into())).with_data_type(WIDE))])
-    }
-
-    fn evaluate(&mut self, emit: EmitTo) -> Result<ArrayRef> {
-        finished(&self.state(emit)?[0], &self.to)
-    }
-
-    fn size(&self) -> usize {
-        self.sums.capacity() * size_of::<i128>() + self.has_values.capacity()
     }
 }
