@@ -12,10 +12,10 @@ def cache_dir() -> Path:
 
 
 def prefix(package: str) -> Path:
-    """The folder that holds `package`, a conda spec such as `nginx` or `etcd=3.5`."""
+    """The folder that holds `package`: conda specs such as `nginx` or `maven openjdk=17`."""
     tools = cache_dir() / "tools"
     tools.mkdir(parents=True, exist_ok=True)
-    folder = tools / package.replace("=", "-")
+    folder = tools / package.replace("=", "-").replace(" ", "+")
     done = folder / ".installed"
     if done.exists():
         return folder
@@ -44,7 +44,7 @@ def _install(package: str, folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     command = [micromamba, "create", "--yes", "--quiet", "--prefix", str(folder)]
     command += ["--root-prefix", str(folder.parent / ".mamba")]
-    command += ["--override-channels", "--channel", "conda-forge", package]
+    command += ["--override-channels", "--channel", "conda-forge", *package.split()]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         raise RuntimeError(f"could not install {package}:\n{result.stdout}\n{result.stderr}")

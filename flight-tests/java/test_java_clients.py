@@ -1,6 +1,7 @@
 """Runs the Maven project in this folder against two servers: an open one, and one with TLS and users."""
 
 import os
+import shutil
 import subprocess
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
@@ -12,6 +13,7 @@ import pytest
 
 from harness.credentials import SECRET, Authority, password_hash, token
 from harness.items import write_items
+from harness.tools import prefix
 
 MOMENT = datetime(2026, 9, 19, 13, 6, 10, 123_000)
 PASSWORD = "pass: w\u00f6rd & more"
@@ -89,15 +91,24 @@ def servers(serve_module, tmp_path_factory) -> dict[str, str]:
     }
 
 
+def maven() -> tuple[str, dict[str, str]]:
+    """The machine's Maven, or else conda-forge's, and the variables that it needs."""
+    if installed := shutil.which("mvn"):
+        return installed, {}
+    folder = prefix("maven openjdk=17")
+    return str(folder / "bin" / "mvn"), {"JAVA_HOME": str(folder / "lib" / "jvm")}
+
+
 @pytest.mark.timeout(900)  # The first run downloads the drivers.
 @pytest.mark.parametrize("module", ["jdbc", "adbc"])
 def test_maven(servers, module):
     """`JAVA_TEST_OPTIONS` adds to Maven's arguments: `-Djdbc.version=...`, `-Dtest=...`."""
     options = os.environ.get("JAVA_TEST_OPTIONS", "").split()
+    mvn, java = maven()
     result = subprocess.run(
-        ["mvn", "--batch-mode", "--no-transfer-progress", "--projects", module, *options, "test"],
+        [mvn, "--batch-mode", "--no-transfer-progress", "--projects", module, *options, "test"],
         cwd=Path(__file__).parent,
-        env={"MAVEN_OPTS": "-XX:TieredStopAtLevel=1"} | os.environ | servers | {"LC_ALL": "C.UTF-8"},
+        env={"MAVEN_OPTS": "-XX:TieredStopAtLevel=1"} | os.environ | java | servers | {"LC_ALL": "C.UTF-8"},
         capture_output=True,
         text=True,
         check=False,
