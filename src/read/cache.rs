@@ -1,9 +1,18 @@
-//! Decoded blocks of columns. Admission goes by frequency, so one large scan does not flush what is used often.
+//! Decoded blocks of columns. A full cache takes a block only at its second read, and then by frequency, so one large
+//! scan does not flush what is used often.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::{Array, ArrayRef, MutableArrayData, make_array};
+use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 
 use crate::metrics::{CacheCounters, METRICS};
+
+/// A full cache remembers one refused block for so many of its bytes: several times as many blocks as it holds.
+const BYTES_PER_REFUSAL: usize = 16 << 10;
 
 /// A column's key, and a range of rows in its fragment.
 pub type Key = (u128, u32, u32);
@@ -22,6 +31,10 @@ pub fn compact(array: &ArrayRef) -> ArrayRef {
 pub struct DecodedCache {
     blocks: Option<Cache<Key, (ArrayRef, u32)>>,
     capacity: u64,
+    /// Unlike moka's own figure, this is never behind the inserts.
+    held: Arc<AtomicU64>,
+    /// Moka counts no reads until it is half full, so by itself it would let any new block push out the first ones.
+    refused: Cache<Key, ()>,
     /// Blocks from which a few rows were read lately.
     touched: Cache<Key, ()>,
     counters: CacheCounters,
@@ -30,10 +43,19 @@ pub struct DecodedCache {
 
 impl DecodedCache {
     pub fn new(name: &'static str, bytes: usize) -> Self {
-        let blocks = Cache::builder().max_capacity(bytes as u64).weigher(|_, (_, weight): &(_, u32)| *weight);
+        let held = Arc::new(AtomicU64::new(0));
+        let (freed, refusals) = (held.clone(), (bytes / BYTES_PER_REFUSAL).max(64) as u64);
+        let blocks = Cache::<Key, (ArrayRef, u32)>::builder()
+            .max_capacity(bytes as u64)
+            .weigher(|_, (_, weight)| *weight)
+            .eviction_listener(move |_, (_, weight), _| {
+                freed.fetch_sub(weight.into(), Relaxed);
+            });
         Self {
             blocks: (bytes > 0).then(|| blocks.build()),
             capacity: bytes as u64,
+            held,
+            refused: Cache::builder().max_capacity(refusals).eviction_policy(EvictionPolicy::lru()).build(),
             touched: Cache::new(50_000),
             counters: CacheCounters::of(name),
             name,
@@ -52,8 +74,14 @@ impl DecodedCache {
 
     pub fn insert(&self, key: Key, array: &ArrayRef) {
         let Some(blocks) = &self.blocks else { return };
+        // The margin is for the inserts that are under way.
+        let is_full = self.held.load(Relaxed) > self.capacity - self.capacity / 16;
+        if is_full && self.refused.entry(key).or_default().is_fresh() {
+            return;
+        }
         let array = compact(array);
         let weight = u32::try_from(array.get_array_memory_size() + 256).unwrap_or(u32::MAX);
+        self.held.fetch_add(weight.into(), Relaxed);
         blocks.insert(key, (array, weight));
     }
 

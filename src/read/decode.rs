@@ -95,17 +95,20 @@ impl Rows {
     async fn read_files(&self, position: usize, projection: &Schema, wanted: &Wanted<'_>) -> Result<Vec<RecordBatch>> {
         let reader =
             self.fragment(position).open(projection, FragReadConfig::default().with_ignore_deletions(true)).await?;
-        let mut batches = Vec::new();
-        match wanted {
-            Wanted::Offsets(offsets) => batches.push(reader.take_as_batch(offsets, None).await?),
-            Wanted::Blocks(blocks, rows) => {
-                for run in blocks.chunk_by(|left, right| left.end == right.start) {
-                    let tasks = reader.read_range(run[0].start..run[run.len() - 1].end, *rows).await?;
-                    batches.extend(tasks.buffered(1).try_collect::<Vec<_>>().await?);
-                }
-            }
+        let (blocks, rows) = match wanted {
+            Wanted::Offsets(offsets) => return Ok(vec![reader.take_as_batch(offsets, None).await?]),
+            Wanted::Blocks(blocks, rows) => (blocks, *rows),
+        };
+        let reader = &reader;
+        let read = |range: Range<u32>| async move {
+            let tasks = reader.read_range(range, rows).await?;
+            Ok::<_, Error>(tasks.buffered(1).try_collect::<Vec<_>>().await?)
+        };
+        let mut reads = Vec::new();
+        for run in blocks.chunk_by(|left, right| left.end == right.start) {
+            reads.push(read(run[0].start..run[run.len() - 1].end));
         }
-        Ok(batches)
+        Ok(futures::future::try_join_all(reads).await?.concat())
     }
 
     /// Only Lance's scanner fetches the bytes of blobs.

@@ -117,6 +117,15 @@ impl Layout {
         if columns.iter().all(is_narrow) { MOST_BLOCK_ROWS } else { self.wide_block_rows(fragment) }
     }
 
+    /// How many times over these columns of a block fit in the bytes that a block may have.
+    pub(super) fn room_in_block(&self, fragment: &Fragment, columns: &[usize]) -> f64 {
+        let is_fixed = columns.iter().all(|column| fixed_width(self.data_type(*column)).is_some());
+        let stored = stored_bytes(fragment) as usize / fragment.physical_rows.unwrap_or(1).max(1);
+        let row_bytes = columns.iter().map(|column| self.width(*column)).sum::<usize>();
+        let row_bytes = row_bytes.max(if is_fixed { 1 } else { stored.max(1) });
+        BLOCK_BYTES as f64 / (row_bytes as f64 * f64::from(MOST_BLOCK_ROWS))
+    }
+
     pub(super) fn wide_block_rows(&self, fragment: &Fragment) -> u32 {
         // Large blobs lie in files of their own, whose sizes the manifest does not give.
         let least = if self.has_blobs.contains(&true) { BLOCK_BYTES / 64 } else { 1 };

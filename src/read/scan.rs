@@ -28,7 +28,7 @@ use tokio::sync::OnceCell;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::late::LateLookup;
-use super::layout::stored_bytes;
+use super::layout::{MOST_BLOCK_ROWS, stored_bytes};
 use super::lookup::{Lookup, Translator};
 use super::morsel::{Morsel, Test, Work};
 use super::source::{predicate_text, properties};
@@ -37,8 +37,9 @@ use crate::error::{Error, Result};
 use crate::snapshot::Snapshot;
 
 const BLOCKS_IN_A_MORSEL: u32 = 16;
+const MOST_BLOCKS_IN_A_REMOTE_MORSEL: u32 = 64;
 /// The rows of a fragment go to workers in runs of this length, so that a table of one large fragment is shared too.
-const SHARED_RUN_ROWS: u32 = BLOCKS_IN_A_MORSEL * super::layout::MOST_BLOCK_ROWS;
+const SHARED_RUN_ROWS: u32 = BLOCKS_IN_A_MORSEL * MOST_BLOCK_ROWS;
 
 #[derive(Clone)]
 pub struct ScanExec {
@@ -150,6 +151,22 @@ impl ScanExec {
         if self.lookup.is_some() { 0 } else { self.snapshot().dataset().fragments().iter().map(stored_bytes).sum() }
     }
 
+    /// A morsel costs a request for each column, so on an object store one of narrow rows is made longer, as far as
+    /// its bytes allow and each partition still gets two.
+    fn blocks_in_a_morsel(&self, position: usize, columns: &[usize], table_rows: usize) -> u32 {
+        let fragment = &self.snapshot().dataset().fragments()[position];
+        if self.snapshot().table().place.location.local().is_some()
+            || self.scan.limit.is_some()
+            || self.scan.share.count > 1
+            || self.rows.layout.block_rows(fragment, columns) < MOST_BLOCK_ROWS
+        {
+            return BLOCKS_IN_A_MORSEL;
+        }
+        let by_bytes = f64::from(BLOCKS_IN_A_MORSEL) * self.rows.layout.room_in_block(fragment, columns);
+        let by_rows = table_rows / (2 * self.partitions() * MOST_BLOCK_ROWS as usize);
+        (by_bytes.min(by_rows as f64) as u32).clamp(BLOCKS_IN_A_MORSEL, MOST_BLOCKS_IN_A_REMOTE_MORSEL)
+    }
+
     async fn plan_morsels(&self) -> Result<Vec<Arc<Morsel>>> {
         let mut lookups: Vec<_> = self.lookup.iter().cloned().collect();
         for hint in self.hints.iter().filter(|_| !self.indexes.is_empty()) {
@@ -163,18 +180,24 @@ impl ScanExec {
         let mut candidates =
             if lookups.is_empty() { Default::default() } else { Lookup::All(lookups).candidates(&self.rows).await? };
         let tested = self.filter.iter().flat_map(|filter| &filter.columns);
-        let columns: Vec<_> = self.scan.columns.iter().chain(tested).copied().collect();
+        let mut columns: Vec<_> = self.scan.columns.iter().chain(tested).copied().collect();
+        columns.sort_unstable();
+        columns.dedup();
+        let fragments = self.snapshot().dataset().fragments();
+        let table_rows: usize = fragments.iter().filter_map(|fragment| fragment.physical_rows).sum();
         let Share { index, count } = self.scan.share;
         let mut wanted = self.scan.limit.filter(|_| self.filter.is_none() && count == 1).unwrap_or(usize::MAX);
         let mut morsels = Vec::new();
-        for (position, fragment) in self.snapshot().dataset().fragments().iter().enumerate() {
+        for (position, fragment) in fragments.iter().enumerate() {
             let candidates = candidates.remove(&(fragment.id as u32)).map(Arc::new);
             if wanted == 0 || candidates.as_ref().is_some_and(|rows| rows.is_empty()) {
                 continue;
             }
             let (rows, block_rows) =
                 (self.rows.physical_rows(position).await?, self.rows.layout.block_rows(fragment, &columns));
-            let step = block_rows * if wanted <= block_rows as usize { 1 } else { BLOCKS_IN_A_MORSEL };
+            let blocks =
+                if wanted <= block_rows as usize { 1 } else { self.blocks_in_a_morsel(position, &columns, table_rows) };
+            let step = block_rows * blocks;
             for start in (0..rows).step_by(step as usize) {
                 let range = start..rows.min(start.saturating_add(step));
                 let is_ours = (fragment.id as usize + (start / SHARED_RUN_ROWS) as usize) % count == index;

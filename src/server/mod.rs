@@ -1,6 +1,7 @@
 //! Wires the layers together, listens, and shuts down cleanly.
 
 pub mod config;
+mod resident;
 mod telemetry;
 mod tls;
 
@@ -115,6 +116,7 @@ async fn sweep_jobs(jobs: Arc<Jobs>) {
 
 async fn serve(config: Config, compute: Handle, on_ready: impl FnOnce(&str)) -> Result<()> {
     let tracer = telemetry::start(&config.telemetry)?;
+    resident::watch(&config)?;
     let (storage, vault) = (Arc::new(Storage::new(&config.cache)), Arc::new(Vault::new(config.auth.secrets.clone())));
     let (engine, authenticator) =
         (engine(&config, &storage, &vault)?, Arc::new(Authenticator::new(config.auth.clone())?));

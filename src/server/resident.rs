@@ -1,0 +1,35 @@
+//! Gives freed memory back to the system. The allocator keeps it for reuse, but by size, so that a run of large and
+//! unlike queries would leave twice what they need resident, and a container would be killed.
+
+use std::time::Duration;
+
+use super::config::Config;
+
+const INTERVAL: Duration = Duration::from_millis(50);
+
+unsafe extern "C" {
+    fn mi_collect(force: bool);
+}
+
+/// None where there is no `/proc`.
+fn resident_bytes() -> Option<usize> {
+    let pages: usize = std::fs::read_to_string("/proc/self/statm").ok()?.split(' ').nth(1)?.parse().ok()?;
+    // SAFETY: it takes and returns a number.
+    Some(pages * usize::try_from(unsafe { libc::sysconf(libc::_SC_PAGESIZE) }).ok()?)
+}
+
+/// Near the sum of the configured shares nothing is kept for reuse. Below it, what has waited its time is given back,
+/// which the allocator does by itself only while there is work.
+pub fn watch(config: &Config) -> std::io::Result<()> {
+    let shares =
+        [config.engine.memory_bytes, config.read.decoded_bytes, config.cache.index_bytes, config.cache.metadata_bytes];
+    let most = shares.into_iter().fold(0, usize::saturating_add) / 10 * 9;
+    let watch = move || {
+        while let Some(resident) = resident_bytes() {
+            // SAFETY: any thread may call it at any time.
+            unsafe { mi_collect(resident > most) };
+            std::thread::sleep(INTERVAL);
+        }
+    };
+    std::thread::Builder::new().name("memory".into()).spawn(watch).map(drop)
+}
