@@ -18,12 +18,13 @@ fn resident_bytes() -> Option<usize> {
     Some(pages * usize::try_from(unsafe { libc::sysconf(libc::_SC_PAGESIZE) }).ok()?)
 }
 
-/// Near the sum of the configured shares nothing is kept for reuse. Below it, what has waited its time is given back,
-/// which the allocator does by itself only while there is work.
+/// Above half of the configured shares nothing is kept for reuse. Later is too late: kept memory that is reused for a
+/// buffer that is never filled stays resident. Below, what has waited its time is given back, which the allocator does
+/// by itself only while there is work.
 pub fn watch(config: &Config) -> std::io::Result<()> {
     let shares =
         [config.engine.memory_bytes, config.read.decoded_bytes, config.cache.index_bytes, config.cache.metadata_bytes];
-    let most = shares.into_iter().fold(0, usize::saturating_add) / 10 * 9;
+    let most = shares.into_iter().fold(0, usize::saturating_add) / 2;
     let watch = move || {
         while let Some(resident) = resident_bytes() {
             // SAFETY: any thread may call it at any time.
