@@ -1,5 +1,7 @@
 """ADBC, pandas, polars and pyarrow.flight, each used as its own manual says."""
 
+import time
+
 import lance
 import pandas as pd
 import polars as pl
@@ -120,17 +122,22 @@ def test_list_actions_names_only_actions_that_exist(sample):
     assert all(actions.values())
 
 
-def test_a_handshake_needs_no_credentials_when_the_server_has_none(sample):
+@pytest.mark.parametrize("order", ["writes first", "writes late", "reads first"])
+def test_a_handshake_needs_no_credentials_when_the_server_has_none(sample, order):
     class Anonymous(flight.ClientAuthHandler):
         def authenticate(self, outgoing, incoming):
+            self.token = incoming.read() if order == "reads first" else None
+            if order != "writes first":
+                time.sleep(0.2)
             outgoing.write(b"")
-            self.token = incoming.read()
+            if self.token is None:
+                self.token = incoming.read()
 
         def get_token(self):
             return self.token
 
     client = sample.connect_flight()
-    client.client.authenticate(Anonymous())
+    client.client.authenticate(Anonymous(), flight.FlightCallOptions(timeout=20))
     assert client.get("SELECT 1").num_rows == 1
 
 

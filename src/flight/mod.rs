@@ -56,6 +56,9 @@ pub struct Flight {
     pub compute: tokio::runtime::Handle,
 }
 
+/// How long a handshake waits for a client that neither sends a message nor ends its side.
+const HANDSHAKE_WAIT: Duration = Duration::from_secs(5);
+
 type Reply<T> = std::result::Result<Response<T>, Status>;
 type Messages<T> = BoxStream<'static, std::result::Result<T, Status>>;
 
@@ -100,10 +103,13 @@ impl FlightService for Flight {
 
     /// The gate has checked the password or token. The answer is a token that every replica accepts.
     async fn handshake(&self, request: Request<Streaming<HandshakeRequest>>) -> Reply<Self::HandshakeStream> {
-        self.serve(request, |_, session, _| async move {
+        self.serve(request, |_, session, mut requests| async move {
             session.issue_token();
             // The Go driver stops after one message, and would adopt this token again later, over a newer one.
-            Ok(messages(Vec::from_iter((!session.is_go_driver).then(HandshakeResponse::default))))
+            let replies = messages(Vec::from_iter((!session.is_go_driver).then(HandshakeResponse::default)));
+            // pyarrow hangs or fails if the call ends before it has written its own message.
+            let client_spoke = async move { drop(tokio::time::timeout(HANDSHAKE_WAIT, requests.message()).await) };
+            Ok(replies.chain(futures::stream::pending().take_until(client_spoke)).boxed())
         })
         .await
     }

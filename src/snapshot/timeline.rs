@@ -218,7 +218,7 @@ impl Timeline {
     }
 }
 
-/// Lance reports some damaged manifests as bad input or as its own faults, and panics on others.
+/// Lance reports some damaged manifests as bad input, as its own faults or as a failed read, and panics on others.
 async fn parsed<T>(location: &ManifestLocation, read: BoxFuture<'_, lance::Result<T>>) -> Result<T> {
     const FOOTER_BYTES: u64 = 16;
     let corrupt = || Error::new(Kind::CorruptData, "the manifest is corrupt and cannot be read");
@@ -226,7 +226,10 @@ async fn parsed<T>(location: &ManifestLocation, read: BoxFuture<'_, lance::Resul
         return Err(corrupt());
     }
     match std::panic::AssertUnwindSafe(read).catch_unwind().await.map_err(|_| corrupt())?.map_err(Error::from) {
-        Err(error) if matches!(error.kind(), Kind::InvalidArgument | Kind::Internal) => {
+        Err(error)
+            if matches!(error.kind(), Kind::InvalidArgument | Kind::Internal)
+                || error.in_full().contains("file size is too small") =>
+        {
             Err(corrupt().caused_by(error.in_full()))
         }
         result => result,
