@@ -1,5 +1,4 @@
-//! Gives freed memory back to the system. The allocator keeps it for reuse, but by size, so that a run of large and
-//! unlike queries would leave twice what they need resident, and a container would be killed.
+//! Gives freed memory back to the system. The allocator keeps it for reuse, which a container may have no room for.
 
 use std::time::Duration;
 
@@ -18,9 +17,8 @@ fn resident_bytes() -> Option<usize> {
     Some(pages * usize::try_from(unsafe { libc::sysconf(libc::_SC_PAGESIZE) }).ok()?)
 }
 
-/// Above half of the configured shares nothing is kept for reuse. Later is too late: kept memory that is reused for a
-/// buffer that is never filled stays resident. Below, what has waited its time is given back, which the allocator does
-/// by itself only while there is work.
+/// Above half of the configured shares, all that the allocator can give back is. Below, what has waited its time is,
+/// which the allocator does by itself only while there is work.
 pub fn watch(config: &Config) -> std::io::Result<()> {
     let shares =
         [config.engine.memory_bytes, config.read.decoded_bytes, config.cache.index_bytes, config.cache.metadata_bytes];
