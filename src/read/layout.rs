@@ -120,9 +120,8 @@ impl Layout {
     /// How many times over these columns of a block fit in the bytes that a block may have.
     pub(super) fn room_in_block(&self, fragment: &Fragment, columns: &[usize]) -> f64 {
         let is_fixed = columns.iter().all(|column| fixed_width(self.data_type(*column)).is_some());
-        let stored = stored_bytes(fragment) as usize / fragment.physical_rows.unwrap_or(1).max(1);
         let row_bytes = columns.iter().map(|column| self.width(*column)).sum::<usize>();
-        let row_bytes = row_bytes.max(if is_fixed { 1 } else { stored.max(1) });
+        let row_bytes = row_bytes.max(if is_fixed { 1 } else { stored_row_bytes(fragment).max(1) });
         BLOCK_BYTES as f64 / (row_bytes as f64 * f64::from(MOST_BLOCK_ROWS))
     }
 
@@ -130,8 +129,7 @@ impl Layout {
         // Large blobs lie in files of their own, whose sizes the manifest does not give.
         let least = if self.has_blobs.contains(&true) { BLOCK_BYTES / 64 } else { 1 };
         let decoded: usize = self.schema.fields().iter().filter_map(|field| fixed_width(field.data_type())).sum();
-        let row_bytes =
-            (stored_bytes(fragment) as usize / fragment.physical_rows.unwrap_or(1).max(1)).max(decoded).max(least);
+        let row_bytes = stored_row_bytes(fragment).max(decoded).max(least);
         1 << (BLOCK_BYTES / row_bytes).clamp(1, MOST_BLOCK_ROWS as usize).ilog2()
     }
 
@@ -151,6 +149,10 @@ impl Layout {
         };
         self.keys[position].get_or_init(keys)[column]
     }
+}
+
+fn stored_row_bytes(fragment: &Fragment) -> usize {
+    stored_bytes(fragment) as usize / fragment.physical_rows.unwrap_or(1).max(1)
 }
 
 pub fn stored_bytes(fragment: &Fragment) -> u64 {
