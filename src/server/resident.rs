@@ -10,7 +10,7 @@ unsafe extern "C" {
     fn mi_collect(force: bool);
 }
 
-/// None where there is no `/proc`.
+/// None where there is no `/proc`, and while the process is out of open files.
 fn resident_bytes() -> Option<usize> {
     let pages: usize = std::fs::read_to_string("/proc/self/statm").ok()?.split(' ').nth(1)?.parse().ok()?;
     // SAFETY: it takes and returns a number.
@@ -24,9 +24,10 @@ pub fn watch(config: &Config) -> std::io::Result<()> {
         [config.engine.memory_bytes, config.read.decoded_bytes, config.cache.index_bytes, config.cache.metadata_bytes];
     let most = shares.into_iter().fold(0, usize::saturating_add) / 2;
     let watch = move || {
-        while let Some(resident) = resident_bytes() {
+        loop {
+            let is_over = resident_bytes().is_some_and(|resident| resident > most);
             // SAFETY: any thread may call it at any time.
-            unsafe { mi_collect(resident > most) };
+            unsafe { mi_collect(is_over) };
             std::thread::sleep(INTERVAL);
         }
     };
