@@ -1,5 +1,7 @@
 """Work five times the size of query memory spills, or fails with an error that names the limit."""
 
+import re
+
 import lance
 import numpy as np
 import pyarrow as pa
@@ -62,3 +64,13 @@ def test_a_join_that_does_not_fit_names_the_limit(server):
     assert (failed.status, failed.name) == ("RESOURCE_EXHAUSTED", "ERR_MEMORY_LIMIT")
     assert "limits.memory_bytes" in failed.message
     assert server.sql.value("SELECT count(*) FROM wide a JOIN wide b USING (id)") == ROWS
+
+
+def test_an_aggregation_passes_its_share_of_an_idle_pool_without_spilling(serve, tmp_path, data):
+    lance.write_dataset(data.slice(0, 50_000), tmp_path / "w" / "wide.lance")
+    server = serve(tmp_path / "w", config={"limits": {"memory_bytes": 768 << 20}})
+    counts = "SELECT wide, count(*) AS n FROM wide GROUP BY wide"
+    for _ in range(4):  # Each of these takes shares that it does not use.
+        counts = f"SELECT n + 1 AS n, count(*) AS groups FROM ({counts}) GROUP BY n + 1"
+    plan = str(server.flight.get(f"EXPLAIN ANALYZE {counts}").to_pylist())
+    assert set(re.findall(r"spill_count=(\d+)", plan)) == {"0"}

@@ -8,11 +8,20 @@ const LARGEST_OVERDRAFT: usize = 128 << 20;
 const LEAST_FOR_AGGREGATION: usize = 32 << 20;
 
 #[derive(Debug)]
-pub struct Pool(FairSpillPool);
+pub struct Pool {
+    shares: FairSpillPool,
+    bytes: usize,
+}
 
 impl Pool {
     pub fn new(bytes: usize) -> Self {
-        Self(FairSpillPool::new(bytes))
+        Self { shares: FairSpillPool::new(bytes), bytes }
+    }
+
+    /// Every operator that could spill has an equal share, used or not, so an aggregation's is often a small part of an
+    /// idle pool. It may pass that while half the pool stays free, and once emptied may hold the rows it is spilling.
+    fn lends_to_aggregation(&self, held: usize, additional: usize) -> bool {
+        held < LEAST_FOR_AGGREGATION || self.reserved().saturating_add(additional) <= self.bytes / 2
     }
 }
 
@@ -28,19 +37,19 @@ impl MemoryPool for Pool {
     }
 
     fn register(&self, consumer: &MemoryConsumer) {
-        self.0.register(consumer);
+        self.shares.register(consumer);
     }
 
     fn unregister(&self, consumer: &MemoryConsumer) {
-        self.0.unregister(consumer);
+        self.shares.unregister(consumer);
     }
 
     fn grow(&self, reservation: &MemoryReservation, additional: usize) {
-        self.0.grow(reservation, additional);
+        self.shares.grow(reservation, additional);
     }
 
     fn shrink(&self, reservation: &MemoryReservation, freed: usize) {
-        self.0.shrink(reservation, freed);
+        self.shares.shrink(reservation, freed);
     }
 
     /// A refusal makes an operator spill. One that holds less than a few batches has nothing to spill, and would fail.
@@ -50,10 +59,11 @@ impl MemoryPool for Pool {
             ["ExternalSorterMerge", "SortPreservingMerge"].iter().any(|name| consumer.name().starts_with(name));
         let least_batches = if is_merge { 8 } else { usize::from(consumer.can_spill()) * 2 };
         let is_aggregation = consumer.can_spill() && consumer.name().starts_with("GroupedHashAggregate");
-        let least = additional.saturating_mul(least_batches).max(usize::from(is_aggregation) * LEAST_FOR_AGGREGATION);
-        match self.0.try_grow(reservation, additional) {
-            Err(_) if additional <= LARGEST_OVERDRAFT && reservation.size() < least => {
-                self.0.grow(reservation, additional);
+        let held = reservation.size();
+        let is_overdraft = additional <= LARGEST_OVERDRAFT && held < additional.saturating_mul(least_batches);
+        match self.shares.try_grow(reservation, additional) {
+            Err(_) if is_overdraft || is_aggregation && self.lends_to_aggregation(held, additional) => {
+                self.shares.grow(reservation, additional);
                 Ok(())
             }
             result => result,
@@ -61,10 +71,10 @@ impl MemoryPool for Pool {
     }
 
     fn reserved(&self) -> usize {
-        self.0.reserved()
+        self.shares.reserved()
     }
 
     fn memory_limit(&self) -> MemoryLimit {
-        self.0.memory_limit()
+        self.shares.memory_limit()
     }
 }
