@@ -65,12 +65,9 @@ impl VisitorMut for Normalizer<'_> {
             };
             *limit = fetch.quantity.or_else(|| Some(Expr::value(Value::Number("1".into(), false))));
         }
-        query
-            .with
-            .iter_mut()
-            .filter(|with| with.recursive)
-            .flat_map(|with| &mut with.cte_tables)
-            .for_each(name_first_term);
+        if let Some(with) = &mut query.with {
+            flow(with.cte_tables.iter_mut().try_for_each(|table| move_column_list(table, with.recursive)))?;
+        }
         if let SetExpr::Values(values) = query.body.as_ref()
             && build::has_subquery(values)
         {
@@ -254,14 +251,28 @@ fn counts_duplicates(body: &SetExpr) -> bool {
         || counts_duplicates(right)
 }
 
-/// DataFusion applies a recursive query's list of columns only after it has planned the term that refers to them.
-fn name_first_term(table: &mut Cte) {
-    let SetExpr::SetOperation { left, .. } = table.query.body.as_mut() else { return };
-    let SetExpr::Select(first) = left.as_mut() else { return };
-    for (item, column) in first.projection.iter_mut().zip(&table.alias.columns) {
-        let (SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }) = item else { return };
-        *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: column.name.clone() };
+/// Moves a common table's list of columns to a subquery, since DataFusion gets it wrong here. In a recursive query it
+/// goes to the first term: the second refers to those names.
+fn move_column_list(table: &mut Cte, is_recursive: bool) -> Result<()> {
+    if table.alias.columns.is_empty() {
+        return Ok(());
     }
+    let alias = Some(table.alias.clone());
+    table.alias.columns.clear();
+    let renamed = |subquery| {
+        let relation = TableFactor::Derived { lateral: false, subquery, alias, sample: None };
+        let from = vec![TableWithJoins { relation, joins: Vec::new() }];
+        build::select(vec![SelectItem::Wildcard(Default::default())], from, None)
+    };
+    let mut subquery = build::select(Vec::new(), Vec::new(), None)?;
+    match table.query.body.as_mut() {
+        SetExpr::SetOperation { left, op: SetOperator::Union, .. } if is_recursive => {
+            std::mem::swap(left, &mut subquery.body);
+            *left = renamed(subquery)?.body;
+        }
+        _ => table.query = renamed(std::mem::replace(&mut table.query, subquery))?,
+    }
+    Ok(())
 }
 
 /// DataFusion reads through a float every number that is no 64-bit integer. One that this would change is a DECIMAL.

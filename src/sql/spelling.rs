@@ -3,14 +3,14 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, Ident, ObjectName, ObjectNamePart, Query, Select, SelectItem, SelectItemQualifiedWildcardKind,
-    TableAliasColumnDef, TableFactor, VisitMut, VisitorMut, WildcardAdditionalOptions,
+    Expr, Ident, ObjectName, ObjectNamePart, Query, Select, SelectItem, SelectItemQualifiedWildcardKind, VisitMut,
+    VisitorMut, WildcardAdditionalOptions,
 };
 
 use super::cursor::name_of;
 use super::normalize::flow;
 use super::scope::{Catalog, Scope, Source};
-use super::{from, marked_relation, outputs};
+use super::{from, outputs};
 use crate::error::{Error, Result};
 
 /// `relations` describes [`super::Parsed::relations`].
@@ -164,20 +164,6 @@ impl VisitorMut for Speller<'_> {
 
     fn post_visit_select(&mut self, _: &mut Select) -> ControlFlow<Error> {
         self.scopes.pop();
-        ControlFlow::Continue(())
-    }
-
-    /// DataFusion wants a name for every column after an alias, also for the hidden ones.
-    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
-        if let Some(source) = marked_relation(factor).and_then(|index| self.catalog.relations.get(index))
-            && let TableFactor::Table { alias: Some(alias), .. } = factor
-            && !alias.columns.is_empty()
-        {
-            let rest = source.columns.iter().skip(alias.columns.len());
-            alias
-                .columns
-                .extend(rest.map(|name| TableAliasColumnDef { name: super::build::quoted(name), data_type: None }));
-        }
         ControlFlow::Continue(())
     }
 

@@ -23,6 +23,7 @@ use datafusion::sql::planner::{PlannerContext, SqlToRel};
 use datafusion::sql::sqlparser::ast;
 
 use super::Planner;
+use super::aliases::ColumnLists;
 use super::types::Types;
 use crate::error::{Error, Result};
 use crate::model::time::Zone;
@@ -107,7 +108,7 @@ impl<'a> Context<'a> {
             inputs.iter().map(|input| source_of(&input.provider.schema(), input.name.to_vec())).collect();
         let mut query = query.clone();
         sql::respell(&mut query, &sources)?;
-        let context = Self { relations: vec![Arc::new(Inputs(inputs))], ..self.clone() };
+        let context = Self { relations: vec![Arc::new(ColumnLists), Arc::new(Inputs(inputs))], ..self.clone() };
         Ok(SqlToRel::new(&context)
             .sql_statement_to_plan_with_context(ast::Statement::Query(query.into()), &mut self.parameter_context())?)
     }

@@ -1,5 +1,6 @@
 //! DataFusion, set up for this server: from a logical plan to one that runs.
 
+mod aliases;
 mod context;
 mod joins;
 mod memory;
