@@ -1,5 +1,6 @@
 //! Time that tests can replace, and the budget of one statement.
 
+use std::task::Poll;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -90,8 +91,13 @@ impl Budget {
     /// Runs `work`, and drops it if the budget ends first.
     pub fn run<'a, T: 'a>(&'a self, work: impl Future<Output = Result<T>> + Send + 'a) -> BoxFuture<'a, Result<T>> {
         // Boxed at once: the futures of a statement are large, and each level would otherwise hold a copy.
-        let work: BoxFuture<'a, Result<T>> = Box::pin(work);
+        let mut work: BoxFuture<'a, Result<T>> = Box::pin(work);
         Box::pin(async move {
+            // Short work ends without waiting. It needs no timer, and setting one wakes another thread.
+            let has_time = !self.killed.is_cancelled() && Instant::now() < self.deadline;
+            if has_time && let Poll::Ready(result) = futures::poll!(&mut work) {
+                return result;
+            }
             tokio::select! {
                 biased;
                 error = self.exhausted() => Err(error),

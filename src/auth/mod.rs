@@ -108,7 +108,7 @@ impl Authenticator {
         identity.claims.as_deref().map_or(Ok(()), Claims::check_expiry).map(|()| identity)
     }
 
-    pub async fn login(&self, user: &str, password: &str, peer: Option<IpAddr>) -> Result<Identity> {
+    pub async fn login(&self, user: &str, password: &str, peer: IpAddr) -> Result<Identity> {
         if self.keys.is_none() {
             return self.anonymous(BTreeMap::new());
         }

@@ -31,7 +31,7 @@ pub fn hash_password(password: &str) -> Result<String> {
 
 pub struct Passwords {
     users: BTreeMap<String, User>,
-    failures: moka::sync::Cache<(Option<IpAddr>, Option<u128>), Arc<AtomicU32>>,
+    failures: moka::sync::Cache<(IpAddr, Option<u128>), Arc<AtomicU32>>,
     checks: Arc<Semaphore>,
 }
 
@@ -50,7 +50,7 @@ impl Passwords {
     }
 
     /// The user's roles.
-    pub async fn check(&self, name: &str, password: &str, peer: Option<IpAddr>) -> Result<Vec<String>> {
+    pub async fn check(&self, name: &str, password: &str, peer: IpAddr) -> Result<Vec<String>> {
         let turn = self.checks.clone().acquire_owned().await.map_err(Error::internal)?;
         let limits =
             [(Some(crate::model::digest128([name])), FAILURES_PER_USER_AND_ADDRESS), (None, FAILURES_PER_ADDRESS)];

@@ -1,5 +1,6 @@
 //! A warehouse on disk or in an object store: `x.lance` is a table, and any other folder a database.
 
+use std::io::ErrorKind;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -82,7 +83,18 @@ impl Folder {
         Ok(Some(entries))
     }
 
+    /// The usual case on local disk, told with few system calls: a table that no link leads to.
+    fn is_plain_table(&self, place: &Place) -> bool {
+        let (Some(root), Some(folder)) = (self.root.local(), place.location.local()) else { return false };
+        let is_folder = |path: &std::path::Path| path.symlink_metadata().is_ok_and(|found| found.is_dir());
+        folder.join("_versions").ancestors().take_while(|path| *path != root).all(is_folder)
+            && folder.join(DEREGISTERED).symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound)
+    }
+
     async fn is_table(&self, place: &Place) -> Result<bool> {
+        if self.is_plain_table(place) {
+            return Ok(true);
+        }
         let entries = self.entries(place).await?.unwrap_or_default();
         Ok(entries.folders.iter().any(|name| name == "_versions")
             && !entries.files.iter().any(|name| name == DEREGISTERED))
@@ -177,6 +189,11 @@ impl Backend for Folder {
             root.join(relative.split('/').filter(|segment| !segment.is_empty())).ok().filter(|p| self.is_inside(p));
         let Some(place) = place else { return Ok(None) };
         Ok(Some(Table { only_declared: !self.is_table(&place).await?, ..self.table(name, place) }))
+    }
+
+    async fn likely(&self, name: &TableName) -> Option<Table> {
+        self.root.local().is_none().then_some(())?;
+        Some(self.table(name, self.place_of(name).await.ok()??))
     }
 
     async fn declare(&self, name: &TableName) -> Result<Table> {

@@ -155,6 +155,18 @@ impl Catalogs {
         }
     }
 
+    /// A guess at what [`Self::table`] gives, if every part of the name has its stored spelling. It may not exist.
+    pub async fn likely(&self, settings: &Settings, path: &[Name]) -> Option<Table> {
+        let (catalog, database) = self.current_names(settings);
+        let name = match path {
+            [table] => TableName::new(&catalog, &database, &table.text),
+            [database, table] => TableName::new(&catalog, &database.text, &table.text),
+            [catalog, database, table] => TableName::new(&catalog.text, &database.text, &table.text),
+            _ => return None,
+        };
+        self.configured.iter().find(|catalog| catalog.name == name.catalog)?.backend.likely(&name).await
+    }
+
     pub async fn table(&self, caller: &Principal, settings: &Settings, path: &[Name]) -> Result<(Arc<Catalog>, Table)> {
         let (table, parents) = path.split_last().ok_or_else(|| Error::invalid("a table needs a name"))?;
         let found = async {

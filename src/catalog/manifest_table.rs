@@ -11,6 +11,7 @@ use lance_namespace::models::DropTableRequest;
 use lance_namespace_impls::DirectoryNamespaceBuilder;
 use lance_table::io::commit::{CommitHandler, ConditionalPutCommitHandler};
 use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 
 use crate::error::{Error, Result};
 use crate::model::TableName;
@@ -28,12 +29,32 @@ pub struct Listed {
 
 type Revision = (u64, Option<String>);
 
+type Look = Arc<OnceCell<Result<Arc<Listed>>>>;
+
 #[derive(Default)]
-pub struct ManifestTable(Mutex<Option<(Revision, Arc<Listed>)>>);
+pub struct ManifestTable {
+    known: Mutex<Option<(Revision, Arc<Listed>)>>,
+    /// Not yet begun, so it cannot be stale for anyone who joins it.
+    next_look: Mutex<Option<Look>>,
+}
 
 impl ManifestTable {
-    /// Its latest version, which is decoded again only when it has changed.
+    /// Its latest version. On an object store, the tables of one statement share a request.
     pub async fn read(&self, root: &Place, storage: &Storage) -> Result<Arc<Listed>> {
+        if root.location.local().is_some() {
+            return self.look(root, storage).await;
+        }
+        let ours = self.next_look.lock().get_or_insert_default().clone();
+        let look = async || {
+            tokio::task::yield_now().await;
+            self.next_look.lock().take_if(|next| Arc::ptr_eq(next, &ours));
+            self.look(root, storage).await
+        };
+        ours.get_or_init(|| Box::pin(look())).await.clone()
+    }
+
+    /// It is decoded again only when it has changed.
+    async fn look(&self, root: &Place, storage: &Storage) -> Result<Arc<Listed>> {
         let place = root.join(["__manifest"])?;
         if place.location.local().is_some_and(|folder| !folder.exists()) {
             return Ok(Arc::default());
@@ -43,13 +64,13 @@ impl ManifestTable {
             head => head?,
         };
         let revision = (head.version, head.e_tag);
-        if let Some((_, listed)) = self.0.lock().as_ref().filter(|(known, _)| *known == revision) {
+        if let Some((_, listed)) = self.known.lock().as_ref().filter(|(known, _)| *known == revision) {
             return Ok(listed.clone());
         }
-        let listed = Self::decode(place, head.version, storage)
+        let listed = Box::pin(Self::decode(place, head.version, storage))
             .await
             .map_err(|error| error.context("the warehouse's __manifest"))?;
-        Ok(self.0.lock().insert((revision, listed.into())).1.clone())
+        Ok(self.known.lock().insert((revision, listed.into())).1.clone())
     }
 
     async fn decode(place: Place, version: u64, storage: &Storage) -> Result<Listed> {

@@ -63,6 +63,11 @@ pub trait Backend: Send + Sync {
 
     async fn locate(&self, name: &TableName) -> Result<Option<Table>>;
 
+    /// What [`Self::locate`] will probably give, told without a request. None where a guess would save nothing.
+    async fn likely(&self, _: &TableName) -> Option<Table> {
+        None
+    }
+
     /// Where a new table goes. Its first commit creates it.
     async fn declare(&self, name: &TableName) -> Result<Table>;
 

@@ -1,15 +1,5 @@
 //! Settings of the whole process, which are made before any other thread runs. The environment overrides each.
 
-use std::ffi::{c_int, c_long};
-
-/// Freed memory is kept this long. With mimalloc's own second, each query would fault its memory in again.
-const PURGE_DELAY_MS: c_long = 20_000;
-const MI_OPTION_PURGE_DELAY: c_int = 15;
-
-unsafe extern "C" {
-    fn mi_option_set(option: c_int, value: c_long);
-}
-
 fn is_unset(name: &str) -> bool {
     std::env::var_os(name).is_none()
 }
@@ -18,10 +8,6 @@ pub fn set_up() {
     if let (true, Ok(cores)) = (is_unset("LANCE_CPU_THREADS"), std::thread::available_parallelism()) {
         // SAFETY: no other thread runs yet. By itself, Lance would leave two cores unused.
         unsafe { std::env::set_var("LANCE_CPU_THREADS", cores.to_string()) };
-    }
-    if is_unset("MIMALLOC_PURGE_DELAY") {
-        // SAFETY: it takes two numbers, and no other thread runs yet.
-        unsafe { mi_option_set(MI_OPTION_PURGE_DELAY, PURGE_DELAY_MS) };
     }
     // Lance reserves far more than it fills. Huge pages would make all of that resident, and double our memory.
     #[cfg(target_os = "linux")]

@@ -12,12 +12,12 @@ use tokio::sync::OnceCell;
 use super::plan::{Context, Input};
 use super::{Activity, Call, Engine};
 use crate::auth::{Permit, Right};
-use crate::catalog::{Catalog, INFORMATION_SCHEMA, Table, s3_options};
+use crate::catalog::{INFORMATION_SCHEMA, s3_options};
 use crate::error::{Error, Result};
-use crate::model::{Increment, Name, Selector, TableName, Window, pb};
+use crate::model::{Increment, Selector, TableName, Window, pb};
 use crate::read::{ChangeTable, Share, SnapshotTable};
-use crate::snapshot::{Changes, Snapshot, Timeline};
-use crate::sql::{Argument, ArgumentList, Parsed, Relation, TableFunction, TableRef};
+use crate::snapshot::{Changes, Snapshot};
+use crate::sql::{ArgumentList, Parsed, Relation, TableFunction, TableRef};
 use crate::storage::Location;
 
 pub struct Bound {
@@ -63,7 +63,7 @@ pub struct Binder<'a> {
     /// Only the columns are wanted: windows are not made ready, and unknown parameters select the latest version.
     pub is_preparing: bool,
     /// Equal references share one snapshot, however they are spelled.
-    chosen: Mutex<HashMap<(u128, Selector), Shared>>,
+    pub(super) chosen: Mutex<HashMap<(u128, Selector), Shared>>,
 }
 
 /// As many parts of the stored name as the statement gave.
@@ -135,45 +135,6 @@ impl<'a> Binder<'a> {
         }
     }
 
-    pub async fn find(&self, path: &[Name], pin: Option<&pb::Pin>) -> Result<(Arc<Catalog>, Table)> {
-        let pinned = pin.map(|pin| TableName::new(&pin.catalog, &pin.database, &pin.table).path());
-        self.engine
-            .parts
-            .catalogs
-            .table(&self.call.principal, &self.call.settings, pinned.as_deref().unwrap_or(path))
-            .await
-    }
-
-    pub async fn readable(&self, path: &[Name], pin: Option<&pb::Pin>) -> Result<Timeline> {
-        let (_, table) = self.find(path, pin).await?;
-        self.engine.parts.snapshots.timeline(&self.call.principal.permit(&table.name, Right::Read)?, table)
-    }
-
-    pub fn selector(&self, table: &TableRef) -> Result<Selector> {
-        let known =
-            |argument: &Option<Argument>| argument.as_ref().map_or(Ok(None), |argument| self.context.known(argument));
-        Selector::new(
-            known(&table.branch)?,
-            known(&table.tag)?,
-            known(&table.version)?,
-            known(&table.time)?,
-            self.context.zone,
-        )
-    }
-
-    pub async fn snapshot(&self, timeline: &Timeline, selector: Selector, pin: Option<&pb::Pin>) -> Result<Snapshot> {
-        let snapshot = match pin {
-            Some(pin) => timeline.on(pin.branch.as_deref())?.pinned(&pin.snapshot.ok_or_else(damaged_ticket)?).await?,
-            None => {
-                let key = timeline.table.place.cache_key() ^ crate::model::digest128([timeline.table.name.to_string()]);
-                let shared = self.chosen.lock().entry((key, selector.clone())).or_default().clone();
-                shared.get_or_try_init(|| timeline.select(&selector, self.context.zone)).await?.clone()
-            }
-        };
-        self.activity.add_pin(&snapshot);
-        Ok(snapshot)
-    }
-
     fn scannable(&self, snapshot: &Snapshot, name: TableReference) -> Bound {
         let (reader, use_indexes) = (self.engine.parts.reader.clone(), self.call.settings.use_scalar_index);
         Bound::new(
@@ -196,11 +157,12 @@ impl<'a> Binder<'a> {
             .as_ref()
             .map(|arguments| Window::new(self.context.arguments("@incr", arguments, &[])?, self.context.zone))
             .transpose()?;
+        let Some(window) = window else {
+            let snapshot = self.read(&table.path, selector, pin).await?;
+            return Ok(self.scannable(&snapshot, qualifier(&snapshot.table().name, table.path.len())));
+        };
         let timeline = self.readable(&table.path, pin).await?;
         let name = qualifier(&timeline.table.name, table.path.len());
-        let Some(window) = window else {
-            return Ok(self.scannable(&self.snapshot(&timeline, selector, pin).await?, name));
-        };
         if !selector.is_head() {
             return Err(Error::invalid("@incr goes with a branch, and not with a tag, a version or a time"));
         }

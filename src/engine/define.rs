@@ -99,11 +99,7 @@ impl Binder<'_> {
             }
             // Every statement looks at the latest version, so this only checks that the table opens.
             Statement::Refresh(Some(table)) => {
-                budget
-                    .run(async {
-                        self.snapshot(&self.readable(&table.path, None).await?, self.selector(table)?, None).await
-                    })
-                    .await?;
+                budget.run(self.read(&table.path, self.selector(table)?, None)).await?;
             }
             _ => {}
         }

@@ -13,6 +13,7 @@ mod plan;
 mod query;
 mod search;
 mod session;
+mod tables;
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -1,5 +1,6 @@
 //! Reads: pinning one for a ticket, and running one from its ticket or its text.
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,12 +9,12 @@ use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::display::DisplayableExecutionPlan;
-use futures::{StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use prost::Message;
 
 use super::bind::{Binder, damaged_ticket, inputs};
 use super::parameters::row_values;
-use super::plan::{Context, Physical, is_streaming};
+use super::plan::{Context, Physical, is_streaming, key_scan};
 use super::{Activity, Call, Engine, Parameters};
 use crate::auth::Right;
 use crate::clock::{Clock, SystemClock};
@@ -22,7 +23,7 @@ use crate::model::types::{rewrite_types, table, texts, without_views};
 use crate::model::{Settings, digest128, ipc, pb};
 use crate::read::{Batches, Share};
 use crate::snapshot::Snapshot;
-use crate::sql::{self, Listing, Parsed, Relation, Statement};
+use crate::sql::{self, KeyLookup, Listing, Parsed, Relation, Statement};
 
 const MOST_PARTS: usize = 256;
 
@@ -41,9 +42,21 @@ pub struct Rows {
     pub activity: Activity,
 }
 
+type Started = (SchemaRef, Batches);
+
+impl Rows {
+    pub(super) fn of(activity: Activity, started: Result<Started>) -> Result<Self> {
+        match started {
+            Ok((schema, batches)) => Ok(Self { schema, batches, activity }),
+            Err(error) => activity.end_quietly(Err(error)),
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct Planned {
     logical: LogicalPlan,
+    now_nanos: i64,
     /// With `ANALYZE`, and with `VERBOSE`.
     explain: Option<(bool, bool)>,
     pins: Vec<pb::Pin>,
@@ -84,6 +97,11 @@ pub fn result_schema(plan: &LogicalPlan) -> SchemaRef {
     rewrite_types(plan.schema().as_arrow(), without_views).into()
 }
 
+/// Whether the statement reads one stored table, of which this is the snapshot, and nothing else.
+fn is_plain_scan(parsed: &Parsed, snapshot: Option<&Snapshot>) -> bool {
+    snapshot.is_some() && matches!(&parsed.relations[..], [Relation::Table(table)] if table.window.is_none())
+}
+
 impl Planned {
     fn schema(&self) -> Result<SchemaRef> {
         if self.explain.is_some() { explain_schema() } else { Ok(result_schema(&self.logical)) }
@@ -92,8 +110,8 @@ impl Planned {
     /// Whether any replicas can read parts of it side by side.
     fn can_be_split(&self, parsed: &Parsed) -> bool {
         let has_limit = self.logical.exists(|node| Ok(matches!(node, LogicalPlan::Limit(_)))).unwrap_or(true);
-        let is_scan = matches!(&parsed.relations[..], [Relation::Table(table)] if table.window.is_none());
-        is_scan && self.snapshots[0].is_some() && self.explain.is_none() && is_streaming(&self.logical) && !has_limit
+        let is_scan = is_plain_scan(parsed, self.snapshots.first().and_then(Option::as_ref));
+        is_scan && self.explain.is_none() && is_streaming(&self.logical) && !has_limit
     }
 }
 
@@ -125,8 +143,12 @@ impl Engine {
         if !is_exempt {
             activity.admit().await?;
         }
+        let lookup = is_plain_scan(parsed, bound.first().and_then(|bound| bound.snapshot.as_ref()))
+            .then(|| key_scan(KeyLookup::of(query, &values)?, &bound[0].input))
+            .flatten()
+            .filter(|_| !parsed.wants_row_ids);
         Ok(Planned {
-            logical: context.query(query, inputs(&bound))?,
+            logical: lookup.map_or_else(|| context.query(query, inputs(&bound)), Ok)?,
             explain: if let Statement::Explain { analyze, verbose, .. } = parsed.statement {
                 Some((analyze, verbose))
             } else {
@@ -135,6 +157,7 @@ impl Engine {
             pins: bound.iter().map(|bound| bound.pin.clone()).collect(),
             snapshots: bound.into_iter().map(|bound| bound.snapshot).collect(),
             is_exempt,
+            now_nanos: read.now_nanos,
         })
     }
 
@@ -173,16 +196,31 @@ impl Engine {
         Ok(Pinned { schema, reads, holds_secrets: parsed.holds_secrets })
     }
 
-    /// A cached plan serves only if the caller may still read its tables, and their versions are still there.
-    async fn still_serves(&self, call: &Call, planned: &Planned) -> bool {
-        let serves = |snapshot: Snapshot| async move {
-            let name = &snapshot.table().name;
-            call.principal.permit(name, Right::Read).is_ok()
-                && self.parts.catalogs.stored(&name.catalog).await.is_ok_and(|catalog| catalog.is_some())
+    /// A cached plan serves only if the caller may still read its tables, and their versions are still there. It
+    /// begins to run while the store is asked, but yields nothing before the answer.
+    async fn resume(self: &Arc<Self>, call: &Call, activity: &Activity, planned: Planned) -> Option<Result<Started>> {
+        let snapshots: Vec<_> = planned.snapshots.iter().flatten().cloned().collect();
+        snapshots
+            .iter()
+            .try_for_each(|snapshot| call.principal.permit(&snapshot.table().name, Right::Read).map(drop))
+            .ok()?;
+        let is_there = |snapshot: Snapshot| async move {
+            let catalog = self.parts.catalogs.stored(&snapshot.table().name.catalog).await;
+            catalog.is_ok_and(|catalog| catalog.is_some())
                 && snapshot.timeline.still_holds(snapshot.dataset().manifest_location()).await.unwrap_or(false)
         };
-        let checks: Vec<_> = planned.snapshots.iter().flatten().cloned().map(serves).collect();
-        futures::future::join_all(checks).await.into_iter().all(|serves| serves)
+        let checks = futures::future::join_all(Vec::from_iter(snapshots.iter().cloned().map(is_there)));
+        let all_there =
+            checks.map(|there| there.into_iter().all(|there| there).then_some(()).ok_or(())).boxed().shared();
+        let run = async {
+            let (schema, batches) = self.start(call, activity, planned).await?;
+            let mut batches = batches.peekable();
+            futures::future::select(all_there.clone(), Box::pin(Pin::new(&mut batches).peek())).await;
+            Ok((schema, batches.boxed()))
+        };
+        let ((), started) = futures::future::try_join(all_there.clone(), async { Ok(run.await) }).await.ok()?;
+        snapshots.iter().for_each(|snapshot| activity.add_pin(snapshot));
+        Some(started)
     }
 
     /// Runs a ticket's read, under the settings that it was pinned with.
@@ -193,12 +231,11 @@ impl Engine {
             return Err(damaged_ticket());
         };
         let activity = self.begin(call, "query", &sql::masked(text));
-        let plan = async {
+        let start = async {
             if let Some(planned) = self.plans.remove(&cache_key(call, &read))
-                && self.still_serves(call, &planned).await
+                && let Some(started) = self.resume(call, &activity, planned).boxed().await
             {
-                planned.snapshots.iter().flatten().for_each(|snapshot| activity.add_pin(snapshot));
-                return Ok(planned);
+                return started;
             }
             if read.part_index >= read.part_count.max(1) {
                 return Err(damaged_ticket());
@@ -207,10 +244,10 @@ impl Engine {
             let row = Parameters::of((!parameters.is_empty()).then(|| ipc::decode(parameters)).transpose()?)
                 .one_row(parsed.parameter_count)
                 .await?;
-            self.plan(call, &activity, &parsed, &row, &read, true).await
+            self.start(call, &activity, self.plan(call, &activity, &parsed, &row, &read, true).await?).await
         };
-        let planned = activity.budget.run(plan).await;
-        self.start(call, activity, planned, read.now_nanos).await
+        let started = activity.budget.run(start).await;
+        Rows::of(activity, started)
     }
 
     /// Pins and runs a read in one step.
@@ -219,47 +256,28 @@ impl Engine {
             self.begin(call, "query", &sql::masked(text)),
             pb::PinnedRead { now_nanos: SystemClock.now_nanos(), ..Default::default() },
         );
-        let plan = async {
+        let start = async {
             let parsed = self.parse(&activity, text)?;
-            self.plan(
-                call,
-                &activity,
-                &parsed,
-                &Parameters::none().one_row(parsed.parameter_count).await?,
-                &read,
-                false,
-            )
-            .await
+            let row = Parameters::none().one_row(parsed.parameter_count).await?;
+            self.start(call, &activity, self.plan(call, &activity, &parsed, &row, &read, false).await?).await
         };
-        let planned = activity.budget.run(plan).await;
-        self.start(call, activity, planned, read.now_nanos).await
+        let started = activity.budget.run(start).await;
+        Rows::of(activity, started)
     }
 
-    async fn start(
-        self: &Arc<Self>,
-        call: &Call,
-        activity: Activity,
-        planned: Result<Planned>,
-        now_nanos: i64,
-    ) -> Result<Rows> {
-        let start = async {
-            let planned = planned?;
-            if !planned.is_exempt {
-                activity.admit().await?;
-            }
-            let schema = planned.schema()?;
-            let logical = planned.explain.map(|_| planned.logical.display_indent().to_string());
-            let physical = self.parts.planner.physical(planned.logical, &call.settings.time_zone, now_nanos).await?;
-            let Some((analyze, verbose)) = planned.explain else {
-                return Ok((schema, self.parts.planner.run(physical)?));
-            };
-            let explained = self.clone().explain(physical, analyze, logical.filter(|_| verbose));
-            Ok((schema, futures::stream::once(explained).boxed()))
-        };
-        match activity.budget.run(start).await {
-            Ok((schema, batches)) => Ok(Rows { schema, batches, activity }),
-            Err(error) => activity.end_quietly(Err(error)),
+    async fn start(self: &Arc<Self>, call: &Call, activity: &Activity, planned: Planned) -> Result<Started> {
+        if !planned.is_exempt {
+            activity.admit().await?;
         }
+        let schema = planned.schema()?;
+        let logical = planned.explain.map(|_| planned.logical.display_indent().to_string());
+        let physical = self.parts.planner.physical(planned.logical, &call.settings.time_zone, planned.now_nanos);
+        let physical = Box::pin(physical).await?;
+        let Some((analyze, verbose)) = planned.explain else {
+            return Ok((schema, self.parts.planner.run(physical)?));
+        };
+        let explained = self.clone().explain(physical, analyze, logical.filter(|_| verbose));
+        Ok((schema, futures::stream::once(explained).boxed()))
     }
 
     async fn explain(

@@ -24,8 +24,7 @@ impl Binder<'_> {
     ) -> Result<(Search, Snapshot)> {
         let options = &self.engine.options;
         let request = SearchRequest::new(kind, arguments, self.context.zone, options.top_k)?;
-        let timeline = self.readable(&sql::parse_name(&request.table)?, pin).await?;
-        let snapshot = self.snapshot(&timeline, request.selector.clone(), pin).await?;
+        let snapshot = self.read(&sql::parse_name(&request.table)?, request.selector.clone(), pin).await?;
         let plan_filter = |text: &String| {
             let schema = Layout::of(&snapshot).with_row_ids.clone();
             let filter = self.context.expression(&sql::parse_filter(text, options.sql)?, &schema, true, |_| None)?;
@@ -59,10 +58,9 @@ impl Binder<'_> {
         let (name, mut arguments) =
             (TableReference::bare(kind.name()), self.context.arguments(kind.name(), list, &["table"])?);
         if self.is_preparing && self.context.parameters.is_none() {
-            let timeline = self.readable(&sql::parse_name(&arguments.required_text("table")?)?, None).await?;
-            let layout = Layout::of(
-                &self.snapshot(&timeline, SearchRequest::selector(&mut arguments, self.context.zone)?, None).await?,
-            );
+            let path = sql::parse_name(&arguments.required_text("table")?)?;
+            let selector = SearchRequest::selector(&mut arguments, self.context.zone)?;
+            let layout = Layout::of(&self.read(&path, selector, None).await?);
             let is_batch =
                 list.iter().any(|(key, _)| key.as_ref().is_some_and(|key| key.eq_ignore_ascii_case("query_vectors")));
             let schema = Search::result_schema(
@@ -115,9 +113,7 @@ impl Engine {
             let schema = Arc::new(search.schema.project(&columns)?);
             Ok((rewrite_types(&schema, without_views).into(), Arc::new(search).batches(columns, schema)))
         };
-        match activity.budget.run(start).await {
-            Ok((schema, batches)) => Ok(Rows { schema, batches, activity }),
-            Err(error) => activity.end_quietly(Err(error)),
-        }
+        let started = activity.budget.run(start).await;
+        Rows::of(activity, started)
     }
 }

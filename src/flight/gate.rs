@@ -9,14 +9,18 @@ use std::time::Instant;
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use bytes::Bytes;
+use bytes_utils::SegmentedBuf;
 use futures::future::BoxFuture;
 use http::{HeaderMap, Request, Response};
 use http_body::{Body as HttpBody, Frame};
+use http_body_util::BodyExt;
+use http_body_util::combinators::UnsyncBoxBody;
 use opentelemetry::propagation::TextMapPropagator;
 use parking_lot::Mutex;
 use tonic::body::Body;
-use tonic::transport::server::{TcpConnectInfo, TlsConnectInfo};
+use tonic::service::Routes;
 use tonic::{Code, Status};
+use tower::ServiceExt;
 use tracing::{Instrument, Span};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
@@ -67,38 +71,34 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
     GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
 );
 
-/// A response's frames, ready for the wire.
+/// A response's body. A frame's pieces leave in one write, without being copied together.
+pub type Frames = UnsyncBoxBody<SegmentedBuf<Bytes>, Status>;
+
+fn as_frames(body: Body) -> Frames {
+    body.map_frame(|frame| frame.map_data(|piece| vec![piece].into())).boxed_unsync()
+}
+
+/// Among a response's extensions, it takes the place of the body.
 #[derive(Clone)]
-pub struct RawBody(Arc<Mutex<Option<Body>>>);
+pub struct RawBody(Arc<Mutex<Option<Frames>>>);
 
 impl RawBody {
-    pub fn new(body: Body) -> Self {
+    pub fn new(body: Frames) -> Self {
         Self(Mutex::new(Some(body)).into())
     }
 }
 
 #[derive(Clone)]
-pub struct GateLayer(pub Arc<Authenticator>);
-
-impl<S> tower::Layer<S> for GateLayer {
-    type Service = Gate<S>;
-
-    fn layer(&self, inner: S) -> Gate<S> {
-        Gate { inner, authenticator: self.0.clone() }
-    }
-}
-
-#[derive(Clone)]
-pub struct Gate<S> {
-    inner: S,
-    authenticator: Arc<Authenticator>,
+pub struct Gate {
+    pub(super) routes: Routes,
+    pub(super) authenticator: Arc<Authenticator>,
 }
 
 async fn credential(
     authenticator: &Authenticator,
     value: &http::HeaderValue,
     may_log_in: bool,
-    peer: Option<IpAddr>,
+    peer: IpAddr,
 ) -> Result<Identity> {
     let (scheme, text) = value.to_str().ok().and_then(|value| value.trim().split_once(' ')).unwrap_or_default();
     if scheme.eq_ignore_ascii_case("bearer") {
@@ -118,7 +118,7 @@ async fn identify(
     authenticator: &Authenticator,
     headers: &HeaderMap,
     may_log_in: bool,
-    peer: Option<IpAddr>,
+    peer: IpAddr,
 ) -> Result<Identity> {
     let mut values: Vec<_> = headers.get_all(http::header::AUTHORIZATION).iter().take(4).collect();
     values.dedup();
@@ -145,23 +145,16 @@ fn span_of(method: &str, query_id: &str, headers: &HeaderMap) -> Span {
     span
 }
 
-impl<S> tower::Service<Request<Body>> for Gate<S>
-where
-    S: tower::Service<Request<Body>, Response = Response<Body>, Future: Send> + Clone + Send + 'static,
-{
-    type Response = Response<Body>;
-    type Error = S::Error;
-    type Future = BoxFuture<'static, Result<Response<Body>, S::Error>>;
+async fn route(routes: Routes, request: Request<Body>) -> Response<Body> {
+    let Ok(response) = routes.oneshot(request).await;
+    response
+}
 
-    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
-        self.inner.poll_ready(context)
-    }
-
-    fn call(&mut self, request: Request<Body>) -> Self::Future {
-        let (mut inner, authenticator) = (self.inner.clone(), self.authenticator.clone());
-        std::mem::swap(&mut inner, &mut self.inner);
+impl Gate {
+    pub fn answer(&self, request: Request<Body>, peer: IpAddr) -> BoxFuture<'static, Response<Frames>> {
+        let Self { routes, authenticator } = self.clone();
         if request.uri().path().starts_with(HEALTH) {
-            return Box::pin(async move { inner.call(request).await });
+            return Box::pin(async move { route(routes, request).await.map(as_frames) });
         }
         let method = request
             .uri()
@@ -175,23 +168,18 @@ where
         let mut tally = Tally { method, started: Instant::now(), code: Code::Cancelled, _span: span.clone() };
         let serve = async move {
             let (mut parts, body) = request.into_parts();
-            let connection = parts
-                .extensions
-                .get::<TcpConnectInfo>()
-                .or(parts.extensions.get::<TlsConnectInfo<TcpConnectInfo>>().map(TlsConnectInfo::get_ref));
-            let peer = connection.and_then(TcpConnectInfo::remote_addr).map(|address| address.ip());
             let identity = identify(&authenticator, &parts.headers, method == "Handshake", peer).await;
             if method == "Handshake" || identity.is_err() {
                 let (user, outcome) = identity
                     .as_ref()
                     .map_or_else(|error| ("", error.kind().name()), |identity| (identity.principal.name(), "ok"));
-                tracing::info!(target: "lancegate::audit", query_id, user, peer = peer.map(|peer| peer.to_string()), kind = "authenticate", statement = method, pins = "", outcome, rows = 0, elapsed_ms = tally.started.elapsed().as_millis() as u64);
+                tracing::info!(target: "lancegate::audit", query_id, user, peer = peer.to_string(), kind = "authenticate", statement = method, pins = "", outcome, rows = 0, elapsed_ms = tally.started.elapsed().as_millis() as u64);
             }
             let mut response =
                 match identity.and_then(|identity| Session::new(identity, &parts.headers, query_id.clone())) {
                     Ok(session) => {
                         parts.extensions.insert(Arc::new(session));
-                        inner.call(Request::from_parts(parts, Body::new(Complete(body)))).await?
+                        route(routes, Request::from_parts(parts, Body::new(Complete(body)))).await
                     }
                     Err(error) => to_status(&error, &query_id).into_http(),
                 };
@@ -202,7 +190,7 @@ where
                 tally.see(response.headers());
             }
             let raw = response.extensions_mut().remove::<RawBody>().and_then(|raw| raw.0.lock().take());
-            Ok(response.map(|body| Body::new(Tallied { body: raw.unwrap_or(body), tally })))
+            response.map(|body| Tallied { body: raw.unwrap_or_else(|| as_frames(body)), tally }.boxed_unsync())
         };
         Box::pin(serve.instrument(span))
     }
@@ -230,15 +218,18 @@ impl Drop for Tally {
 }
 
 struct Tallied {
-    body: Body,
+    body: Frames,
     tally: Tally,
 }
 
 impl HttpBody for Tallied {
-    type Data = Bytes;
+    type Data = SegmentedBuf<Bytes>;
     type Error = Status;
 
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Self::Data>, Status>>> {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
         if let Some(trailers) = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.trailers_ref()) {
             self.tally.see(trailers);

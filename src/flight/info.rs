@@ -9,6 +9,7 @@ use bytes::Bytes;
 
 use super::command::Asked;
 use super::encode::schema_bytes;
+use super::gate::Frames;
 use super::session::Session;
 use super::{Flight, java, metadata, tickets};
 use crate::engine::{Executed, Parameters};
@@ -109,7 +110,7 @@ impl Flight {
         Ok(SchemaResult { schema: schema_bytes(&schema)? })
     }
 
-    pub(super) async fn get(&self, session: Arc<Session>, Ticket { ticket }: Ticket) -> Result<tonic::body::Body> {
+    pub(super) async fn get(&self, session: Arc<Session>, Ticket { ticket }: Ticket) -> Result<Frames> {
         let engine = &self.engine;
         let (rows, jdbc_types) = match tickets::decode(&ticket)? {
             Some(pb::Ticket { content: Some(Content::Read(read)), query_id, jdbc_types, .. }) => {

@@ -30,7 +30,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tonic::{Request, Response, Status, Streaming};
 use tracing::Instrument;
 
-pub use gate::GateLayer;
+pub use gate::Gate;
 pub use status::to_status;
 
 use crate::auth::{Authenticator, Vault};
@@ -67,9 +67,11 @@ fn messages<T: Send + 'static>(items: Vec<T>) -> Messages<T> {
 }
 
 impl Flight {
-    pub fn into_service(self) -> FlightServiceServer<Self> {
-        let most_bytes = self.options.message_in_bytes;
-        FlightServiceServer::new(self).max_decoding_message_size(most_bytes)
+    /// Flight beside the other services, all behind one gate.
+    pub fn into_gate(self, others: tonic::service::Routes) -> Gate {
+        let (most_bytes, authenticator) = (self.options.message_in_bytes, self.authenticator.clone());
+        let service = FlightServiceServer::new(self).max_decoding_message_size(most_bytes);
+        Gate { routes: others.add_service(service).prepare(), authenticator }
     }
 
     /// Runs a call's work as a task of its own: a panic fails only this call, and a dropped call stops it.

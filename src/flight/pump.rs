@@ -15,6 +15,7 @@ use tonic::Status;
 use tracing::Instrument;
 
 use super::encode::{Encoder, Message, padding};
+use super::gate::Frames;
 use super::info::advertised;
 use super::session::Session;
 use super::{Flight, Messages, Options};
@@ -24,7 +25,7 @@ use crate::metrics::METRICS;
 use crate::model::types::conform_batch;
 use crate::read::Batches;
 
-/// Each piece costs a system call, so smaller ones are copied together.
+/// A write takes at most 16 pieces, so smaller ones are copied together.
 const SMALLEST_SHARED_PIECE: usize = 24 << 10;
 const HEADER_FIELD: u32 = 2;
 const BODY_FIELD: u32 = 1000;
@@ -155,16 +156,14 @@ impl Flight {
     }
 
     /// The whole body of a DoGet.
-    pub(super) fn flight_data(&self, session: Arc<Session>, rows: Rows, jdbc_types: bool) -> Result<tonic::body::Body> {
+    pub(super) fn flight_data(&self, session: Arc<Session>, rows: Rows, jdbc_types: bool) -> Result<Frames> {
         let (messages, status) = self.pump(session, rows, jdbc_types)?;
         let trailers = status.map(|status| {
             let mut trailers = http::HeaderMap::new();
             status.add_header(&mut trailers).map(|()| Frame::trailers(trailers))
         });
-        let frames = messages
-            .flat_map(|messages| futures::stream::iter(grpc_frames(messages)))
-            .map(|piece| Ok(Frame::data(piece)));
-        Ok(tonic::body::Body::new(http_body_util::StreamBody::new(frames.chain(futures::stream::once(trailers)))))
+        let frames = messages.map(|messages| Ok(Frame::data(grpc_frames(messages).into())));
+        Ok(Frames::new(http_body_util::StreamBody::new(frames.chain(futures::stream::once(trailers)))))
     }
 
     /// An action's results, which together are one IPC stream.

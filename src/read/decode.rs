@@ -93,13 +93,14 @@ impl Rows {
     }
 
     async fn read_files(&self, position: usize, projection: &Schema, wanted: &Wanted<'_>) -> Result<Vec<RecordBatch>> {
-        let reader =
-            self.fragment(position).open(projection, FragReadConfig::default().with_ignore_deletions(true)).await?;
+        let (fragment, config) = (self.fragment(position), FragReadConfig::default().with_ignore_deletions(true));
         let (blocks, rows) = match wanted {
-            Wanted::Offsets(offsets) => return Ok(vec![reader.take_as_batch(offsets, None).await?]),
+            Wanted::Offsets(offsets) => {
+                return Ok(vec![fragment.open(projection, config).await?.take_as_batch(offsets, None).await?]);
+            }
             Wanted::Blocks(blocks, rows) => (blocks, *rows),
         };
-        let reader = &reader;
+        let reader = &fragment.open(&self.with_dictionaries(position, projection, rows).await?, config).await?;
         let read = |range: Range<u32>| async move {
             let tasks = reader.read_range(range, rows).await?;
             Ok::<_, Error>(tasks.buffered(1).try_collect::<Vec<_>>().await?)

@@ -3,6 +3,7 @@
 mod cache;
 mod changes;
 mod decode;
+mod dictionaries;
 pub mod guards;
 mod indexes;
 mod late;

@@ -1,7 +1,9 @@
 //! Wires the layers together, listens, and shuts down cleanly.
 
+mod allocator;
 pub mod config;
-mod resident;
+mod gather;
+mod listener;
 mod telemetry;
 mod tls;
 
@@ -10,13 +12,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use futures::{FutureExt, Stream, StreamExt};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Handle};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
-use tonic::transport::Server;
-use tonic::transport::server::TcpIncoming;
+use tonic::service::Routes;
 use tonic_health::ServingStatus;
 
 use crate::auth::{Authenticator, Vault};
@@ -26,13 +26,14 @@ use crate::cluster::Cluster;
 use crate::commit::Committer;
 use crate::engine::{Engine, Parts, Planner};
 use crate::error::{Error, Result};
-use crate::flight::{Flight, GateLayer};
+use crate::flight::Flight;
 use crate::index::{Indexer, Jobs};
 use crate::ledger::Ledger;
 use crate::read::Reader;
 use crate::snapshot::Snapshots;
 use crate::storage::{State, Storage};
 use config::Config;
+use listener::Listener;
 
 /// Address space only. It lets the deepest statement that the limits allow be planned and dropped.
 const COMPUTE_STACK_BYTES: usize = 256 << 20;
@@ -92,19 +93,6 @@ pub fn run(config: Config, on_ready: impl FnOnce(&str)) -> Result<()> {
     result
 }
 
-/// A connection that sends nothing, such as a TCP probe, would otherwise stay for ever and hold up a shutdown.
-fn once_they_speak(
-    connections: impl Stream<Item = std::io::Result<TcpStream>>,
-) -> impl Stream<Item = std::io::Result<TcpStream>> {
-    let speaking = |connection: std::io::Result<TcpStream>| async move {
-        let connection = connection.ok()?;
-        // `readable` would not do: tokio takes a new connection to be so.
-        tokio::time::timeout(tls::HANDSHAKE_TIMEOUT, connection.peek(&mut [0])).await.ok()?.ok()?;
-        Some(connection)
-    };
-    connections.map(speaking).buffer_unordered(tls::HANDSHAKES_AT_ONCE).filter_map(std::future::ready).map(Ok)
-}
-
 async fn sweep_jobs(jobs: Arc<Jobs>) {
     loop {
         tokio::time::sleep(jobs.options.sweep_interval).await;
@@ -116,11 +104,11 @@ async fn sweep_jobs(jobs: Arc<Jobs>) {
 
 async fn serve(config: Config, compute: Handle, on_ready: impl FnOnce(&str)) -> Result<()> {
     let tracer = telemetry::start(&config.telemetry)?;
-    resident::watch(&config)?;
+    allocator::watch(&config)?;
     let (storage, vault) = (Arc::new(Storage::new(&config.cache)), Arc::new(Vault::new(config.auth.secrets.clone())));
     let (engine, authenticator) =
         (engine(&config, &storage, &vault)?, Arc::new(Authenticator::new(config.auth.clone())?));
-    let (tls, (listener, address)) = (config.tls.clone().map(tls::Tls::new).transpose()?, bind(config.listen).await?);
+    let (tls, (socket, address)) = (config.tls.clone().map(tls::Tls::new).transpose()?, bind(config.listen).await?);
     let uri = format!("grpc{}://{address}", if tls.is_some() { "+tls" } else { "" });
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let (is_ready, stop, mut announcement) =
@@ -148,39 +136,13 @@ async fn serve(config: Config, compute: Handle, on_ready: impl FnOnce(&str)) -> 
         let builder = tonic_reflection::server::Builder::configure().register_encoded_file_descriptor_set(DESCRIPTORS);
         builder.register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    let mut server = Server::builder()
-        .initial_stream_window_size(4 << 20)
-        .initial_connection_window_size(16 << 20)
-        .max_frame_size(1 << 20)
-        .max_concurrent_streams(4096)
-        .http2_max_header_list_size(64 << 10)
-        .http2_keepalive_interval(Some(Duration::from_secs(60)))
-        .http2_keepalive_timeout(Some(config.flight.stalled_client_timeout));
-    if !config.max_connection_age.is_zero() {
-        server = server.max_connection_age(config.max_connection_age);
-    }
-    let router = server
-        .layer(GateLayer(authenticator.clone()))
-        .add_service(health_service)
+    let routes = Routes::new(health_service)
         .add_service(reflection().build_v1().map_err(Error::internal)?)
-        .add_service(reflection().build_v1alpha().map_err(Error::internal)?)
-        .add_service(
-            Flight { options: config.flight, engine: engine.clone(), authenticator, vault, compute }.into_service(),
-        );
-    // An error from `accept`, such as too many open files, would otherwise be met again at once.
-    let pause = |accepted: std::io::Result<_>| async move {
-        if accepted.is_err() {
-            tokio::time::sleep(Duration::from_millis(50)).map(|()| accepted).await
-        } else {
-            accepted
-        }
-    };
-    let (connections, stopped) =
-        (TcpIncoming::from(listener).with_nodelay(Some(true)).then(pause), stop.clone().cancelled_owned());
-    let serving = tokio::spawn(match tls {
-        Some(tls) => router.serve_with_incoming_shutdown(tls.accept(connections), stopped).boxed(),
-        None => router.serve_with_incoming_shutdown(once_they_speak(connections), stopped).boxed(),
-    });
+        .add_service(reflection().build_v1alpha().map_err(Error::internal)?);
+    let flight = Flight { options: config.flight, engine: engine.clone(), authenticator, vault, compute };
+    let (ping_timeout, max_connection_age) = (config.flight.stalled_client_timeout, config.max_connection_age);
+    let listener = Listener { socket, tls, ping_timeout, max_connection_age };
+    let serving = tokio::spawn(listener.serve(flight.into_gate(routes), stop.clone()));
     println!("{announcement}");
     if cfg!(debug_assertions) {
         tracing::warn!("this is an unoptimised build, many times slower than the one that `make install` gives");

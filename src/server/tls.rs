@@ -2,22 +2,15 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures::Stream;
 use parking_lot::Mutex;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{RootCertStore, ServerConfig};
-use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
-use tokio_rustls::server::TlsStream;
 
 use crate::error::{Error, Result};
-
-pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-pub const HANDSHAKES_AT_ONCE: usize = 4096;
 
 #[derive(Clone)]
 pub struct TlsOptions {
@@ -79,7 +72,7 @@ impl Tls {
     }
 
     /// While only one of the files has been replaced, the old pair stays in use.
-    fn acceptor(&self) -> TlsAcceptor {
+    pub fn acceptor(&self) -> TlsAcceptor {
         let (known, config) = &mut *self.current.lock();
         if let Some(files) = read(&self.options).ok().filter(|files| files != known) {
             match configure(&self.options, &files) {
@@ -89,17 +82,5 @@ impl Tls {
             *known = files;
         }
         config.clone().into()
-    }
-
-    pub fn accept(
-        self,
-        connections: impl Stream<Item = std::io::Result<TcpStream>>,
-    ) -> impl Stream<Item = std::io::Result<TlsStream<TcpStream>>> {
-        use futures::StreamExt;
-        let handshake = move |connection: std::io::Result<TcpStream>| {
-            let acceptor = self.acceptor();
-            async move { tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.accept(connection.ok()?)).await.ok()?.ok() }
-        };
-        connections.map(handshake).buffer_unordered(HANDSHAKES_AT_ONCE).filter_map(std::future::ready).map(Ok)
     }
 }

@@ -7,6 +7,7 @@ mod connectives;
 mod cursor;
 mod definition;
 mod from;
+mod keys;
 mod mutation;
 mod normalize;
 mod outputs;
@@ -21,6 +22,7 @@ use datafusion::sql::sqlparser::ast;
 
 pub use argument::{Argument, ArgumentList, parameter_index};
 pub use connectives::DISTINCT_FROM;
+pub use keys::KeyLookup;
 pub use mutation::{Action, Assigned, Mutation};
 pub use relation::{Listing, Relation, TableFunction, TableRef, marked_relation};
 pub use scope::Source;

@@ -71,7 +71,7 @@ impl Binder<'_> {
             SearchRequest::selector(&mut arguments, self.context.zone)?,
         );
         arguments.finish()?;
-        let snapshot = self.snapshot(&self.readable(&path, pin).await?, selector, pin).await?;
+        let snapshot = self.read(&path, selector, pin).await?;
         let (own, pinned) = (snapshot.clone(), Some(&snapshot));
         match function {
             TableFunction::Versions => self.lazy(name, pinned, versions, |_| find_versions(own)),

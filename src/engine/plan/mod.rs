@@ -3,6 +3,7 @@
 mod aliases;
 mod context;
 mod joins;
+mod keys;
 mod memory;
 mod types;
 
@@ -13,6 +14,7 @@ use async_trait::async_trait;
 use datafusion::common::alias::AliasGenerator;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::config::ConfigOptions;
+use datafusion::datasource::source_as_provider;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults as Defaults, TaskContext};
@@ -25,6 +27,7 @@ use datafusion::prelude::SessionConfig;
 use futures::{StreamExt, TryStreamExt};
 
 pub use context::{Context, Input};
+pub use keys::key_scan;
 
 use super::Options;
 use crate::error::{Error, Result};
@@ -65,6 +68,7 @@ struct States {
     /// For a plan whose joins are in order already.
     ordered: SessionState,
     streaming: SessionState,
+    streaming_task: Arc<TaskContext>,
 }
 
 pub struct Planner {
@@ -202,10 +206,11 @@ impl Planner {
             // One core builds a shared hash table while the others wait. With few cores that beats a shuffle.
             optimizer.hash_join_single_partition_threshold_rows = SHARED_BUILD_ROWS / self.cores;
             optimizer.hash_join_single_partition_threshold = 64 * SHARED_BUILD_ROWS / self.cores;
+            let streaming =
+                builder(config.clone().with_target_partitions(1)).with_physical_optimizer_rules(Vec::new()).build();
             Arc::new(States {
-                streaming: builder(config.clone().with_target_partitions(1))
-                    .with_physical_optimizer_rules(Vec::new())
-                    .build(),
+                streaming_task: streaming.task_ctx(),
+                streaming,
                 ordered: parallel(ordered),
                 parallel: parallel(config),
             })
@@ -226,12 +231,17 @@ impl Planner {
         })
     }
 
-    /// `plan` is from [`Context::query`].
+    /// `plan` is from [`Context::query`], or the bare scan of [`key_scan`].
     pub async fn physical(&self, plan: LogicalPlan, zone: &Zone, now_nanos: i64) -> Result<Physical> {
         let (states, planner) = (self.states(zone), DefaultPhysicalPlanner::default());
+        if let LogicalPlan::TableScan(scan) = &plan {
+            let table = source_as_provider(&scan.source)?;
+            let scan = table.scan(&states.streaming, scan.projection.as_ref(), &scan.filters, None).await?;
+            return Ok((scan, states.streaming_task.clone()));
+        }
         if is_streaming(&plan) {
             let plan = optimized(&self.streaming_optimizer, plan, &states.streaming, now_nanos)?;
-            return Ok((planner.create_physical_plan(&plan, &states.streaming).await?, states.streaming.task_ctx()));
+            return Ok((planner.create_physical_plan(&plan, &states.streaming).await?, states.streaming_task.clone()));
         }
         let distributor = self.distributor.get().map(|distributor| (distributor, plan.clone()));
         let (plan, is_ordered) = self.in_join_order(plan, &states.parallel, now_nanos).await?;
