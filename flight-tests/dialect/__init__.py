@@ -1,0 +1,1 @@
+"""What SQL means here. The files in this folder cover our own front end; `upstream/` covers DataFusion."""

@@ -1,0 +1,1 @@
+"""Right answers where plain DataFusion or Arrow gives a wrong one."""
