@@ -1,1 +1,1 @@
-"""A seeded tester that asks one question four ways and shrinks every disagreement."""
+"""A seeded tester that puts random statements to the server and to DuckDB, and shrinks every disagreement."""

@@ -2,32 +2,29 @@
 
 import argparse
 import sys
-import tempfile
-from pathlib import Path
 
-from differential.run import Plan, run
-from differential.world import CACHES, start_engines
-from harness.server import Servers
+from differential.jobs import run_job, run_jobs
+from differential.rounds import GENERATORS
+from differential.run import Plan
+from differential.world import CACHES
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m differential", description=__doc__)
-    parser.add_argument("--queries", type=int, default=1000)
+    generators = parser.add_mutually_exclusive_group()
+    for name, generator in GENERATORS.items():
+        generators.add_argument(f"--{name}", type=int, metavar="N", help=generator.about)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--seconds", type=float, help="stop after this long, even with queries left")
+    parser.add_argument("--seconds", type=float, help="stop after this long, even with statements left")
     parser.add_argument("--first-round", type=int, default=0, help="replay a round that a failure names")
     parser.add_argument("--shrink", type=int, default=40, help="kinds of failure whose tables are shrunk")
     parser.add_argument("--caches", choices=CACHES, default="default")
+    parser.add_argument("--jobs", type=int, default=1, help="servers to share the statements between")
     args = parser.parse_args()
-    plan = Plan(args.queries, args.seed, args.seconds, args.first_round, shrunk_kinds=args.shrink)
-    with tempfile.TemporaryDirectory() as name:
-        servers = Servers(Path(name))
-        try:
-            engines = start_engines(servers, args.caches)
-            report = run(engines, plan, lambda text: print(text, flush=True))
-        finally:
-            for server in servers.started:
-                server.close()
+    counts = ((name, count) for name in GENERATORS if (count := getattr(args, name)) is not None)
+    name, count = next(counts, ("queries", 1000))
+    plan = Plan(count, args.seed, args.seconds, args.first_round, shrunk_kinds=args.shrink, generator=name)
+    report = run_job(plan, args.caches) if args.jobs == 1 else run_jobs(plan, args.caches, args.jobs)
     print(report.summary())
     return 1 if report.failures else 0
 

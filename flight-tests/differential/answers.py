@@ -19,8 +19,13 @@ class Refusal:
     @property
     def kind(self) -> str:
         """The message without what varies from one query to the next."""
-        text = self.message.split(" (query ")[0]
-        return re.sub(r"'[^']*'|\"[^\"]*\"|\b\w*\d[\w.]*", "_", text)[:110]
+        text = re.split(r" \(query |\. |\n", self.message)[0]
+        return re.sub(r"'[^']*'|\"[^\"]*\"|\b\w*\d[\w.]*|\w+(\.\w+)+", "_", text)[:110]
+
+    @property
+    def is_internal(self) -> bool:
+        """Whether it admits to a fault of the server, which no statement may bring about."""
+        return re.search(r"ERR_INTERNAL|Internal error|panic", self.message) is not None
 
 
 Answer = Rows | Refusal
@@ -44,7 +49,13 @@ def _values(column: pa.ChunkedArray) -> list[Any]:
     if pa.types.is_temporal(kind):
         counts = column.cast(pa.int32() if kind.bit_width == 32 else pa.int64()).to_pylist()
         return [v and v * (10**9 // PER_SECOND[kind.unit]) for v in counts]
-    return [tuple(v) if isinstance(v, list) else v for v in column.to_pylist()]
+    return [_hashable(v) for v in column.to_pylist()]
+
+
+def _hashable(value: Any) -> Any:
+    if isinstance(value, list | dict):
+        return tuple(map(_hashable, value.values() if isinstance(value, dict) else value))
+    return "NaN" if value != value else value
 
 
 def agrees(got: Rows, wanted: Rows, *, ordered: bool, any_rows: int | None) -> bool:
@@ -55,7 +66,7 @@ def agrees(got: Rows, wanted: Rows, *, ordered: bool, any_rows: int | None) -> b
 
 def show(answer: Answer, *, ordered: bool) -> str:
     if isinstance(answer, Refusal):
-        return answer.message[:400]
+        return " ".join(answer.message.split())[:400]
     rows = [
         repr(row[0] if len(row) == 1 else row) for row in (answer if ordered else sorted(answer, key=repr))
     ]

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from differential.columns import Family
 from differential.predicates import Predicates
-from differential.syntax import Field, Node, Part, Role, Source, predicate, sql
+from differential.syntax import Field, Node, Part, Role, Source, listed, optional, predicate, sql
 from differential.tables import History
 
 
@@ -22,14 +22,6 @@ class Query:
 
 def filter_query(source: Source, condition: Node) -> Query:
     return Query("filter", sql(f"SELECT {source.alias}.id FROM ", source, " WHERE ", condition))
-
-
-def _list(*items: Part) -> Node:
-    return sql(*items, role=Role.LIST)
-
-
-def _optional(*parts: Part) -> Node:
-    return sql(*parts, role=Role.OPTIONAL)
 
 
 class Queries:
@@ -74,7 +66,7 @@ class Queries:
         return Predicates(self.random, [f for source in sources for f in self._fields(source)]).any()
 
     def _where(self, *sources: Source) -> Node:
-        return _optional(" WHERE ", self._condition(*sources)) if self.random.random() < 0.7 else sql()
+        return optional(" WHERE ", self._condition(*sources)) if self.random.random() < 0.7 else sql()
 
     def _pair(self, a: Source) -> tuple[Field, Field]:
         """Two columns that can be compared, one of `a` and one of a new `b`."""
@@ -94,7 +86,7 @@ class Queries:
     def _projection(self, a: Source) -> Query:
         items: list[Part] = [*self.random.sample(self._fields(a), 3), self._condition(a)]
         named = [sql(item, f" AS v{n}") for n, item in enumerate(items)]
-        return Query("projection", sql("SELECT a.id, ", _list(*named), " FROM ", a, self._where(a)))
+        return Query("projection", sql("SELECT a.id, ", listed(*named), " FROM ", a, self._where(a)))
 
     def _count(self, a: Source) -> Query:
         return Query("count", sql("SELECT count(*) FROM ", a, self._where(a)))
@@ -105,9 +97,9 @@ class Queries:
         )
 
     def _top(self, a: Source) -> Query:
-        keys = _list(*(self._sort_key(a) for _ in range(self.random.randint(1, 2))))
-        limit = _optional(
-            f" LIMIT {self.random.choice((1, 3, 10))}", _optional(f" OFFSET {self.random.randrange(3)}")
+        keys = listed(*(self._sort_key(a) for _ in range(self.random.randint(1, 2))))
+        limit = optional(
+            f" LIMIT {self.random.choice((1, 3, 10))}", optional(f" OFFSET {self.random.randrange(3)}")
         )
         return Query(
             "top", sql("SELECT a.id FROM ", a, self._where(a), " ORDER BY ", keys, ", a.id", limit), True
@@ -122,22 +114,22 @@ class Queries:
             functions += ["sum(", "sum(", "sum(DISTINCT "]
         if kind.family is Family.BOOLEAN:
             functions += ["bool_and(", "bool_or("]
-        only = _optional(" FILTER (WHERE ", self._condition(a), ")") if self.random.random() < 0.1 else sql()
+        only = optional(" FILTER (WHERE ", self._condition(a), ")") if self.random.random() < 0.1 else sql()
         return sql(self.random.choice(functions), field, ")", only)
 
     def _aggregate(self, a: Source) -> Query:
-        measures = _list(*(sql(self._measure(a), f" AS v{n}") for n in range(self.random.randint(1, 3))))
+        measures = listed(*(sql(self._measure(a), f" AS v{n}") for n in range(self.random.randint(1, 3))))
         if self.random.random() < 0.4:
             return Query("aggregate", sql("SELECT ", measures, " FROM ", a, self._where(a)))
         key = self._scalar(a)
-        having = _optional(" HAVING count(*) > 1") if self.random.random() < 0.3 else sql()
+        having = optional(" HAVING count(*) > 1") if self.random.random() < 0.3 else sql()
         tree = sql(
             "SELECT ", key, " AS k, ", measures, " FROM ", a, self._where(a), " GROUP BY ", key, having
         )
         return Query("group", tree)
 
     def _distinct(self, a: Source) -> Query:
-        columns = _list(*(sql(self._scalar(a), f" AS v{n}") for n in range(self.random.randint(1, 2))))
+        columns = listed(*(sql(self._scalar(a), f" AS v{n}") for n in range(self.random.randint(1, 2))))
         return Query("distinct", sql("SELECT DISTINCT ", columns, " FROM ", a, self._where(a)))
 
     def _join(self, a: Source) -> Query:
@@ -146,7 +138,7 @@ class Queries:
         kind = self.random.choice((" JOIN ", " JOIN ", " LEFT JOIN ", " RIGHT JOIN ", " FULL JOIN "))
         operator = self.random.choice((" = ", " = ", " = ", " = ", " < ", " IS NOT DISTINCT FROM "))
         key = predicate(left, operator, right) if self.random.random() < 0.8 else predicate("a.id = b.id")
-        also = _optional(" AND ", self._condition(a, b)) if self.random.random() < 0.3 else sql()
+        also = optional(" AND ", self._condition(a, b)) if self.random.random() < 0.3 else sql()
         tree = sql("SELECT a.id AS x, b.id AS y FROM ", a, kind, b, " ON ", key, also, self._where(a, b))
         return Query("join", tree)
 
@@ -156,7 +148,7 @@ class Queries:
         b, c = right.source, self._source("c")
         first, second = self.random.choices((" JOIN ", " LEFT JOIN ", " RIGHT JOIN "), (6, 1, 1), k=2)
         link = predicate(f"c.id % 7 = {self.random.choice(('a.id', 'b.id', 'a.id % 3 + b.id % 3'))}")
-        also = _optional(" AND ", self._condition(a, c)) if self.random.random() < 0.3 else sql()
+        also = optional(" AND ", self._condition(a, c)) if self.random.random() < 0.3 else sql()
         member = sql(f"{self.random.choice('abc')}.id IN (SELECT d.id + 1 FROM ", self._source("d"), ")")
         where = sql(" WHERE ", member) if self.random.random() < 0.3 else self._where(a, b, c)
         joins = sql(a, first, b, " ON ", predicate(left, " = ", right), second, c, " ON ", link, also)
@@ -180,7 +172,7 @@ class Queries:
             case "in":
                 test = sql(left, f" {negation}IN (SELECT ", right, " FROM ", b, self._where(b), ")")
             case "exists":
-                also = _optional(" AND ", self._condition(b))
+                also = optional(" AND ", self._condition(b))
                 test = sql(f"{negation}EXISTS (SELECT 1 FROM ", b, " WHERE ", left, " = ", right, also, ")")
             case _:
                 test = sql(left, " >= (SELECT max(", right, ") FROM ", b, self._where(b), ")")
@@ -195,6 +187,6 @@ class Queries:
         return Query("set", sql(first, operator, second))
 
     def _window(self, a: Source) -> Query:
-        partition = _optional("PARTITION BY ", self._scalar(a), " ")
+        partition = optional("PARTITION BY ", self._scalar(a), " ")
         rank = sql("rank() OVER (", partition, "ORDER BY ", self._sort_key(a), ")")
         return Query("window", sql("SELECT a.id, ", rank, " AS r FROM ", a, self._where(a)))

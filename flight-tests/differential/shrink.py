@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from differential.answers import show
 from differential.queries import Query, filter_query
 from differential.syntax import Field, Node, Role, Source, smaller, spell, walk
 from differential.tables import History
@@ -25,7 +24,7 @@ class Case:
     @property
     def kind(self) -> str:
         """Failures of one kind probably have one cause."""
-        if self.verdict.symptom.endswith("wrong rows"):
+        if self.verdict.has_wrong_rows:
             about = {f.column.type.family.value for f in self.fields}
             if self.verdict.wrong == (INDEXED,):
                 about |= {
@@ -48,9 +47,7 @@ class Case:
         yield spell(self.query.tree, name) + (
             "" if self.query.any_rows is None else f" LIMIT {self.query.any_rows}"
         )
-        for form, answer in self.verdict.answers.items():
-            mark = "x" if form in self.verdict.wrong else " "
-            yield f"{mark} {form:9} {show(answer, ordered=self.query.ordered)}"
+        yield from self.verdict.describe(ordered=self.query.ordered)
 
 
 def _same_trouble(new: Verdict, old: Verdict) -> bool:

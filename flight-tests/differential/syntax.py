@@ -1,8 +1,10 @@
 """SQL as a tree that can be spelled for either engine and cut down piece by piece."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from operator import attrgetter
 
 from differential.columns import Column
 
@@ -34,31 +36,49 @@ class Role(Enum):
     PLAIN = auto()
     PREDICATE = auto()
     """Any predicate inside it, or TRUE, can take its place."""
+    RELATION = auto()
+    """Any relation inside it can take its place."""
     LIST = auto()
     """Its parts are separated by commas, and all but one can go."""
     OPTIONAL = auto()
     SUBQUERY = auto()
-    """Predicates inside it name tables that are not in scope outside."""
+    """What is inside it is not valid outside, as when it names tables that are only in scope there."""
 
 
 @dataclass(frozen=True)
 class Node:
     parts: tuple["Part", ...]
     role: Role = Role.PLAIN
+    label: str = ""
+    """The feature that it tries. The labels that survive shrinking tell kinds of failure apart."""
 
 
 Part = str | Spelling | Source | Field | Node
 
 
-def sql(*parts: Part, role: Role = Role.PLAIN) -> Node:
-    return Node(parts, role)
+def sql(*parts: Part, role: Role = Role.PLAIN, label: str = "") -> Node:
+    return Node(parts, role, label)
 
 
-def predicate(*parts: Part) -> Node:
-    return Node(("(", *parts, ")"), Role.PREDICATE)
+def fill(template: str, **parts: Part) -> Node:
+    """The template, with each `$name` replaced by that part."""
+    pieces = re.split(r"\$(\w+)", template)
+    return sql(*(parts[piece] if n % 2 else piece for n, piece in enumerate(pieces)))
 
 
-def spell(part: Part, table: Callable[[Source], str], *, duckdb: bool = False) -> str:
+def listed(*items: Part) -> Node:
+    return sql(*items, role=Role.LIST)
+
+
+def optional(*parts: Part, label: str = "") -> Node:
+    return sql(*parts, role=Role.OPTIONAL, label=label)
+
+
+def predicate(*parts: Part, label: str = "") -> Node:
+    return Node(("(", *parts, ")"), Role.PREDICATE, label)
+
+
+def spell(part: Part, table: Callable[[Source], str] = attrgetter("table"), *, duckdb: bool = False) -> str:
     match part:
         case str():
             return part
@@ -80,20 +100,26 @@ def walk(part: Part) -> Iterator[Part]:
             yield from walk(child)
 
 
-def predicates_in(node: Node) -> Iterator[Node]:
-    """The predicates below `node` that are valid wherever it is."""
+def labels(part: Part) -> set[str]:
+    return {node.label for node in walk(part) if isinstance(node, Node) and node.label}
+
+
+def _inside(node: Node, role: Role) -> Iterator[Node]:
+    """The nodes of this role below `node` that are valid wherever it is."""
     for child in node.parts:
         if isinstance(child, Node) and child.role is not Role.SUBQUERY:
-            if child.role is Role.PREDICATE:
+            if child.role is role:
                 yield child
-            yield from predicates_in(child)
+            yield from _inside(child, role)
 
 
 def smaller(node: Node) -> Iterator[Node]:
     """Every tree that is one cut away, the boldest cuts first."""
     if node.role is Role.PREDICATE:
         yield sql("TRUE")
-        yield from predicates_in(node)
+        yield from _inside(node, node.role)
+    elif node.role is Role.RELATION:
+        yield from reversed(list(_inside(node, node.role)))
     elif node.role is Role.OPTIONAL:
         yield sql()
     elif node.role is Role.LIST and len(node.parts) > 1:

@@ -3,8 +3,9 @@
 import itertools
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -12,17 +13,20 @@ import duckdb
 import pyarrow as pa
 from pyarrow import flight
 
-from differential.answers import Answer, Refusal, agrees, rows_of
+from differential.answers import Answer, Refusal, agrees, rows_of, show
 from differential.queries import Query
 from differential.syntax import Source, spell
 from differential.tables import History
 from harness.client import Failure
 from harness.server import Server, Servers
 
+Send = Callable[[str, Mapping[str, str]], Answer]
+"""Runs a query on the server, with these request headers."""
 Ask = Callable[[str, bool], Answer]
 """Runs SQL on the server, with or without scalar indexes."""
 
 INDEXED, UNINDEXED, UNPUSHED, DUCKDB = "indexed", "unindexed", "unpushed", "duckdb"
+SERVER = "server"
 CACHES = {
     "default": {},
     "tiny": {"index_bytes": "16KiB", "metadata_bytes": "16KiB", "decoded_bytes": "4KiB"},
@@ -36,24 +40,25 @@ def without_pushdown(table: str) -> str:
     return f"(SELECT * FROM {table} LIMIT 1000000000)"
 
 
-def asker(server: Server) -> Ask:
+def _answer(server: Server, sql: str, call: Callable[[str], pa.Table]) -> Answer:
+    try:
+        return rows_of(call(sql))
+    except (flight.FlightError, pa.ArrowException) as error:
+        if server.process.poll() is not None:
+            raise RuntimeError(f"the server ended on {sql}\n{server.log[-2000:]}") from error
+        return Refusal(Failure.of(error).message)
+
+
+def _send(server: Server, sql: str, headers: Mapping[str, str]) -> Answer:
     """Sends the SQL as the ticket, which takes one round trip."""
-    options = {
-        True: flight.FlightCallOptions(timeout=120),
-        False: flight.FlightCallOptions(timeout=120, headers=[(b"use-scalar-index", b"false")]),
-    }
+    pairs = [(name.encode(), value.encode()) for name, value in headers.items()]
+    options = flight.FlightCallOptions(timeout=120, headers=pairs)
+    client = server.flight.client
+    return _answer(server, sql, lambda text: client.do_get(flight.Ticket(text.encode()), options).read_all())
 
-    def ask(sql: str, use_index: bool) -> Answer:
-        try:
-            return rows_of(
-                server.flight.client.do_get(flight.Ticket(sql.encode()), options[use_index]).read_all()
-            )
-        except (flight.FlightError, pa.ArrowException) as error:
-            if server.process.poll() is not None:
-                raise RuntimeError(f"the server ended on {sql}\n{server.log[-2000:]}") from error
-            return Refusal(Failure.of(error).message)
 
-    return ask
+def asker(server: Server) -> Ask:
+    return lambda sql, use_index: _send(server, sql, {} if use_index else {"use-scalar-index": "false"})
 
 
 def new_oracle() -> duckdb.DuckDBPyConnection:
@@ -74,17 +79,49 @@ class Verdict:
     answers: dict[str, Answer]
     wrong: tuple[str, ...]
     """The forms that disagree with DuckDB or, where DuckDB refuses, with the plainest form that answers."""
+    reference: str = DUCKDB
+    """The answer that the others are held to."""
+
+    @property
+    def wanted(self) -> Answer:
+        return self.answers[self.reference]
 
     @property
     def symptom(self) -> str:
         refusals = [a.kind for form in self.wrong if isinstance(a := self.answers[form], Refusal)]
         return f"{'+'.join(self.wrong)}: {refusals[0] if refusals else 'wrong rows'}"
 
+    @property
+    def has_wrong_rows(self) -> bool:
+        return self.symptom.endswith("wrong rows")
+
+    def describe(self, *, ordered: bool) -> Iterator[str]:
+        for form, answer in self.answers.items():
+            yield f"{'x' if form in self.wrong else ' '} {form:11} {show(answer, ordered=ordered)}"
+
+
+def wrong_forms(query: Query, forms: dict[str, Answer], wanted: Answer) -> tuple[str, ...]:
+    """`forms` holds the server's answers, the plainest form's first, and `wanted` is DuckDB's."""
+    if isinstance(wanted, Refusal):
+        # Whether an overflow is met depends on the order of evaluation, so only rows are compared.
+        rows = {form: answer for form, answer in forms.items() if not isinstance(answer, Refusal)}
+        first = next(iter(rows.values()), [])
+        if query.any_rows is not None:
+            return tuple(form for form in rows if len(rows[form]) != len(first))
+        return tuple(f for f in rows if not agrees(rows[f], first, ordered=query.ordered, any_rows=None))
+    return tuple(
+        form
+        for form, got in forms.items()
+        if isinstance(got, Refusal) or not agrees(got, wanted, ordered=query.ordered, any_rows=query.any_rows)
+    )
+
 
 @dataclass(frozen=True)
 class Engines:
     warehouse: Path
     ask: Ask
+    send: Send
+    write: Callable[[str], Answer]
     oracle: duckdb.DuckDBPyConnection
 
 
@@ -92,7 +129,8 @@ def start_engines(servers: Servers, caches: str) -> Engines:
     warehouse = servers.folder / "warehouse"
     warehouse.mkdir()
     server = servers(warehouse, config={"cache": CACHES[caches], "telemetry": {"log_level": "error"}})
-    return Engines(warehouse, asker(server), new_oracle())
+    write = partial(_answer, server, call=server.flight.query)
+    return Engines(warehouse, asker(server), partial(_send, server), write, new_oracle())
 
 
 class World:
@@ -151,19 +189,4 @@ class World:
         answers = {**forms, DUCKDB: wanted}
 
         forms = {form: got for form, got in forms.items() if not _overflows_nanoseconds(got)}
-        if isinstance(wanted, Refusal):
-            # Whether an overflow is met depends on the order of evaluation, so only rows are compared.
-            rows = {form: answer for form, answer in forms.items() if not isinstance(answer, Refusal)}
-            first = next(iter(rows.values()), [])
-            if query.any_rows is not None:
-                return Verdict(answers, tuple(form for form in rows if len(rows[form]) != len(first)))
-            differing = (f for f in rows if not agrees(rows[f], first, ordered=query.ordered, any_rows=None))
-            return Verdict(answers, tuple(differing))
-
-        wrong = (
-            form
-            for form, got in forms.items()
-            if isinstance(got, Refusal)
-            or not agrees(got, wanted, ordered=query.ordered, any_rows=query.any_rows)
-        )
-        return Verdict(answers, tuple(wrong))
+        return Verdict(answers, wrong_forms(query, forms, wanted))

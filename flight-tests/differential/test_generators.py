@@ -1,0 +1,91 @@
+"""Short runs of the generators that use a sandbox, and proof that each catches a planted fault."""
+
+import re
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import replace
+from random import Random
+
+import pytest
+
+from differential.answers import Answer, Refusal
+from differential.names.gambles import COINS, Gamble, Gambles
+from differential.run import Plan, run
+from differential.sandbox import Sandbox
+from differential.syntax import fill
+from differential.trials import attempt
+from differential.world import Engines, start_engines
+from harness.server import Servers
+
+
+@pytest.fixture
+def engines(serve: Servers) -> Engines:
+    return start_engines(serve, "default")
+
+
+@pytest.mark.parametrize(("generator", "count"), [("names", 100), ("writes", 60)])
+def test_a_short_run_agrees(engines: Engines, generator: str, count: int) -> None:
+    report = run(
+        engines, Plan(count, seed=1, round_size=20, shrunk_kinds=1, max_kinds=3, generator=generator)
+    )
+    assert not report.failures, "\n\n".join([*report.examples.values(), report.summary()])
+    assert report.with_rows > count / 2
+    assert report.undefined < count / 4
+
+
+def misreading(engines: Engines, change: Callable[[str], str]) -> Engines:
+    """A server that runs another statement than it is sent."""
+    return replace(
+        engines,
+        send=lambda sql, headers: engines.send(change(sql), headers),
+        write=lambda sql: engines.write(change(sql)),
+    )
+
+
+def first_failure(engines: Engines, generator: str, seed: int) -> tuple[str, str]:
+    """Its kind and its shrunk statement."""
+    plan = Plan(300, seed, shrunk_kinds=1, max_kinds=1, generator=generator)
+    [(kind, example)] = run(engines, plan).examples.items()
+    [statement] = [line for line in example.splitlines() if re.match(r"[A-Z].*[^;]$", line)]
+    return kind, statement
+
+
+def test_a_join_of_the_wrong_kind_is_found_and_shrunk(engines: Engines) -> None:
+    faulty = misreading(engines, lambda sql: sql.replace("FULL JOIN", "JOIN"))
+    kind, statement = first_failure(faulty, "names", seed=1)
+    assert kind.startswith("server: wrong rows")
+    assert "FULL JOIN" in statement and len(statement) < 250, statement
+
+
+def test_an_answer_to_a_bad_name_is_found(engines: Engines) -> None:
+    def send(sql: str, headers: Mapping[str, str]) -> Answer:
+        return [] if isinstance(answer := engines.send(sql, headers), Refusal) else answer
+
+    kind, _ = first_failure(replace(engines, send=send), "names", seed=1)
+    assert "a bad name" in kind
+
+
+def test_a_write_with_the_right_count_and_wrong_rows_is_found_and_shrunk(engines: Engines) -> None:
+    faulty = misreading(engines, lambda sql: sql.replace("% 6 + 1", "% 6 + 2"))
+    kind, statement = first_failure(faulty, "writes", seed=1)
+    assert kind.startswith("table: wrong rows")
+    assert "% 6 + 1" in statement and len(statement) < 250, statement
+
+
+def test_a_refused_write_that_commits_is_found(engines: Engines) -> None:
+    def write(sql: str) -> Answer:
+        if isinstance(answer := engines.write(sql), Refusal):
+            engines.write("INSERT INTO archive.t VALUES (1, 1)")
+        return answer
+
+    kind, _ = first_failure(replace(engines, write=write), "writes", seed=1)
+    assert kind.startswith(("table: wrong rows", "others: wrong rows"))
+
+
+def test_a_coin_that_is_tossed_again_is_found(engines: Engines) -> None:
+    gambles = Gambles(Random(1))
+    gamble = Gamble("DELETE", fill("DELETE FROM m WHERE $coin", coin=COINS[0]), coin=COINS[0])
+    faulty = misreading(engines, lambda sql: f"{sql} AND {COINS[0]} AND {COINS[0]} AND {COINS[0]}")
+    for server, wrong in ((engines, ()), (faulty, ("heads",))):
+        with closing(Sandbox(server)) as sandbox:
+            assert attempt(sandbox, gambles.tables, gamble).verdict.wrong == wrong
