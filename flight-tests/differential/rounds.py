@@ -13,8 +13,10 @@ from differential.names.queries import NameQueries
 from differential.names.tables import namesakes
 from differential.names.writes import Writes
 from differential.queries import Queries
-from differential.sandbox import Sandbox, Tables
+from differential.sandbox import Sandbox, Table, Tables
 from differential.tables import random_history
+from differential.wide.kinds import STORED, random_table
+from differential.wide.queries import WideQueries
 from differential.world import Engines, World
 
 MAX_WRITTEN_ROWS = 20
@@ -73,8 +75,20 @@ def _names(engines: Engines, random: Random) -> Round:
     return _reads(Sandbox(engines), namesakes(random), NameQueries(random).any)
 
 
+def _wide(engines: Engines, random: Random) -> Round:
+    [kind] = random.choices(list(STORED), list(STORED.values()))
+    tables = {name: random_table(random, kind) for name in ("default.t", "default.u")}
+    return _reads(Sandbox(engines), tables, WideQueries(random, kind).any)
+
+
+def _is_worn(table: Table) -> bool:
+    """Where ids are mostly repeated, most joined writes would be refused."""
+    ids = table.rows["id"]
+    return not 0 < len(ids) <= min(MAX_WRITTEN_ROWS, len(ids.unique()) + 2)
+
+
 def _writes(engines: Engines, random: Random) -> Round:
-    """Each write meets what the last one left, except that a table which is empty or large starts again."""
+    """Each write meets what the last one left, except that a worn table starts again."""
     tables = first = namesakes(random)
     writes, gambles = Writes(random), Gambles(random)
     # Without its optimizer, DuckDB cannot plan every MERGE.
@@ -85,7 +99,7 @@ def _writes(engines: Engines, random: Random) -> Round:
             else:
                 trial = trials.attempt(sandbox, tables, writes.any())
                 left = {name: sandbox.tables[name] for name in first}
-                tables = {n: t if 0 < len(t.rows) <= MAX_WRITTEN_ROWS else first[n] for n, t in left.items()}
+                tables = {n: first[n] if _is_worn(t) else t for n, t in left.items()}
             wanted, finding = _outcome(sandbox, trial)
             yield ([] if wanted == [(0,)] else wanted), finding
 
@@ -101,4 +115,5 @@ GENERATORS = {
     "queries": Statements("queries over every type, index and kind of table history", _queries, 250),
     "names": Statements("queries over tables, columns and fields that share their names", _names, 100),
     "writes": Statements("INSERT, UPDATE, DELETE and MERGE on such tables", _writes, 60),
+    "wide": Statements("queries as wide as the dialect, each under several settings", _wide, 20),
 }
