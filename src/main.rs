@@ -8,6 +8,7 @@ mod cli;
 mod clock;
 mod cluster;
 mod commit;
+mod dialect;
 mod engine;
 mod error;
 mod flight;

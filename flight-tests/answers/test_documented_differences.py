@@ -8,7 +8,7 @@ import pytest
 from harness.server import REPOSITORY
 
 PAGE = (REPOSITORY / "docs" / "differences.md").read_text()
-ROWS = re.findall(r"^\| `(.+?)` \| (`.+?`|error) \| (`.+?`) \|", PAGE, re.MULTILINE)
+ROWS = re.findall(r"^\| `(.+?)` \| (`.+?`|error) \| (`.+?`|error) \|", PAGE, re.MULTILINE)
 
 
 @pytest.fixture(scope="module")
@@ -23,4 +23,8 @@ def test_a_difference(server, expression, ours, theirs):
         assert server.sql.fails(sql).name == "ERR_INVALID_ARGUMENT"
     else:
         assert f"`{server.sql.value(sql)}`" == ours
-    assert f"`{duckdb.sql(sql).fetchall()[0][0]}`" == theirs
+    if theirs == "error":
+        with pytest.raises(duckdb.Error):
+            duckdb.sql(sql).fetchall()
+    else:
+        assert f"`{duckdb.sql(sql).fetchall()[0][0]}`" == theirs

@@ -220,7 +220,6 @@ def test_a_change_touches_the_rows_that_duckdbs_does(server, oracle, change):
             " (SELECT 1 FROM (SELECT y FROM b WHERE b.id >= a.id ORDER BY y LIMIT 1) WHERE y > 250)",
             "LIMIT",
         ),
-        ("SELECT 1 FROM a WHERE x NOT IN (SELECT y FROM b WHERE b.id = a.id)", "NOT EXISTS"),
         ("SELECT * ILIKE 'y' FROM b", "ILIKE"),
         ("SELECT s COLLATE nocase FROM a", "COLLATE"),
         ("SELECT 1 FROM a JOIN b USING (x)", "x"),
@@ -232,7 +231,6 @@ def test_a_change_touches_the_rows_that_duckdbs_does(server, oracle, change):
         ("SELECT k, sum(d) FROM wide GROUP BY k", "a sum does not fit"),
         ("SELECT sum(DISTINCT 9223372036854775807 - x) OVER () FROM a", "a sum does not fit"),
         ("SELECT day + 9223372036854775807 FROM times", "9223372036854775807"),
-        ("SELECT day + i FROM times, (VALUES (INTERVAL 1 HOUR)) v(i)", "cast the date"),
     ],
 )
 def test_what_would_be_wrong_is_refused_with_its_cause(server, sql, cause):

@@ -150,7 +150,9 @@ def test_a_hidden_table_is_never_suggested(serve, warehouse):
 def test_timestamp_spellings(server, text, row):
     for column, literal in (("naive", "TIMESTAMP "), ("naive", ""), ("zoned", "TIMESTAMPTZ "), ("zoned", "")):
         sql = f"SELECT id FROM moments WHERE {column} = {literal}'{text}'"
-        assert server.sql.column(sql) == [row], sql
+        # The type TIMESTAMP drops an offset, as in PostgreSQL, and no row has that wall clock.
+        is_dropped = literal == "TIMESTAMP " and text[-6] in "+-" and "T" in text
+        assert server.sql.column(sql) == ([] if is_dropped else [row]), sql
     assert server.sql.column("SELECT id FROM moments WHERE zoned = ?", [text]) == [row]
 
 

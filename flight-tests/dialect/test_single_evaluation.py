@@ -29,6 +29,7 @@ NESTINGS = {
     "coalesce": ("nullif(id, 2)", "coalesce({}, nullif(id, 2))", [1, None, 3]),
     "coalesce and nullif": ("id", "coalesce(nullif({}, 2), 7)", [1, 7, 3]),
     "ifnull": ("id", "ifnull(nullif({}, 2), 7)", [1, 7, 3]),
+    "an alias of a function": ("id", "pow({}, 1)", [1, 2, 3]),
     "greatest": ("CAST(id AS DOUBLE)", "greatest({}, 2.0)", [2, 2, 3]),
     "IS DISTINCT FROM": ("id = 2", "(({}) IS DISTINCT FROM false)", [False, True, False]),
 }

@@ -12,7 +12,7 @@ LAYERS = [
     "error",
     "model clock metrics",
     "sql auth storage",
-    "catalog ledger",
+    "dialect catalog ledger",
     "snapshot",
     "read commit",
     "write index",
@@ -67,6 +67,12 @@ def test_tonic_stays_out_of_everything_below_flight():
 
 def test_lance_stays_out_of_the_modules_that_touch_no_table():
     assert users(["model", "sql", "auth", "flight"], "lance") == []
+
+
+def test_the_dialect_touches_no_table_and_does_no_io():
+    code = code_of("dialect")
+    assert set().union(*map(imports, code.values())) <= {"dialect", "sql", "model", "error"}
+    assert [file for file, text in code.items() if re.search(r"\blance::|\bobject_store::", text)] == []
 
 
 def test_the_check_sees_grouped_imports_and_passes_over_comments():

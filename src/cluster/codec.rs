@@ -12,6 +12,7 @@ use datafusion_proto::physical_plan::PhysicalExtensionCodec;
 use prost::Message;
 
 use super::leaves::Leaf;
+use crate::engine::ForgetExec;
 use crate::error::Error;
 use crate::model::{Increment, pb};
 use crate::read::{ChangeScan, ChangeTable, IndexInfo, Reader, Scan, ScanExec, Share};
@@ -36,6 +37,10 @@ fn unknown() -> Error {
 
 impl PhysicalExtensionCodec for Codec {
     fn try_encode(&self, node: Arc<dyn ExecutionPlan>, bytes: &mut Vec<u8>) -> Result<()> {
+        if node.is::<ForgetExec>() {
+            // It has nothing to say, and is the only one with an input.
+            return Ok(());
+        }
         let leaf = Leaf::of(&node).ok_or_else(unknown)?;
         let (scan, pin) = (leaf.scan(), leaf.snapshot().pin());
         let table = if let Leaf::Changes(changes) = leaf { Some(&changes.table) } else { None };
@@ -61,9 +66,12 @@ impl PhysicalExtensionCodec for Codec {
     fn try_decode(
         &self,
         bytes: &[u8],
-        _: &[Arc<dyn ExecutionPlan>],
+        inputs: &[Arc<dyn ExecutionPlan>],
         context: &TaskContext,
     ) -> Result<Arc<dyn ExecutionPlan>> {
+        if let [input] = inputs {
+            return Ok(ForgetExec::over(input.clone()));
+        }
         let shared = pb::SharedLeaf::decode(bytes).map_err(Error::internal)?;
         let (indexes, snapshot) = self.tables.get(shared.pin as usize).ok_or_else(unknown)?;
         let scan = Scan {

@@ -115,7 +115,7 @@ impl Cluster {
             .cloned()
             .into_iter()
             .map(|value| (http::HeaderName::from_static(HEADER), value));
-        let builder = planner.with_functions(context.builder).with_distributed_user_codec(codec);
+        let builder = planner.functions.register(context.builder).with_distributed_user_codec(codec);
         let mut builder = builder.with_distributed_passthrough_headers(credential.collect())?;
         planner.configure(builder.config().get_or_insert_default(), &query.time_zone);
         Ok(builder.build())

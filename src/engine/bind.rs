@@ -4,17 +4,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
-use datafusion::common::TableReference;
 use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use super::plan::{Context, Input};
 use super::{Activity, Call, Engine};
 use crate::auth::{Permit, Right};
 use crate::catalog::{INFORMATION_SCHEMA, s3_options};
+use crate::dialect::{Context, Input, SourceName};
 use crate::error::{Error, Result};
-use crate::model::{Increment, Selector, TableName, Window, pb};
+use crate::model::{Increment, Selector, Window, pb};
 use crate::read::{ChangeTable, Share, SnapshotTable};
 use crate::snapshot::{Changes, Snapshot};
 use crate::sql::{ArgumentList, Parsed, Relation, TableFunction, TableRef};
@@ -28,11 +27,7 @@ pub struct Bound {
 }
 
 impl Bound {
-    pub(super) fn new(
-        provider: impl TableProvider + 'static,
-        name: TableReference,
-        snapshot: Option<&Snapshot>,
-    ) -> Self {
+    pub(super) fn new(provider: impl TableProvider + 'static, name: SourceName, snapshot: Option<&Snapshot>) -> Self {
         Self {
             input: Input { provider: Arc::new(provider), name },
             pin: snapshot.map(Snapshot::pin).unwrap_or_default(),
@@ -64,16 +59,6 @@ pub struct Binder<'a> {
     pub is_preparing: bool,
     /// Equal references share one snapshot, however they are spelled.
     pub(super) chosen: Mutex<HashMap<(u128, Selector), Shared>>,
-}
-
-/// As many parts of the stored name as the statement gave.
-fn qualifier(name: &TableName, typed: usize) -> TableReference {
-    let TableName { catalog, database, table } = name.clone();
-    match typed {
-        0 | 1 => TableReference::bare(table),
-        2 => TableReference::partial(database, table),
-        _ => TableReference::full(catalog, database, table),
-    }
 }
 
 pub fn damaged_ticket() -> Error {
@@ -135,7 +120,7 @@ impl<'a> Binder<'a> {
         }
     }
 
-    fn scannable(&self, snapshot: &Snapshot, name: TableReference) -> Bound {
+    fn scannable(&self, snapshot: &Snapshot, name: SourceName) -> Bound {
         let (reader, use_indexes) = (self.engine.parts.reader.clone(), self.call.settings.use_scalar_index);
         Bound::new(
             SnapshotTable {
@@ -159,10 +144,10 @@ impl<'a> Binder<'a> {
             .transpose()?;
         let Some(window) = window else {
             let snapshot = self.read(&table.path, selector, pin).await?;
-            return Ok(self.scannable(&snapshot, qualifier(&snapshot.table().name, table.path.len())));
+            return Ok(self.scannable(&snapshot, SourceName::Stored(snapshot.table().name.clone())));
         };
         let timeline = self.readable(&table.path, pin).await?;
-        let name = qualifier(&timeline.table.name, table.path.len());
+        let name = SourceName::Stored(timeline.table.name.clone());
         if !selector.is_head() {
             return Err(Error::invalid("@incr goes with a branch, and not with a tag, a version or a time"));
         }
@@ -231,7 +216,7 @@ impl<'a> Binder<'a> {
         }
         let table = self.engine.parts.catalogs.by_location(&admin, function.name(), location, storage).await?;
         let timeline = self.engine.parts.snapshots.timeline(&admin.permit(&table.name), table)?;
-        Ok(self.scannable(&self.snapshot(&timeline, selector, pin).await?, TableReference::bare(function.name())))
+        Ok(self.scannable(&self.snapshot(&timeline, selector, pin).await?, SourceName::Alias(function.name().into())))
     }
 
     pub async fn target(&self, table: &TableRef, right: Right) -> Result<Target> {

@@ -7,15 +7,15 @@ use arrow::datatypes::SchemaRef;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 
 use super::bind::{Binder, Target, inputs};
-use super::describe::changed_table;
 use super::parameters::row_values;
 use super::query::result_schema;
 use super::{Activity, Call, Done, Engine, Parameters};
 use crate::auth::{Permit, Right};
+use crate::dialect::{Action, Lowered};
 use crate::error::{Error, Kind, Result};
 use crate::read::Batches;
-use crate::sql::{Parsed, Statement};
-use crate::write::Writer;
+use crate::sql::{Mutation, Parsed, Statement};
+use crate::write::{Repeats, Writer};
 
 impl Engine {
     pub(super) async fn carry_out(
@@ -97,6 +97,13 @@ impl Engine {
     }
 }
 
+/// The rows that a statement writes, or chooses for a change.
+pub(super) struct SourceRows {
+    pub schema: SchemaRef,
+    pub rows: Batches,
+    pub actions: Vec<Action>,
+}
+
 /// The conflicts that one statement has lost.
 #[derive(Default)]
 struct Retries {
@@ -116,7 +123,7 @@ impl Retries {
         let wait = async {
             if self.turn.is_none() {
                 let table =
-                    changed_table(parsed).map(|table| crate::model::Name::joined(&table.path).text.to_lowercase());
+                    parsed.changed_table().map(|table| crate::model::Name::joined(&table.path).text.to_lowercase());
                 let turn = engine.reruns.get_with(table.unwrap_or_default(), Arc::default).lock_owned();
                 // Whoever holds the turn may be stalled in its commit.
                 self.turn = tokio::time::timeout(Duration::from_secs(2), turn).await.ok();
@@ -144,32 +151,28 @@ impl Binder<'_> {
         self.activity.budget.run(admit).await
     }
 
-    /// The rows of the statement's query.
-    pub(super) async fn source_rows(&self, parsed: &Parsed) -> Result<(SchemaRef, Batches)> {
+    /// Starts the statement's query.
+    pub(super) async fn source_rows(&self, parsed: &Parsed) -> Result<SourceRows> {
         let start = async {
-            let query = parsed.statement.query().ok_or_else(|| Error::internal("a statement without a query"))?;
-            let plan = self.context.query(query, inputs(&self.all(parsed, None).await?))?;
-            let schema = result_schema(&plan);
-            Ok((
-                schema,
-                self.engine
-                    .parts
-                    .planner
-                    .run(self.engine.parts.planner.physical(plan, self.context.zone, self.context.now_nanos).await?)?,
-            ))
+            let inputs = inputs(&self.all(parsed, None).await?);
+            let Lowered { plan, actions, .. } = self.context.lower(&parsed.statement, &inputs)?;
+            let (planner, schema) = (&self.engine.parts.planner, result_schema(&plan));
+            let rows = planner.run(planner.physical(plan, &self.call.settings, self.context.now_nanos).await?)?;
+            Ok(SourceRows { schema, rows, actions })
         };
         self.activity.budget.run(start).await
     }
 
     /// The budget is never wrapped around a commit, which must say itself what became of it.
     async fn run_once(&self, parsed: &Parsed) -> Result<Done> {
-        match (&parsed.statement, changed_table(parsed)) {
+        match (&parsed.statement, parsed.changed_table()) {
             (Statement::Insert(insert), _) => Done::counted(self.insert_query(insert, parsed).boxed().await?),
             (Statement::Mutate(mutation), Some(table)) => {
                 let Target { permit, head } = self.admitted_target(table, Right::Write).await?;
-                let (schema, rows) = self.source_rows(parsed).await?;
+                let SourceRows { rows, actions, .. } = self.source_rows(parsed).await?;
+                let repeats = if matches!(mutation, Mutation::Delete(_)) { Repeats::Allowed } else { Repeats::Refused };
                 Done::counted(
-                    self.writer(&permit).mutate(&head, mutation, &schema, rows, self.context.zone).boxed().await?,
+                    self.writer(&permit).mutate(&head, &actions, repeats, rows, self.context.zone).boxed().await?,
                 )
             }
             (Statement::CreateTable(create), _) => Done::counted(self.create_table(create, parsed).boxed().await?),

@@ -159,7 +159,8 @@ impl Binder<'_> {
         let select = |source: TableRef| {
             self.activity.budget.run(async move { self.snapshot(&head.timeline, self.selector(&source)?, None).await })
         };
-        let ref_name = |kind: &crate::sql::RefKind, name| check_ref_name(kind.name(), self.context.text("name", name)?);
+        let ref_name =
+            |kind: &crate::model::RefKind, name| check_ref_name(kind.name(), self.context.text("name", name)?);
         match alteration {
             Alteration::Truncate => return Done::counted(writer.truncate(head).await?),
             Alteration::Optimize => return self.optimize(&target).await.map(reported),

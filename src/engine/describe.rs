@@ -4,20 +4,17 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::sql::sqlparser::ast;
 
 use super::bind::{Binder, inputs};
 use super::parameters::row_values;
-use super::plan::Context;
 use super::query::{explain_schema, result_schema};
 use super::{Activity, Call, Description, Engine, Parameters, define, insert};
 use crate::auth::Right;
+use crate::dialect::{self, Context};
 use crate::error::{Kind, Result};
 use crate::read::Layout;
-use crate::sql::{self, Action, Alteration, Argument, Assigned, Listing, Parsed, Relation, Statement, TableRef};
-use crate::write::Columns;
+use crate::sql::{self, Alteration, Argument, Listing, Parsed, Relation, Statement};
 
 type Types = HashMap<usize, DataType>;
 
@@ -83,84 +80,34 @@ fn argument_types(parsed: &Parsed) -> Types {
 fn lone_parameter(expr: &ast::Expr) -> Option<usize> {
     match expr {
         ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Placeholder(name), .. }) => sql::parameter_index(name),
-        ast::Expr::Case { conditions, else_result: None, .. } if conditions.len() == 1 => {
-            lone_parameter(&conditions[0].result)
-        }
         _ => None,
     }
-}
-
-/// The parameters that are cast to numbers. Those cast to other types stay text, which can spell any value.
-fn cast_parameters(plan: &LogicalPlan) -> Result<Types> {
-    let mut types = Types::new();
-    let mut note = |expr: &Expr| {
-        if let Expr::Cast(cast) = expr
-            && let Expr::Placeholder(slot) = &*cast.expr
-            && cast.field.data_type().is_numeric()
-        {
-            types.extend(sql::parameter_index(&slot.id).map(|index| (index, cast.field.data_type().clone())));
-        }
-        Ok(TreeNodeRecursion::Continue)
-    };
-    plan.apply_with_subqueries(|node| node.apply_expressions(|expr| expr.apply(&mut note)))?;
-    Ok(types)
 }
 
 impl Binder<'_> {
     /// `EXPLAIN` of a change needs the grant that the change needs.
     pub(super) async fn check_explained(&self, parsed: &Parsed) -> Result<()> {
-        match (parsed.statement.explained(), changed_table(parsed)) {
+        match (parsed.statement.explained(), parsed.changed_table()) {
             (Statement::CreateTable(create), _) => self.creation(&create.table).await.map(drop),
             (_, Some(table)) => self.target(table, Right::Write).await.map(drop),
             _ => Ok(()),
         }
     }
 
-    /// The types of the parameters that are assigned to columns.
-    async fn assigned_types(&self, parsed: &Parsed) -> Result<Types> {
-        let Some(table) = changed_table(parsed) else { return Ok(Types::new()) };
-        let (schema, zone) =
-            (Layout::of(&self.target(table, Right::Write).await?.head).for_writing.clone(), self.context.zone);
+    /// The types of the parameters in an `INSERT`'s list of values. Any change needs its grant even for this.
+    async fn inserted_types(&self, parsed: &Parsed) -> Result<Types> {
         let mut types = Types::new();
-        let mut assign = |columns: &Columns, values: &mut dyn Iterator<Item = &ast::Expr>| {
-            let slots =
-                (0..columns.targets.len()).zip(values).filter_map(|(slot, value)| Some((lone_parameter(value)?, slot)));
-            types.extend(slots.map(|(index, slot)| (index, columns.field(slot).data_type().clone())));
-        };
-        match parsed.statement.explained() {
-            Statement::Insert(statement) => {
-                let columns = insert::listed_columns(statement, &schema, zone)?;
-                statement.plain_rows().into_iter().flatten().for_each(|row| assign(&columns, &mut row.iter()));
+        let Some(table) = parsed.changed_table() else { return Ok(types) };
+        let schema = Layout::of(&self.target(table, Right::Write).await?.head).for_writing.clone();
+        if let Statement::Insert(statement) = parsed.statement.explained() {
+            let columns = insert::listed_columns(statement, &schema, self.context.zone)?;
+            for row in statement.plain_rows().into_iter().flatten() {
+                let slots = (0..columns.targets.len()).zip(row);
+                let slots = slots.filter_map(|(slot, value)| Some((lone_parameter(value)?, slot)));
+                types.extend(slots.map(|(index, slot)| (index, columns.field(slot).data_type().clone())));
             }
-            Statement::Mutate(mutation) => {
-                let mut values = mutation.values();
-                for action in &mutation.actions {
-                    match action {
-                        Action::Update(Assigned::Named(names)) | Action::Insert(Assigned::Named(names)) => {
-                            assign(&Columns::named(&schema, names, zone)?, &mut values)
-                        }
-                        Action::Insert(Assigned::Positional(_)) => assign(&Columns::all(&schema, zone), &mut values),
-                        _ => {}
-                    }
-                }
-            }
-            _ => {}
         }
         Ok(types)
-    }
-}
-
-pub(super) fn changed_table(parsed: &Parsed) -> Option<&TableRef> {
-    match parsed.statement.explained() {
-        Statement::Insert(insert) => Some(&insert.table),
-        Statement::Mutate(mutation) => {
-            if let Relation::Table(table) = &parsed.relations[mutation.target] {
-                Some(table)
-            } else {
-                None
-            }
-        }
-        _ => None,
     }
 }
 
@@ -169,7 +116,7 @@ impl Engine {
     pub async fn describe(self: &Arc<Self>, call: &Call, text: &str, bound: Option<Parameters>) -> Result<Description> {
         let activity = self.begin(call, "prepare", &sql::masked(text));
         let describe = async {
-            let parsed = sql::parse(text, self.options.sql)?;
+            let parsed = dialect::parse(text, self.options.sql)?;
             let (mut types, count) = (argument_types(&parsed), parsed.parameter_count);
             let values = match bound.or_else(|| (count == 0).then(Parameters::none)) {
                 Some(bound) if parsed.statement.is_read() => Some(row_values(&bound.one_row(count).await?, 0)?),
@@ -220,31 +167,15 @@ impl Engine {
     ) -> Result<Option<SchemaRef>> {
         let mut binder = Binder::new(self, call, activity, context);
         (binder.with_row_ids, binder.is_preparing) = (parsed.wants_row_ids, true);
-        types.extend(binder.assigned_types(parsed).await?);
+        types.extend(binder.inserted_types(parsed).await?);
         let is_values = matches!(&parsed.statement, Statement::Insert(insert) if insert.plain_rows().is_some());
-        let Some(query) = parsed.statement.query().filter(|_| !is_values) else { return Ok(None) };
-        let inputs = inputs(&binder.all(parsed, None).await?);
-        if context.parameters.is_some() {
-            return Ok(Some(result_schema(&context.query(query, inputs)?)));
+        if is_values || !parsed.statement.reads_rows() {
+            return Ok(None);
         }
-        let plan = context.unbound_query(query, inputs)?;
-        plan.apply_with_subqueries(|node| {
-            for bound in if let LogicalPlan::Limit(limit) = node { [&limit.skip, &limit.fetch] } else { [&None, &None] }
-            {
-                if let Some(Expr::Placeholder(slot)) = bound.as_deref() {
-                    types.extend(sql::parameter_index(&slot.id).map(|index| (index, DataType::Int64)));
-                }
-            }
-            Ok(TreeNodeRecursion::Continue)
-        })?;
-        for (name, field) in plan.get_parameter_fields()? {
-            if let (Some(index), Some(field)) = (sql::parameter_index(&name), field) {
-                types.entry(index).or_insert_with(|| field.data_type().clone());
-            }
-        }
-        for (index, data_type) in cast_parameters(&plan)? {
+        let lowered = context.lower(&parsed.statement, &inputs(&binder.all(parsed, None).await?))?;
+        for (index, data_type) in lowered.parameter_types {
             types.entry(index).or_insert(data_type);
         }
-        Ok(Some(result_schema(&context.analyzed(plan.clone()).unwrap_or(plan))))
+        Ok(Some(result_schema(&lowered.plan)))
     }
 }

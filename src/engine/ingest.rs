@@ -7,15 +7,17 @@ use futures::StreamExt;
 use serde_json::Value;
 
 use super::bind::Binder;
+use super::change::SourceRows;
 use super::insert::fitted;
 use super::{Call, Engine};
 use crate::auth::Right;
 use crate::catalog::{Catalog, Table};
 use crate::error::{Error, Kind, Result};
+use crate::model::IfExists;
 use crate::model::{Arguments, Name, Selector, TableName};
 use crate::read::{Batches, Layout};
 use crate::snapshot::Snapshot;
-use crate::sql::{CreateTable, IfExists, Parsed, TableRef};
+use crate::sql::{CreateTable, Parsed, TableRef};
 use crate::write::{Columns, Placement, new_table_schema};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -126,7 +128,7 @@ impl Binder<'_> {
                 .make(creation, schema, futures::stream::empty().boxed(), stable_row_ids, Placement::Overwrite)
                 .await;
         }
-        let (source, rows) = self.source_rows(parsed).await?;
+        let SourceRows { schema: source, rows, .. } = self.source_rows(parsed).await?;
         // That a query's column has no NULL says nothing of the rows to come.
         let inferred = source.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
         let schema = new_table_schema(&Schema::new(if declared.is_empty() { inferred.collect() } else { declared }))?;

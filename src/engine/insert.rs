@@ -15,12 +15,13 @@ use datafusion::sql::sqlparser::ast;
 use futures::{StreamExt, TryStreamExt};
 
 use super::bind::{Binder, Target};
+use super::change::SourceRows;
 use crate::auth::Right;
 use crate::error::{Error, Result};
 use crate::model::time::Zone;
 use crate::model::types::conform_batch;
 use crate::read::{Batches, Layout};
-use crate::sql::{Insert, Parsed};
+use crate::sql::{Insert, Parsed, is_default};
 use crate::write::{Columns, Placement};
 
 pub fn listed_columns(insert: &Insert, table: &SchemaRef, zone: &Zone) -> Result<Columns> {
@@ -35,9 +36,7 @@ pub fn fitted(rows: Batches, columns: Columns) -> Batches {
 /// The literals that long lists are made of need no planner.
 fn plain_literal(cell: &ast::Expr) -> Option<ScalarValue> {
     match cell {
-        ast::Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default") => {
-            Some(ScalarValue::Null)
-        }
+        _ if is_default(cell) => Some(ScalarValue::Null),
         ast::Expr::Value(value) => match &value.value {
             ast::Value::Null => Some(ScalarValue::Null),
             ast::Value::SingleQuotedString(text) => Some(text.as_str().into()),
@@ -92,9 +91,9 @@ impl Binder<'_> {
             if let Some(value) = plain_literal(cell) {
                 return Ok(lit(value));
             }
-            let expr = self.context.expression(cell, &schema, false, |index| {
-                Some(Expr::Column(Column::new_unqualified(format!("${index}"))))
-            })?;
+            let expr = self
+                .context
+                .expression(cell, &schema, |index| Some(Expr::Column(Column::new_unqualified(format!("${index}")))))?;
             Ok::<_, Error>(create_physical_expr(&expr, &bound, &properties)?)
         };
         let cells = rows.iter().map(|row| row.iter().map(compile).collect()).collect::<Result<Vec<Vec<_>>>>()?;
@@ -109,7 +108,8 @@ impl Binder<'_> {
 
     pub(super) async fn insert_query(&self, insert: &Insert, parsed: &Parsed) -> Result<u64> {
         let Target { permit, head } = self.admitted_target(&insert.table, Right::Write).await?;
-        let ((source, rows), table) = (self.source_rows(parsed).await?, Layout::of(&head).for_writing.clone());
+        let SourceRows { schema: source, rows, .. } = self.source_rows(parsed).await?;
+        let table = Layout::of(&head).for_writing.clone();
         let columns = if insert.by_name {
             Columns::like(&table, source.fields(), self.context.zone)
         } else {

@@ -28,13 +28,14 @@ pub use activity::Activity;
 pub use ingest::{Ingest, IngestMode};
 pub use listing::{Pattern, TableEntry, sql_type_name};
 pub use parameters::Parameters;
-pub use plan::{Distributor, Planner};
+pub use plan::{Distributor, ForgetExec, Planner};
 pub use query::{Pinned, Rows};
 
 use crate::auth::Principal;
 use crate::catalog::Catalogs;
 use crate::clock::{Clock, SystemClock};
 use crate::commit::Committer;
+use crate::dialect;
 use crate::error::{Error, Result};
 use crate::index::Indexer;
 use crate::ledger::Ledger;
@@ -138,12 +139,12 @@ impl Engine {
     }
 
     /// For planning a statement that starts now.
-    fn context<'a>(&'a self, call: &'a Call, parameters: Option<&'a [ScalarValue]>) -> plan::Context<'a> {
-        plan::Context::new(&self.parts.planner, &call.settings.time_zone, SystemClock.now_nanos(), parameters)
+    fn context<'a>(&'a self, call: &'a Call, parameters: Option<&'a [ScalarValue]>) -> dialect::Context<'a> {
+        self.parts.planner.context(&call.settings.time_zone, SystemClock.now_nanos(), parameters)
     }
 
     fn parse(&self, activity: &Activity, text: &str) -> Result<Parsed> {
-        sql::parse(text, self.options.sql).inspect(|parsed| activity.set_kind(parsed.statement.kind()))
+        dialect::parse(text, self.options.sql).inspect(|parsed| activity.set_kind(parsed.statement.kind()))
     }
 
     /// Pins a read, or carries out any other statement.

@@ -6,7 +6,7 @@ use datafusion::common::ScalarValue;
 use futures::{StreamExt, TryStreamExt};
 use serde_json::Value;
 
-use super::plan::Context;
+use crate::dialect::Context;
 use crate::error::{Error, Result};
 use crate::model::Arguments;
 use crate::model::types::{conform_batch, rewrite_types, without_views};

@@ -7,6 +7,7 @@ use std::time::Duration;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::tree_node::TreeNode;
+use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use futures::{FutureExt, StreamExt, TryStreamExt};
@@ -14,16 +15,17 @@ use prost::Message;
 
 use super::bind::{Binder, damaged_ticket, inputs};
 use super::parameters::row_values;
-use super::plan::{Context, Physical, is_streaming, key_scan};
+use super::plan::{Physical, is_streaming, key_scan};
 use super::{Activity, Call, Engine, Parameters};
 use crate::auth::Right;
 use crate::clock::{Clock, SystemClock};
+use crate::dialect::KeyLookup;
 use crate::error::{Error, Result};
 use crate::model::types::{rewrite_types, table, texts, without_views};
 use crate::model::{Settings, digest128, ipc, pb};
-use crate::read::{Batches, Share};
+use crate::read::{Batches, Share, SnapshotTable};
 use crate::snapshot::Snapshot;
-use crate::sql::{self, KeyLookup, Listing, Parsed, Relation, Statement};
+use crate::sql::{self, Listing, Parsed, Relation, Statement};
 
 const MOST_PARTS: usize = 256;
 
@@ -110,7 +112,13 @@ impl Planned {
     /// Whether any replicas can read parts of it side by side.
     fn can_be_split(&self, parsed: &Parsed) -> bool {
         let has_limit = self.logical.exists(|node| Ok(matches!(node, LogicalPlan::Limit(_)))).unwrap_or(true);
-        let is_scan = is_plain_scan(parsed, self.snapshots.first().and_then(Option::as_ref));
+        // The statement may name a table that its plan never reads, and read something else that has no parts.
+        let is_stored = |node: &LogicalPlan| match node {
+            LogicalPlan::TableScan(scan) => Ok(source_as_provider(&scan.source)?.is::<SnapshotTable>()),
+            _ => Ok(false),
+        };
+        let is_scan = is_plain_scan(parsed, self.snapshots.first().and_then(Option::as_ref))
+            && self.logical.exists(is_stored).unwrap_or(false);
         is_scan && self.explain.is_none() && is_streaming(&self.logical) && !has_limit
     }
 }
@@ -126,14 +134,14 @@ impl Engine {
         is_pinned: bool,
     ) -> Result<Planned> {
         let values = row_values(row, 0)?;
-        let context = Context::new(&self.parts.planner, &call.settings.time_zone, read.now_nanos, Some(&values));
+        let context = self.parts.planner.context(&call.settings.time_zone, read.now_nanos, Some(&values));
         let mut binder = Binder::new(self, call, activity, &context);
         binder.with_row_ids = parsed.wants_row_ids;
         binder.share = Share { index: read.part_index as usize, count: (read.part_count as usize).max(1) };
-        let query = parsed.statement.query().filter(|_| parsed.statement.is_read());
-        let query = query.ok_or_else(|| {
-            Error::invalid("a ticket can hold only a read; send other statements through GetFlightInfo or DoPut")
-        })?;
+        if !parsed.statement.is_read() {
+            let message = "a ticket can hold only a read; send other statements through GetFlightInfo or DoPut";
+            return Err(Error::invalid(message));
+        }
         binder.check_explained(parsed).await?;
         let bound = binder.all(parsed, is_pinned.then_some(&read.pins)).await?;
         let is_exempt = matches!(
@@ -143,12 +151,18 @@ impl Engine {
         if !is_exempt {
             activity.admit().await?;
         }
-        let lookup = is_plain_scan(parsed, bound.first().and_then(|bound| bound.snapshot.as_ref()))
-            .then(|| key_scan(KeyLookup::of(query, &values)?, &bound[0].input))
-            .flatten()
-            .filter(|_| !parsed.wants_row_ids);
+        let is_scan = is_plain_scan(parsed, bound.first().and_then(|bound| bound.snapshot.as_ref()));
+        let lookup = match parsed.statement.query() {
+            Some(query) if is_scan && !parsed.wants_row_ids && call.settings.use_rewrites => {
+                KeyLookup::of(query, &values).and_then(|lookup| key_scan(lookup, &bound[0].input))
+            }
+            _ => None,
+        };
         Ok(Planned {
-            logical: lookup.map_or_else(|| context.query(query, inputs(&bound)), Ok)?,
+            logical: match lookup {
+                Some(scan) => scan,
+                None => context.lower(&parsed.statement, &inputs(&bound))?.plan,
+            },
             explain: if let Statement::Explain { analyze, verbose, .. } = parsed.statement {
                 Some((analyze, verbose))
             } else {
@@ -271,7 +285,7 @@ impl Engine {
         }
         let schema = planned.schema()?;
         let logical = planned.explain.map(|_| planned.logical.display_indent().to_string());
-        let physical = self.parts.planner.physical(planned.logical, &call.settings.time_zone, planned.now_nanos);
+        let physical = self.parts.planner.physical(planned.logical, &call.settings, planned.now_nanos);
         let physical = Box::pin(physical).await?;
         let Some((analyze, verbose)) = planned.explain else {
             return Ok((schema, self.parts.planner.run(physical)?));

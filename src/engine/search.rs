@@ -3,17 +3,18 @@
 use std::sync::Arc;
 
 use datafusion::catalog::empty::EmptyTable;
-use datafusion::common::TableReference;
 use serde_json::Value;
 
 use super::bind::{Binder, Bound};
 use super::{Call, Engine, Rows};
+use crate::dialect::SourceName;
 use crate::error::{Error, Result};
 use crate::model::types::{names, rewrite_types, without_views};
 use crate::model::{Arguments, Name, SearchKind, SearchRequest, pb};
+use crate::model::{ROW_ADDRESS, ROW_ID};
 use crate::read::{Layout, Search, SearchTable};
 use crate::snapshot::Snapshot;
-use crate::sql::{self, ArgumentList, ROW_ADDRESS, ROW_ID};
+use crate::sql::{self, ArgumentList};
 
 impl Binder<'_> {
     async fn search(
@@ -26,16 +27,7 @@ impl Binder<'_> {
         let request = SearchRequest::new(kind, arguments, self.context.zone, options.top_k)?;
         let snapshot = self.read(&sql::parse_name(&request.table)?, request.selector.clone(), pin).await?;
         let plan_filter = |text: &String| {
-            let schema = Layout::of(&snapshot).with_row_ids.clone();
-            let filter = self.context.expression(&sql::parse_filter(text, options.sql)?, &schema, true, |_| None)?;
-            let data_type = datafusion::logical_expr::ExprSchemable::get_type(
-                &filter,
-                &datafusion::common::DFSchema::try_from(schema)?,
-            )?;
-            match data_type {
-                arrow::datatypes::DataType::Boolean | arrow::datatypes::DataType::Null => Ok(filter),
-                other => Err(Error::invalid(format!("it must be true or false, not {other}"))),
-            }
+            self.context.filter(sql::parse_filter(text, options.sql)?, &Layout::of(&snapshot).with_row_ids)
         };
         let filter = request.filter.as_ref().map(plan_filter).transpose().map_err(|error| error.context("filter"))?;
         let search = Search::new(
@@ -56,7 +48,7 @@ impl Binder<'_> {
         pin: Option<&pb::Pin>,
     ) -> Result<Bound> {
         let (name, mut arguments) =
-            (TableReference::bare(kind.name()), self.context.arguments(kind.name(), list, &["table"])?);
+            (SourceName::Alias(kind.name().into()), self.context.arguments(kind.name(), list, &["table"])?);
         if self.is_preparing && self.context.parameters.is_none() {
             let path = sql::parse_name(&arguments.required_text("table")?)?;
             let selector = SearchRequest::selector(&mut arguments, self.context.zone)?;

@@ -37,7 +37,7 @@ impl Engine {
     }
 
     /// Every setting with its value, whether it was set or not.
-    pub fn settings(&self, settings: &Settings) -> [(&'static str, String); 6] {
+    pub fn settings(&self, settings: &Settings) -> [(&'static str, String); 8] {
         let (catalog, schema) = self.parts.catalogs.current_names(settings);
         let timeout = settings.query_timeout.unwrap_or(self.options.query_timeout).min(self.options.query_timeout);
         [
@@ -47,6 +47,8 @@ impl Engine {
             ("query_timeout", timeout.as_secs_f64().to_string()),
             ("change_visible_timeout_ms", settings.change_visible_timeout.as_millis().to_string()),
             ("use_scalar_index", settings.use_scalar_index.to_string()),
+            ("use_rewrites", settings.use_rewrites.to_string()),
+            ("partitions", settings.partitions.unwrap_or(0).to_string()),
         ]
     }
 }

@@ -1,11 +1,13 @@
 //! Sorts the errors of Lance, DataFusion, Arrow and object stores into kinds, by their type.
 
 use std::error::Error as StdError;
+use std::sync::LazyLock;
 
 use arrow::error::ArrowError;
 use datafusion::common::SchemaError;
 use datafusion::error::DataFusionError;
 use lance_namespace::error::NamespaceError;
+use regex::Regex;
 
 use super::scrub::for_caller;
 use super::{Error, Kind, suggestion};
@@ -185,13 +187,12 @@ fn from_datafusion(error: &DataFusionError) -> Error {
         D::IoError(source) => from_io(source).context("spilling to limits.spill_path"),
         D::SQL(source, _) => Error::syntax(source.to_string()),
         D::NotImplemented(message) if message.starts_with("Physical plan does not support") => Error::unsupported(
-            "this subquery is not supported here: IN and EXISTS work only in WHERE and HAVING, and some correlations not at all; write a join, or for a list's items put unnest(list) in the select list",
+            "this subquery is not supported here: EXISTS works only in WHERE and HAVING, and some correlations not at all; write a join, or for a list's items put unnest(list) in the select list",
         ),
-        D::Plan(message) if message.starts_with("null_aware") => {
-            Error::unsupported("NOT IN cannot take a correlated subquery; write NOT EXISTS")
-        }
         D::NotImplemented(message) => Error::unsupported(for_caller(message)),
-        D::Plan(message) | D::Execution(message) | D::Configuration(message) => Error::invalid(for_caller(message)),
+        D::Plan(message) | D::Execution(message) | D::Configuration(message) => {
+            Error::invalid(for_caller(&without_blame(message)))
+        }
         D::SchemaError(source, _) => match source.as_ref() {
             SchemaError::FieldNotFound { field, valid_fields } => {
                 let hint = suggestion(&field.name, valid_fields.iter().map(|column| column.name.as_str()));
@@ -203,10 +204,19 @@ fn from_datafusion(error: &DataFusionError) -> Error {
             Error::new(Kind::MemoryLimit, "the statement needs more memory than limits.memory_bytes allows")
                 .caused_by(error)
         }
-        // DataFusion reports some type errors in the caller's SQL as its own bugs, so the first line is told.
-        D::Internal(message) => Error::new(Kind::Internal, for_caller(message.lines().next().unwrap_or_default())),
+        // DataFusion reports a type or a value that a function has no case for as its own bug.
+        D::Internal(message) => Error::unsupported(for_caller(&without_blame(message))).caused_by(error),
         _ => Error::internal(error),
     }
+}
+
+/// The message without DataFusion's words about itself, which it also adds to a caller's mistakes.
+fn without_blame(message: &str) -> String {
+    static BLAME: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"Internal error: |Assertion failed: |\s*This issue was likely caused by a bug[^\n]*?/issues")
+            .expect("a constant pattern")
+    });
+    BLAME.replace_all(message, "").into_owned()
 }
 
 macro_rules! convert {

@@ -125,7 +125,8 @@ fn build(engine: &Engine) -> Result<SqlInfoData> {
         let functions = engine
             .parts
             .planner
-            .function_names()
+            .functions
+            .sections()
             .filter(|(_, label)| label.is_some_and(|label| label.starts_with(section)));
         let mut names: Vec<_> = functions.map(|(name, _)| name.to_uppercase()).collect();
         names.sort();

@@ -22,10 +22,10 @@ use crate::auth::Permit;
 use crate::clock::Budget;
 use crate::commit::{Commit, Committer};
 use crate::error::{Error, Kind, Result};
+use crate::model::IfExists;
 use crate::model::{Name, Outcome};
 use crate::read::{IndexInfo, indexes_of};
 use crate::snapshot::{Snapshot, Timeline};
-use crate::sql::IfExists;
 use owner::Owner;
 use worker::{Built, Task};
 

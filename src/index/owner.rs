@@ -12,11 +12,11 @@ use crate::clock::Budget;
 use crate::commit::Gate;
 use crate::error::{Error, Kind, Result};
 use crate::ledger::{History, Stamped};
+use crate::model::IfExists;
 use crate::model::pb::job_step::Kind as StepKind;
 use crate::model::pb::{JobClaim, JobHeartbeat, JobPayload, JobStep};
 use crate::model::{FORMAT_VERSION, Outcome, hashed_name};
 use crate::snapshot::Snapshot;
-use crate::sql::IfExists;
 use crate::storage::{State, numbered};
 
 const IDS: &str = "jobs/ids";

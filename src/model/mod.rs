@@ -26,6 +26,30 @@ pub mod pb {
 /// The version of every ticket, handle and stored record that this release writes.
 pub const FORMAT_VERSION: u32 = 1;
 
+/// The columns that a stored table has besides its own.
+pub const ROW_ID: &str = "_rowid";
+pub const ROW_ADDRESS: &str = "_rowaddr";
+
+/// What a creation does when the name is taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IfExists {
+    Fail,
+    Skip,
+    Replace,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RefKind {
+    Tag,
+    Branch,
+}
+
+impl RefKind {
+    pub fn name(self) -> &'static str {
+        if self == Self::Tag { "tag" } else { "branch" }
+    }
+}
+
 /// What became of a commit.
 #[must_use]
 pub enum Outcome<T> {

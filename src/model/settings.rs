@@ -6,6 +6,8 @@ use std::time::Duration;
 use super::time::Zone;
 use crate::error::{Error, Result, suggestion};
 
+const MOST_PARTITIONS: usize = 16;
+
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub catalog: Option<String>,
@@ -14,6 +16,10 @@ pub struct Settings {
     pub query_timeout: Option<Duration>,
     pub change_visible_timeout: Duration,
     pub use_scalar_index: bool,
+    /// False plans a statement as it is written, for checking the rewrites against.
+    pub use_rewrites: bool,
+    /// How many streams a statement's work is split into. None is one for each core.
+    pub partitions: Option<usize>,
     /// The values that were set, as text.
     explicit: BTreeMap<String, String>,
 }
@@ -27,14 +33,24 @@ impl Default for Settings {
             query_timeout: None,
             change_visible_timeout: Duration::from_secs(10),
             use_scalar_index: true,
+            use_rewrites: true,
+            partitions: None,
             explicit: BTreeMap::new(),
         }
     }
 }
 
 impl Settings {
-    pub const NAMES: [&str; 6] =
-        ["catalog", "schema", "time_zone", "query_timeout", "change_visible_timeout_ms", "use_scalar_index"];
+    pub const NAMES: [&str; 8] = [
+        "catalog",
+        "schema",
+        "time_zone",
+        "query_timeout",
+        "change_visible_timeout_ms",
+        "use_scalar_index",
+        "use_rewrites",
+        "partitions",
+    ];
 
     pub fn canonical_name(name: &str) -> Result<&'static str> {
         let folded = name.to_lowercase().replace('-', "_").replace("timezone", "time_zone");
@@ -73,6 +89,12 @@ impl Settings {
                 let millis: u32 = value.trim().parse().map_err(|_| refuse("a whole number of milliseconds"))?;
                 self.change_visible_timeout = Duration::from_millis(millis.into());
             }
+            "partitions" => {
+                let count = value.trim().parse().ok().filter(|count| *count <= MOST_PARTITIONS);
+                let count = count.ok_or_else(|| refuse("a number from 1 to 16, or 0 for one for each core"))?;
+                self.partitions = Some(count).filter(|count| *count > 0);
+            }
+            "use_rewrites" => self.use_rewrites = parse_flag(value.trim()).ok_or_else(|| refuse("true or false"))?,
             _ => self.use_scalar_index = parse_flag(value.trim()).ok_or_else(|| refuse("true or false"))?,
         }
         self.explicit.insert(name.into(), value.into());

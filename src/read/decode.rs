@@ -128,7 +128,7 @@ impl Rows {
             scanner.project_with_schema(projection)?.blob_handling(BlobHandling::AllBinary).try_into_batch().await?;
         // The scanner leaves out deleted rows. Callers never ask for one, so each offset has its row.
         let found =
-            batch.column_by_name(crate::sql::ROW_ADDRESS).and_then(|found| found.as_primitive_opt::<UInt64Type>());
+            batch.column_by_name(crate::model::ROW_ADDRESS).and_then(|found| found.as_primitive_opt::<UInt64Type>());
         let mut order: Vec<_> =
             found.ok_or_else(mismatch)?.values().iter().map(|address| *address as u32).zip(0u32..).collect();
         order.sort_unstable();

@@ -9,8 +9,8 @@ use lance_table::format::Fragment;
 
 use crate::model::digest128;
 use crate::model::types::{children, rewrite_field};
+use crate::model::{ROW_ADDRESS, ROW_ID};
 use crate::snapshot::Snapshot;
-use crate::sql::{ROW_ADDRESS, ROW_ID};
 
 pub const MOST_BLOCK_ROWS: u32 = 8192;
 const BLOCK_BYTES: usize = 2 << 20;

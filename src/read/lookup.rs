@@ -19,8 +19,8 @@ use lance_index::scalar::{AnyQuery, BloomFilterQuery, LabelListQuery, SargableQu
 use lance_select::RowAddrSelection;
 use roaring::RoaringBitmap;
 
-use super::guards::{CANONICAL_FLOAT, float_aliases};
 use super::{IndexInfo, IndexKind, Rows};
+use crate::dialect::{CANONICAL_FLOAT, float_aliases};
 use crate::error::Result;
 
 type Expr = Arc<dyn PhysicalExpr>;

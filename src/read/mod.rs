@@ -4,7 +4,6 @@ mod cache;
 mod changes;
 mod decode;
 mod dictionaries;
-pub mod guards;
 mod indexes;
 mod late;
 mod layout;

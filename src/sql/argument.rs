@@ -23,7 +23,7 @@ pub fn parameter_index(placeholder: &str) -> Option<usize> {
 }
 
 impl Argument {
-    pub fn new(mut expr: Expr) -> Result<Self> {
+    pub fn new(expr: Expr) -> Result<Self> {
         if let Some(value) = literal(&expr) {
             return Ok(Self::Value(value));
         }
@@ -32,12 +32,10 @@ impl Argument {
         {
             return Ok(Self::Parameter(index));
         }
-        let mut relations = Vec::new();
-        super::normalize::normalize(&mut expr, &mut relations)?;
-        match relations.is_empty() {
-            true => Ok(Self::Computed(expr.into())),
-            false => Err(Error::invalid("an argument cannot be a subquery; bind its value as a parameter")),
+        if super::has_subquery(&expr) {
+            return Err(Error::invalid("an argument cannot be a subquery; bind its value as a parameter"));
         }
+        Ok(Self::Computed(expr.into()))
     }
 }
 

@@ -1,10 +1,10 @@
 //! Tells statements apart, and reads queries, `INSERT`, `SHOW` and the session's commands.
 
-use datafusion::sql::sqlparser::ast::{self, Query};
+use datafusion::sql::sqlparser::ast::Query;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
+use super::connectives::reshaped;
 use super::cursor::Cursor;
-use super::normalize::normalize;
 use super::relation::register;
 use super::{Argument, Insert, Listing, Relation, Statement, definition, mutation};
 use crate::error::{Error, Result};
@@ -61,9 +61,7 @@ pub fn statement(cursor: &mut Cursor) -> Result<Statement> {
 
 pub fn query(cursor: &mut Cursor) -> Result<Box<Query>> {
     cursor.lift_relations()?;
-    let mut query = cursor.parser.parse_query()?;
-    normalize(&mut query, &mut cursor.relations)?;
-    Ok(query)
+    Ok(reshaped(cursor.parser.parse_query()?))
 }
 
 fn explain(cursor: &mut Cursor) -> Result<Statement> {
@@ -72,7 +70,7 @@ fn explain(cursor: &mut Cursor) -> Result<Statement> {
         return Err(Error::unsupported("EXPLAIN cannot explain itself"));
     }
     let statement = statement(cursor)?;
-    if statement.query().is_none() {
+    if !statement.reads_rows() {
         return Err(Error::unsupported("EXPLAIN needs a statement that reads rows"));
     }
     if analyze && !statement.is_read() {
@@ -134,6 +132,8 @@ fn show(cursor: &mut Cursor) -> Result<Listing> {
         Listing::Indexes(table(cursor)?)
     } else if cursor.take_any(&["VARIABLES", "ALL"]) {
         Listing::Variables { like: like(cursor)? }
+    } else if cursor.take("FUNCTIONS") {
+        Listing::Functions { like: like(cursor)? }
     } else if cursor.take("PROCESSLIST") {
         Listing::Processes
     } else if cursor.take("LANCE INDEX JOBS") {
@@ -142,7 +142,7 @@ fn show(cursor: &mut Cursor) -> Result<Listing> {
         Listing::Jobs(Some(cursor.argument()?))
     } else {
         let unknown = cursor.expected(
-            "CATALOGS, DATABASES, TABLES, COLUMNS, INDEX, VARIABLES, PROCESSLIST, LANCE INDEX JOBS or a setting",
+            "CATALOGS, DATABASES, TABLES, COLUMNS, INDEX, VARIABLES, FUNCTIONS, PROCESSLIST, LANCE INDEX JOBS or a setting",
         );
         let name = if cursor.take("TIME ZONE") { "time_zone".into() } else { cursor.name()?.text };
         Listing::Variables { like: Some(crate::model::Settings::canonical_name(&name).map_err(|_| unknown)?.into()) }
@@ -151,7 +151,5 @@ fn show(cursor: &mut Cursor) -> Result<Listing> {
 
 fn read_listing(cursor: &mut Cursor, listing: Listing) -> Result<Statement> {
     let index = register(&mut cursor.relations, Relation::Listing(listing));
-    let from = ast::TableWithJoins { relation: super::build::marked_table(index, None), joins: Vec::new() };
-    let all = ast::SelectItem::Wildcard(ast::WildcardAdditionalOptions::default());
-    super::build::select(vec![all], vec![from], None).map(Statement::Query)
+    super::build::all_of(index).map(Statement::Query)
 }

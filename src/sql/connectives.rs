@@ -1,12 +1,42 @@
-//! Gives AND, OR and NOT the shape that the planner needs.
+//! Gives AND, OR and NOT the shape that the text has, where the parser gives them another.
 
-use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, UnaryOperator, Value};
+use std::ops::ControlFlow;
 
-use super::build::binary;
+use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, UnaryOperator, Value, VisitMut, VisitorMut};
 
+/// The names of two comparisons as operators, which are planned like the others.
 pub const DISTINCT_FROM: &str = "IS DISTINCT FROM";
-/// A longer list of rows stays one lookup.
-const MOST_ROWS_COMPARED: usize = 256;
+pub const NOT_DISTINCT_FROM: &str = "IS NOT DISTINCT FROM";
+
+pub fn reshaped<T: VisitMut>(mut tree: T) -> T {
+    let ControlFlow::Continue(()) = tree.visit(&mut Reshaper);
+    tree
+}
+
+struct Reshaper;
+
+impl VisitorMut for Reshaper {
+    type Break = std::convert::Infallible;
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
+        balance(expr);
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
+        reassociate(expr);
+        if let Expr::Value(value) = expr
+            && let Value::Number(digits, _) = &mut value.value
+        {
+            digits.retain(|c| c != '_');
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
+    Expr::BinaryOp { left: left.into(), op, right: right.into() }
+}
 
 fn taken(expr: &mut Expr) -> Expr {
     std::mem::replace(expr, Expr::value(Value::Null))
@@ -14,7 +44,7 @@ fn taken(expr: &mut Expr) -> Expr {
 
 /// The parser lets IS DISTINCT FROM swallow each AND and OR after it. This hands them back, one level at a time, so
 /// it must see an expression after its parts.
-pub fn reassociate(expr: &mut Expr) {
+fn reassociate(expr: &mut Expr) {
     let (swallowed, outranks_and) = match expr {
         Expr::IsDistinctFrom(_, right) | Expr::IsNotDistinctFrom(_, right) => (right, true),
         Expr::UnaryOp { op: UnaryOperator::Not, expr: operand } => (operand, true),
@@ -29,44 +59,16 @@ pub fn reassociate(expr: &mut Expr) {
         reassociate(expr);
         *expr = binary(taken(expr), op, right);
     }
-    // As operators, they are planned like the other comparisons.
-    match expr {
-        Expr::IsDistinctFrom(left, right) => {
-            *expr = binary(taken(left), BinaryOperator::Custom(DISTINCT_FROM.into()), taken(right))
-        }
-        Expr::IsNotDistinctFrom(left, right) => *expr = binary(taken(left), BinaryOperator::Spaceship, taken(right)),
-        _ => {}
-    }
-}
-
-/// `(a, b) = (1, 2)` compares pair by pair. As structs, NULLs would be equal and floats compared by their bits.
-pub fn compare_rows(expr: &mut Expr) {
-    let (row, others, negated) = match &*expr {
-        Expr::BinaryOp { left, op: op @ (BinaryOperator::Eq | BinaryOperator::NotEq), right } => {
-            (left, std::slice::from_ref(right.as_ref()), *op == BinaryOperator::NotEq)
-        }
-        Expr::InList { expr, list, negated } if list.len() <= MOST_ROWS_COMPARED => (expr, &list[..], *negated),
+    let (left, name, right) = match expr {
+        Expr::IsDistinctFrom(left, right) => (left, DISTINCT_FROM, right),
+        Expr::IsNotDistinctFrom(left, right) => (left, NOT_DISTINCT_FROM, right),
         _ => return,
     };
-    let Expr::Tuple(row) = row.as_ref() else { return };
-    let nested = |expr: &Expr| Expr::Nested(expr.clone().into());
-    let equals = |other: &Expr| match other {
-        Expr::Tuple(other) if other.len() == row.len() => {
-            let pairs =
-                row.iter().zip(other).map(|(ours, theirs)| binary(nested(ours), BinaryOperator::Eq, nested(theirs)));
-            pairs.reduce(|all, pair| binary(all, BinaryOperator::And, pair))
-        }
-        _ => None,
-    };
-    let tests = others.iter().map(equals).collect::<Option<Vec<_>>>().unwrap_or_default();
-    if let Some(any) = tests.into_iter().reduce(|any, test| binary(any, BinaryOperator::Or, test)) {
-        let any = Expr::Nested(any.into());
-        *expr = if negated { Expr::UnaryOp { op: UnaryOperator::Not, expr: any.into() } } else { any };
-    }
+    *expr = binary(taken(left), BinaryOperator::Custom(name.into()), taken(right));
 }
 
 /// The parser leans a chain of ANDs or ORs to the left, as deep as it is long.
-pub fn balance(expr: &mut Expr) {
+fn balance(expr: &mut Expr) {
     const TOLERATED_DEPTH: usize = 32;
     let Expr::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } = expr else { return };
     let op = op.clone();

@@ -5,6 +5,7 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
+use super::connectives::reshaped;
 use super::{Argument, ArgumentList, Limits, Relation};
 use crate::error::{Error, Kind, Result};
 use crate::model::{Name, Path};
@@ -30,6 +31,11 @@ impl From<ParserError> for Error {
 
 /// The token that a parser stumbled on may be a storage key, so a quoted one is not repeated.
 fn without_quoted_token(message: &str) -> String {
+    // This message holds the token as Rust prints it.
+    if message.starts_with("No infix parser") {
+        let place = message.rfind(" at Line: ").map_or("", |start| &message[start..]);
+        return format!("this operator is not supported{place}");
+    }
     match message.split_once("found: ") {
         Some((expected, found)) if found.contains(['\'', '"']) => {
             let place = found.rfind(" at Line: ").map_or("", |start| &found[start..]);
@@ -147,8 +153,12 @@ impl Cursor {
         self.expect_token(&Token::RParen).map(|()| value)
     }
 
+    pub fn expression(&mut self) -> Result<ast::Expr> {
+        Ok(reshaped(self.parser.parse_expr()?))
+    }
+
     pub fn argument(&mut self) -> Result<Argument> {
-        Argument::new(self.parser.parse_expr()?)
+        Argument::new(self.expression()?)
     }
 
     /// A tag or branch, which people write without quotes even when it is `v1.2` or `feature/x-1`.

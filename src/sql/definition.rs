@@ -6,8 +6,9 @@ use datafusion::sql::sqlparser::ast::ColumnOption;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::cursor::Cursor;
-use super::{Alteration, ColumnDefinition, CreateTable, IfExists, IndexChange, RefKind, Statement};
+use super::{Alteration, ColumnDefinition, CreateTable, IndexChange, Statement};
 use crate::error::{Error, Kind, Result};
+use crate::model::{IfExists, RefKind};
 
 /// The cursor stands after `verb`. None if that begins no statement.
 pub fn read(cursor: &mut Cursor, verb: &str) -> Result<Option<Statement>> {

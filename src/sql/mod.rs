@@ -1,4 +1,4 @@
-//! Text to a typed [`Statement`]. Nothing here looks a name up.
+//! Text to a typed [`Statement`]. It only parses: what a statement means is `dialect`'s to say.
 
 mod argument;
 mod build;
@@ -6,47 +6,58 @@ mod command;
 mod connectives;
 mod cursor;
 mod definition;
-mod from;
-mod keys;
 mod mutation;
-mod normalize;
-mod outputs;
 mod relation;
-mod scope;
-mod spelling;
 mod statement;
 mod tokens;
-mod windows;
 
 use datafusion::sql::sqlparser::ast;
 
 pub use argument::{Argument, ArgumentList, parameter_index};
-pub use connectives::DISTINCT_FROM;
-pub use keys::KeyLookup;
-pub use mutation::{Action, Assigned, Mutation};
-pub use relation::{Listing, Relation, TableFunction, TableRef, marked_relation};
-pub use scope::Source;
-pub use spelling::{respell, respell_expression};
+pub use build::{has_subquery, is_default};
+pub use connectives::{DISTINCT_FROM, NOT_DISTINCT_FROM};
+pub use cursor::{name_of, path_of};
+pub use mutation::Mutation;
+pub use relation::{Listing, Relation, TableFunction, TableRef, is_star, marked_relation, marker, register};
 pub use statement::*;
 pub use tokens::{Limits, Script, masked};
 
-use crate::error::Result;
-use crate::model::Path;
+use crate::error::{Error, Result};
+use crate::model::{Path, ROW_ADDRESS, ROW_ID};
 use cursor::Cursor;
-
-pub const ROW_ID: &str = "_rowid";
-pub const ROW_ADDRESS: &str = "_rowaddr";
 
 #[derive(Clone, Debug)]
 pub struct Parsed {
     pub statement: Statement,
-    /// Every table reference. The statement's queries hold markers in their place: see [`marked_relation`].
+    /// The tables that it reads. Its trees hold markers in their place: see [`marked_relation`]. The parser lists those
+    /// with syntax of our own, and `dialect` adds the plain names.
     pub relations: Vec<Relation>,
     pub parameter_count: usize,
     /// The text may hold storage keys.
     pub holds_secrets: bool,
     /// Tables must offer [`ROW_ID`] and [`ROW_ADDRESS`].
     pub wants_row_ids: bool,
+}
+
+impl Parsed {
+    /// The table whose rows an `INSERT`, `UPDATE`, `DELETE` or `MERGE` changes.
+    pub fn changed_table(&self) -> Option<&TableRef> {
+        match self.statement.explained() {
+            Statement::Insert(insert) => Some(&insert.table),
+            Statement::Mutate(mutation) => match self.relations.get(marked_relation(mutation.target()?)?)? {
+                Relation::Table(table) => Some(table),
+                Relation::Function(..) | Relation::Listing(_) => None,
+            },
+            _ => None,
+        }
+    }
+
+    pub fn check_target(&self) -> Result<()> {
+        if matches!(self.statement.explained(), Statement::Mutate(_)) && self.changed_table().is_none() {
+            return Err(Error::invalid("only a table can be changed"));
+        }
+        Ok(())
+    }
 }
 
 pub fn parse(text: &str, limits: Limits) -> Result<Parsed> {
@@ -71,16 +82,13 @@ pub fn parse(text: &str, limits: Limits) -> Result<Parsed> {
 pub fn parse_filter(text: &str, limits: Limits) -> Result<ast::Expr> {
     let tokens = tokens::read(text, limits)?;
     if tokens.parameter_count > 0 {
-        return Err(crate::error::Error::invalid("a filter cannot hold placeholders; bind the whole filter instead"));
+        return Err(Error::invalid("a filter cannot hold placeholders; bind the whole filter instead"));
     }
     let mut cursor = Cursor::new(tokens.list, limits);
-    let mut filter = cursor.parser.parse_expr()?;
+    let filter = cursor.expression()?;
     cursor.end()?;
-    normalize::normalize(&mut filter, &mut cursor.relations)?;
-    if !cursor.relations.is_empty() {
-        return Err(crate::error::Error::invalid(
-            "a filter cannot read other tables; join the search's result instead",
-        ));
+    if has_subquery(&filter) {
+        return Err(Error::invalid("a filter cannot read other tables; join the search's result instead"));
     }
     Ok(filter)
 }
@@ -94,7 +102,7 @@ pub fn parse_name(text: &str) -> Result<Path> {
         cursor.end().map(|()| path)
     };
     as_identifiers().or_else(|_| match text.contains('@') || text.to_uppercase().contains(" AS OF ") {
-        true => Err(crate::error::Error::invalid(
+        true => Err(Error::invalid(
             "'table' takes only a name; select the snapshot with 'version', 'timestamp', 'tag' or 'branch'",
         )),
         false => Ok(text.split('.').map(crate::model::Name::loose).collect()),

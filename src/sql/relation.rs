@@ -59,6 +59,7 @@ pub enum Listing {
     Columns(TableRef),
     Indexes(TableRef),
     Variables { like: Option<String> },
+    Functions { like: Option<String> },
     Processes,
     Jobs(Option<Argument>),
 }
@@ -70,21 +71,10 @@ pub enum Relation {
     Listing(Listing),
 }
 
-impl Relation {
-    /// The name that qualifies its columns when it has no alias.
-    pub fn default_alias(&self) -> Name {
-        match self {
-            Self::Table(table) => table.path.last().cloned().unwrap_or_else(|| Name::exact("")),
-            Self::Function(function, _) => Name::loose(function.name()),
-            Self::Listing(_) => Name::exact("listing"),
-        }
-    }
-}
-
 /// The tokenizer never gives a name this quote, so users cannot write a marker.
-pub(super) const MARKER_QUOTE: char = '[';
+const MARKER_QUOTE: char = '[';
 
-pub(super) fn marker(index: usize) -> ObjectName {
+pub fn marker(index: usize) -> ObjectName {
     vec![Ident::with_quote(MARKER_QUOTE, index.to_string())].into()
 }
 
@@ -95,11 +85,37 @@ pub fn marked_relation(factor: &TableFactor) -> Option<usize> {
 }
 
 /// Equal references share one entry, and so one pin.
-pub(super) fn register(relations: &mut Vec<Relation>, relation: Relation) -> usize {
+pub fn register(relations: &mut Vec<Relation>, relation: Relation) -> usize {
     relations.iter().position(|known| *known == relation).unwrap_or_else(|| {
         relations.push(relation);
         relations.len() - 1
     })
+}
+
+/// The parser knows neither `UPDATE SET *` nor `INSERT *`. They become `SET [*] = NULL` and `INSERT ROW`.
+fn spell_out_stars(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let mut spelled: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
+    for token in tokens {
+        let replacement = match (spelled.last().map(|last| &last.token), &token.token) {
+            (Some(Token::Word(before)), Token::Mul) if before.keyword == Keyword::INSERT => {
+                vec![Token::make_keyword("ROW")]
+            }
+            (Some(Token::Word(before)), Token::Mul) if before.keyword == Keyword::SET => {
+                vec![Token::make_word("*", Some(MARKER_QUOTE)), Token::Eq, Token::make_keyword("NULL")]
+            }
+            _ => {
+                spelled.push(token);
+                continue;
+            }
+        };
+        spelled.extend(replacement.into_iter().map(TokenWithSpan::wrap));
+    }
+    spelled
+}
+
+/// Whether this is what `SET *` assigns to.
+pub fn is_star(name: &ObjectName) -> bool {
+    *name == ObjectName::from(vec![Ident::with_quote(MARKER_QUOTE, "*")])
 }
 
 const VERSION_CLAUSES: [&str; 3] = ["FOR VERSION AS OF", "VERSION AS OF", "FOR SYSTEM_VERSION AS OF"];
@@ -204,7 +220,7 @@ impl Cursor {
                 None => tokens.push(self.parser.next_token()),
             }
         }
-        self.restart(super::mutation::spell_out_stars(tokens));
+        self.restart(spell_out_stars(tokens));
         Ok(())
     }
 }

@@ -1,9 +1,11 @@
 //! The statements that the server knows.
 
-use datafusion::sql::sqlparser::ast::{DataType, Expr, Query};
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{DataType, Expr, Query, SetExpr, Values, VisitMut, VisitorMut};
 
 use super::{Argument, ArgumentList, Mutation, TableRef};
-use crate::model::{Name, Path};
+use crate::model::{IfExists, Name, Path, RefKind};
 
 #[derive(Clone, Debug)]
 pub enum Statement {
@@ -74,9 +76,34 @@ impl Statement {
     pub fn query(&self) -> Option<&Query> {
         match self.explained() {
             Self::Query(query) | Self::Insert(Insert { source: query, .. }) => Some(query),
-            Self::Mutate(mutation) => Some(&mutation.query),
             Self::CreateTable(create) => create.source.as_deref(),
             _ => None,
+        }
+    }
+
+    pub fn into_query(self) -> Option<Query> {
+        match self {
+            Self::Query(query) | Self::Insert(Insert { source: query, .. }) => Some(*query),
+            Self::CreateTable(create) => create.source.map(|query| *query),
+            _ => None,
+        }
+    }
+
+    /// Whether it has a plan: it returns rows, writes a query's, or chooses those that it changes.
+    pub fn reads_rows(&self) -> bool {
+        self.query().is_some() || matches!(self.explained(), Self::Mutate(_))
+    }
+
+    /// Visits the parts that may name tables to read.
+    pub fn visit_trees<V: VisitorMut>(&mut self, visitor: &mut V) -> ControlFlow<V::Break> {
+        match self {
+            Self::Explain { statement, .. } => statement.visit_trees(visitor),
+            Self::Query(query) | Self::Insert(Insert { source: query, .. }) => query.visit(visitor),
+            Self::CreateTable(create) => create.source.visit(visitor),
+            Self::Mutate(Mutation::Delete(delete)) => delete.visit(visitor),
+            Self::Mutate(Mutation::Update(update)) => update.visit(visitor),
+            Self::Mutate(Mutation::Merge(merge)) => merge.visit(visitor),
+            _ => ControlFlow::Continue(()),
         }
     }
 
@@ -89,7 +116,7 @@ impl Statement {
             Self::Kill(_) => "kill",
             Self::Refresh(_) => "refresh",
             Self::Insert(_) => "insert",
-            Self::Mutate(mutation) => mutation.verb,
+            Self::Mutate(mutation) => mutation.verb(),
             Self::CreateTable(_) => "create_table",
             Self::DropTable { .. } => "drop_table",
             Self::Alter(_, Alteration::Truncate) => "truncate",
@@ -118,14 +145,6 @@ pub struct Insert {
     pub source: Box<Query>,
 }
 
-/// What a creation does when the name is taken.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum IfExists {
-    Fail,
-    Skip,
-    Replace,
-}
-
 #[derive(Clone, Debug)]
 pub struct CreateTable {
     pub table: TableRef,
@@ -140,18 +159,6 @@ pub struct ColumnDefinition {
     pub name: String,
     pub data_type: DataType,
     pub nullable: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum RefKind {
-    Tag,
-    Branch,
-}
-
-impl RefKind {
-    pub fn name(self) -> &'static str {
-        if self == Self::Tag { "tag" } else { "branch" }
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -198,11 +205,25 @@ pub enum IndexChange {
 impl Insert {
     /// The rows of a plain `VALUES` list with no subqueries, whose cells can each be typed by their column.
     pub fn plain_rows(&self) -> Option<Vec<&[Expr]>> {
-        use datafusion::sql::sqlparser::ast::SetExpr;
-        let Query { with: None, order_by: None, limit_clause: None, fetch: None, body, .. } = &*self.source else {
+        let Query {
+            with: None,
+            body,
+            order_by: None,
+            limit_clause: None,
+            fetch: None,
+            locks,
+            for_clause: None,
+            settings: None,
+            format_clause: None,
+            pipe_operators,
+        } = &*self.source
+        else {
             return None;
         };
-        let SetExpr::Values(values) = body.as_ref() else { return None };
-        (!super::build::has_subquery(values) && !self.by_name).then(|| values.rows.iter().map(|row| &row[..]).collect())
+        let SetExpr::Values(values @ Values { explicit_row: _, value_keyword: _, rows }) = body.as_ref() else {
+            return None;
+        };
+        let is_plain = locks.is_empty() && pipe_operators.is_empty() && !self.by_name && !super::has_subquery(values);
+        is_plain.then(|| rows.iter().map(|row| &row[..]).collect())
     }
 }

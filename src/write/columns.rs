@@ -118,7 +118,14 @@ pub fn new_table_schema(given: &Schema) -> Result<SchemaRef> {
     let mut schema = rewrite_types(given, without_views);
     schema.metadata.retain(|key, _| !key.starts_with("lance."));
     for field in schema.fields() {
-        let is_stored = |part: Field| !matches!(part.data_type(), DataType::Union(..) | DataType::Interval(_));
+        let is_stored = |part: Field| match part.data_type() {
+            DataType::Union(..) | DataType::Interval(_) => false,
+            // Lance accepts the schema, and its encoder then panics.
+            DataType::FixedSizeList(item, _) => {
+                !item.data_type().is_string() && !matches!(item.data_type(), DataType::Binary | DataType::LargeBinary)
+            }
+            _ => true,
+        };
         let all_stored = std::cell::Cell::new(true);
         crate::model::types::rewrite_field(field, &|part| {
             all_stored.set(all_stored.get() && is_stored(part.clone()));

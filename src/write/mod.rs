@@ -15,6 +15,7 @@ use lance::dataset::WriteMode;
 use lance::dataset::transaction::Operation;
 
 pub use columns::{Columns, new_table_schema};
+pub use mutate::Repeats;
 
 use crate::auth::Permit;
 use crate::clock::Budget;

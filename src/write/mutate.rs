@@ -1,10 +1,10 @@
-//! Applies the rows of a [`Mutation`]'s query: deletes by address, and writes the updated and inserted rows anew.
+//! Applies the rows of an `UPDATE`'s, `DELETE`'s or `MERGE`'s query: deletes by address, and writes the updated and inserted rows anew.
 
 use std::ops::Range;
 
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
-use arrow::datatypes::{Int64Type, Schema, UInt64Type};
+use arrow::datatypes::{Int64Type, UInt64Type};
 use futures::{StreamExt, TryStreamExt};
 use lance::dataset::WriteMode;
 use lance::dataset::transaction::{Operation, UpdateMode};
@@ -18,11 +18,11 @@ use tokio_stream::wrappers::ReceiverStream;
 use super::stage::{self, Destination};
 use super::{Columns, Writer, written};
 use crate::commit::Commit;
+use crate::dialect::{Action, LEADING_COLUMNS};
 use crate::error::{Error, Result};
 use crate::model::time::Zone;
 use crate::read::{Batches, Layout, field_ids};
 use crate::snapshot::Snapshot;
-use crate::sql::{Action, Assigned, Mutation};
 
 enum Step {
     Delete,
@@ -31,38 +31,25 @@ enum Step {
     Insert(Columns, Range<usize>),
 }
 
-fn steps(mutation: &Mutation, query: &Schema, base: &Snapshot, zone: &Zone) -> Result<Vec<Step>> {
+fn steps(actions: &[Action], base: &Snapshot, zone: &Zone) -> Result<Vec<Step>> {
     let table = &Layout::of(base).for_writing;
     let width = |action: &Action| match action {
-        Action::Update(Assigned::Named(names)) | Action::Insert(Assigned::Named(names)) => names.len(),
-        Action::Insert(Assigned::Positional(count)) => *count,
-        _ => 0,
+        Action::Update(names) | Action::Insert(names) => names.len(),
+        Action::Delete => 0,
     };
-    let values_end = Mutation::LEADING + mutation.actions.iter().map(width).sum::<usize>();
-    let updates = mutation.actions.iter().any(|action| matches!(action, Action::Update(_)));
-    let old = values_end..values_end + if updates { table.fields().len() } else { 0 };
-    let mut next = Mutation::LEADING;
+    let values_end = LEADING_COLUMNS + actions.iter().map(width).sum::<usize>();
+    let old = values_end..values_end + table.fields().len();
+    let mut next = LEADING_COLUMNS;
     let step = |action: &Action| {
-        let own = next..next + width(action);
-        next = own.end;
-        let (columns, values) = match action {
-            Action::Delete => return Ok(Step::Delete),
-            Action::Update(assigned) | Action::Insert(assigned) => match assigned {
-                Assigned::Named(names) => (Columns::named(table, names, zone)?, own),
-                Assigned::Positional(_) => (Columns::all(table, zone), own),
-                Assigned::Source => {
-                    (Columns::like(table, &query.fields()[old.end..], zone)?, old.end..query.fields().len())
-                }
-            },
-        };
-        columns.check_count(values.len())?;
-        Ok(if matches!(action, Action::Update(_)) {
-            Step::Update(columns, values, old.clone())
-        } else {
-            Step::Insert(columns, values)
+        let values = next..next + width(action);
+        next = values.end;
+        Ok(match action {
+            Action::Delete => Step::Delete,
+            Action::Update(names) => Step::Update(Columns::named(table, names, zone)?, values, old.clone()),
+            Action::Insert(names) => Step::Insert(Columns::named(table, names, zone)?, values),
         })
     };
-    mutation.actions.iter().map(step).collect()
+    actions.iter().map(step).collect()
 }
 
 /// Lance takes every new fragment of an update for rewritten rows, and has the indexes of other fields claim it.
@@ -81,6 +68,13 @@ fn changed_fields(steps: &[Step], base: &Snapshot, has_inserts: bool) -> Vec<u32
         .collect()
 }
 
+/// Whether the query may give one row of the target twice, as the join of a `DELETE` may.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Repeats {
+    Allowed,
+    Refused,
+}
+
 #[derive(Default)]
 struct Touched {
     addresses: RoaringTreemap,
@@ -92,7 +86,7 @@ struct Touched {
 async fn distribute(
     mut rows: Batches,
     steps: &[Step],
-    verb: &str,
+    repeats: Repeats,
     [updated, inserted]: [mpsc::Sender<RecordBatch>; 2],
 ) -> Result<Touched> {
     let mut touched = Touched::default();
@@ -107,7 +101,7 @@ async fn distribute(
                 ([0, 1].map(|column| batch.column(column).as_primitive::<UInt64Type>().values()), batch.num_rows());
             if !matches!(step, Step::Insert(..))
                 && addresses.iter().filter(|address| touched.addresses.insert(**address)).count() < count
-                && verb != "delete"
+                && repeats == Repeats::Refused
             {
                 return Err(Error::invalid(
                     "more than one source row matches one row of the target; make the source's keys unique",
@@ -164,20 +158,20 @@ async fn without(base: &Snapshot, addresses: &RoaringTreemap) -> Result<(Vec<Fra
 }
 
 impl Writer<'_> {
-    /// `rows` are those of the mutation's query on `base`, with the schema `query`.
+    /// `rows` are those of the statement's query on `base`.
     pub async fn mutate(
         &self,
         base: &Snapshot,
-        mutation: &Mutation,
-        query: &Schema,
+        actions: &[Action],
+        repeats: Repeats,
         rows: Batches,
         zone: &Zone,
     ) -> Result<u64> {
-        let steps = steps(mutation, query, base, zone)?;
+        let steps = steps(actions, base, zone)?;
         let stage = async {
             let ((updates, updated), (inserts, inserted)) = (mpsc::channel(2), mpsc::channel(2));
             let staged = tokio::try_join!(
-                distribute(rows, &steps, mutation.verb, [updates, inserts]),
+                distribute(rows, &steps, repeats, [updates, inserts]),
                 fragments(base, updated),
                 fragments(base, inserted)
             )?;

@@ -6,8 +6,8 @@ use super::Writer;
 use crate::commit::{Commit, sync_refs, unknown};
 use crate::error::{Error, Kind, Result};
 use crate::model::Outcome;
+use crate::model::{IfExists, RefKind};
 use crate::snapshot::Snapshot;
-use crate::sql::{IfExists, RefKind};
 
 async fn exists(table: &Snapshot, kind: RefKind, name: &str) -> Result<bool> {
     let root = &table.table().place;

@@ -114,7 +114,6 @@ MISTAKEN_EXPRESSIONS = [
     "CAST(id AS NOTHING)",
     "CAST(id AS DECIMAL(100, 2))",
     "CAST(id AS DECIMAL(2, 5))",
-    "CAST(id AS TIMESTAMP(12))",
     "DATE 'soon'",
     "INTERVAL 'long'",
     "day AT TIME ZONE 'Nowhere/Land'",

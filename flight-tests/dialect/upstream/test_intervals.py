@@ -25,7 +25,12 @@ SPANS = "(VALUES " + ", ".join(f"({n}, INTERVAL '{length}')" for n, length in en
         Case("SELECT id FROM t WHERE x > INTERVAL '1 day'", [timedelta(hours=5), timedelta(hours=25)]),
         Case(f"SELECT n FROM {SPANS} v(n, i) WHERE i IS NOT DISTINCT FROM INTERVAL '720 hours'"),
         Case(f"SELECT n, CASE i WHEN INTERVAL '1 day' THEN 1 END FROM {SPANS} v(n, i)"),
-        Case(f"SELECT n, nullif(i, INTERVAL '1 day'), greatest(i, INTERVAL '25 hours') FROM {SPANS} v(n, i)"),
+        Case(f"SELECT n, nullif(i, INTERVAL '1 day') FROM {SPANS} v(n, i)"),
+        # DuckDB's `greatest` takes one day for more than 25 hours, against its own comparison.
+        Case(
+            f"SELECT n, greatest(i, INTERVAL '25 hours') FROM {SPANS} v(n, i)",
+            duck=f"SELECT n, if(i > INTERVAL '25 hours', i, INTERVAL '25 hours') FROM {SPANS} v(n, i)",
+        ),
         Case(f"SELECT n FROM {SPANS} v(n, i) ORDER BY i, n"),
         Case(f"SELECT n FROM {SPANS} v(n, i) ORDER BY i DESC LIMIT 1"),
         Case(f"SELECT min(i), max(i), count(DISTINCT i) FROM {SPANS} v(n, i)"),

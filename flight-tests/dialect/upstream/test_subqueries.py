@@ -107,3 +107,17 @@ def test_a_write_acts_on_the_right_rows(engines, x, sql, ids):
     engines.load_numbered(x)
     engines.sql.execute(sql)
     assert engines.sql.column("SELECT id FROM t ORDER BY id") == ids
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT id FROM t WHERE id IN (SELECT a.id FROM t a JOIN t b ON b.id = a.id + 1 WHERE b.id = t.id)",
+        "SELECT id FROM t WHERE id IN (SELECT a.x AS id FROM t a WHERE a.id = t.x)",
+        "SELECT id FROM t WHERE EXISTS (SELECT 1 FROM t a, t b WHERE a.id = t.id AND b.id = t.x AND a.x > b.x)",
+        "SELECT id, (SELECT sum(a.id) FROM t a JOIN t b ON b.id = a.x WHERE b.id = t.id) FROM t",
+        "SELECT t.id, z.id FROM t, LATERAL (SELECT a.id FROM t a JOIN t b ON b.id = a.x WHERE b.id = t.id) z",
+    ],
+)
+def test_a_correlation_tests_the_column_that_it_names(engines, sql):
+    engines.check(Case(sql, [2, 0, 0, 1]))

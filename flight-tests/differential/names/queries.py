@@ -6,7 +6,7 @@ from random import Random
 
 from differential.answers import Answer, Refusal, Rows, agrees
 from differential.names.clauses import USING, Clauses
-from differential.names.scopes import BAD_NAME, Scope, must_refuse, typed
+from differential.names.scopes import BAD_NAME, Scope, may_refuse, must_refuse, typed
 from differential.sandbox import Sandbox
 from differential.syntax import Node, Part, Spelling, fill, labels, listed, optional, spell, sql
 from differential.trials import Statement
@@ -31,7 +31,7 @@ class NameQuery(Statement):
 
     def _is_right(self, got: Answer, wanted: Answer) -> bool:
         if isinstance(got, Refusal):
-            return isinstance(wanted, Refusal) and not got.is_internal
+            return not got.is_internal and (isinstance(wanted, Refusal) or may_refuse(self.tree, got))
         if isinstance(wanted, Refusal):
             return not must_refuse(self.tree, wanted)
         if self.shape == "star" and USING in labels(self.tree):

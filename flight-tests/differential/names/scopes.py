@@ -14,6 +14,11 @@ BAD_NAME = "a bad name"
 """The label of a name that was meant to fit two sources, or none."""
 
 
+def may_refuse(tree: Node, got: Refusal) -> bool:
+    """DuckDB overlooks a bad name in an unread WITH query, and a column beside a USING key of its name."""
+    return BAD_NAME in labels(tree) and bool(re.search("is ambiguous|was not found", got.message))
+
+
 def must_refuse(tree: Node, wanted: Answer) -> bool:
     """DuckDB also refuses some sound statements, such as `*` over an alias and a table of one name."""
     complaint = r"Binder Error: .*([Aa]mbiguous|not found|does not have a column|does not exist)"

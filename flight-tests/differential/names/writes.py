@@ -6,7 +6,7 @@ from random import Random
 
 from differential.answers import Answer, Refusal, rows_of
 from differential.names.clauses import Clauses
-from differential.names.scopes import Relation, Scope, must_refuse, typed
+from differential.names.scopes import Relation, Scope, may_refuse, must_refuse, typed
 from differential.names.tables import LAYOUTS
 from differential.sandbox import Sandbox
 from differential.syntax import Node, Part, Spelling, fill, listed, optional, spell, sql
@@ -58,7 +58,8 @@ class Write(Statement):
         answers: dict[str, Answer] = {SERVER: got, DUCKDB: wanted}
 
         if isinstance(got, Refusal):
-            is_right = not got.is_internal and (isinstance(wanted, Refusal) or self.may_refuse)
+            is_excused = self.may_refuse or may_refuse(self.tree, got)
+            is_right = not got.is_internal and (isinstance(wanted, Refusal) or is_excused)
             checks = {SERVER: is_right, TABLE: self.table not in written}
         elif isinstance(wanted, Refusal):
             checks = {SERVER: wanted is not CLASH and not must_refuse(self.tree, wanted)}

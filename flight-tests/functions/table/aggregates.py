@@ -22,15 +22,21 @@ REGRESSIONS = ["avgx", "avgy", "count", "intercept", "r2", "slope", "sxx", "sxy"
 OF_PAIRS = ["corr", "covar_pop", *(f"regr_{end}" for end in REGRESSIONS)]
 BIGINT_SUM = Instead("A sum of integers is a BIGINT, and fails on overflow", only="greatest")
 DECIMAL_MEAN = Instead("The mean of decimals is a decimal with four more places", lambda mean: round(mean, 6))
+CUT_MEAN = Instead(
+    "The mean of distinct decimals is cut there", lambda mean: math.trunc(round(mean * 1e6, 3)) / 1e6
+)
+FLOAT_MEAN = Instead(
+    "The mean of integers is summed as doubles", lambda mean: 0.0 if mean == -0.5 else mean, "both_ends"
+)
 NO_SPREAD = Instead(
     "NULL without any spread, as in PostgreSQL", lambda value: None if math.isnan(value) else value
 )
 
 
 def nan_unless_finite(name: str) -> str:
-    """As in PostgreSQL. DuckDB refuses the spread of values that are not finite."""
-    finite = name + "({0}) FILTER (WHERE isfinite({0}))"
-    return f"CASE WHEN bool_or(NOT isfinite({{0}})) THEN 'NaN'::DOUBLE ELSE {finite} END"
+    """As in PostgreSQL. DuckDB refuses the spread of values that are not finite, or whose squares are not."""
+    finite = name + "({0}) FILTER (WHERE abs({0}) < 1e150)"
+    return f"CASE WHEN bool_or(abs({{0}}) >= 1e150) THEN 'NaN'::DOUBLE ELSE {finite} END"
 
 
 CALLS = [
@@ -45,9 +51,10 @@ CALLS = [
     ),
     *(GroupCall(f"sum({each}{{0}})", INTEGERS, but=BIGINT_SUM) for each in ["", "DISTINCT "]),
     *(GroupCall("sum({0})", kind) for kind in NUMBERS[1:]),
-    *(GroupCall("avg({0})", kind, aliases="mean") for kind in NUMBERS[:3]),
+    GroupCall("avg({0})", INTEGERS, but=FLOAT_MEAN),
+    *(GroupCall("avg({0})", kind, aliases="mean") for kind in NUMBERS[1:3]),
     GroupCall("avg({0})", DECIMALS, but=DECIMAL_MEAN),
-    GroupCall("avg(DISTINCT {0})", DECIMALS, but=DECIMAL_MEAN),
+    GroupCall("avg(DISTINCT {0})", DECIMALS, but=CUT_MEAN),
     GroupCall("avg(DISTINCT {0})", FINITE),
     *(GroupCall("median({0})", kind) for kind in NUMBERS),
     GroupCall("median(DISTINCT {0})", FINITE),
@@ -63,7 +70,9 @@ CALLS = [
     GroupCall("var_samp(DISTINCT {0})", FINITE),
     GroupCall("covar_samp(b, {0})", FINITE, aliases="covar"),
     *(GroupCall(name + "(b, {0})", FINITE, but=NO_SPREAD) for name in OF_PAIRS),
-    *(GroupCall(name + "({0}, b)", FINITE, but=NO_SPREAD) for name in ["regr_r2", "regr_slope", "regr_syy"]),
+    *(GroupCall(name + "({0}, b)", FINITE, but=NO_SPREAD) for name in ["regr_slope", "regr_syy"]),
+    # NULL if either side has no spread.
+    GroupCall("regr_r2({0}, b)", FINITE, "CASE WHEN regr_syy({0}, b) > 0 THEN regr_r2({0}, b) END"),
     *(
         GroupCall(f"percentile_cont({share}) WITHIN GROUP (ORDER BY {{0}}{order})", kind)
         for share, order, kind in [

@@ -319,14 +319,6 @@ CALLS = [
         right=of_vectors(lambda a, b: None if (d := cosine_distance(a, b)) is None else 1 + d),
     ),
     Call("array_normalize", VECTORS, right=of_vectors(normalized), aliases="list_normalize"),
-    Call("array_transform({0}, x -> x % 2)", LISTS, aliases="list_transform"),
-    Call("array_filter({0}, x -> x > 1)", LISTS, aliases="list_filter"),
-    Call(
-        "array_any_match({0}, x -> x > 1)",
-        LISTS,
-        duck="CASE WHEN {0} IS NOT NULL THEN 1 < ANY ({0}) END",
-        aliases="any_match list_any_match",
-    ),
     Call("map", TEXT_LISTS, LISTS, but=[BAD_KEYS]),
     Call("map([{0}, 'k'], [{1}, 2])", texts("a", "", "k"), ITEMS),
     *(

@@ -4,6 +4,8 @@ import math
 from decimal import ROUND_CEILING, ROUND_DOWN, ROUND_FLOOR, ROUND_HALF_UP, Context, Decimal
 from typing import Any
 
+import numpy as np
+
 from functions.answers import REFUSED, OrRefused
 from functions.arguments import (
     DECIMALS,
@@ -41,14 +43,32 @@ def rounded(mode: str) -> Rule:
     return strict(rule)
 
 
+def outside_domain(function: Rule) -> list[Difference]:
+    def value(*numbers: Any) -> float:
+        with np.errstate(all="ignore"):
+            return float(function(*map(np.float64, numbers)))
+
+    is_outside = where(lambda *numbers: not math.isfinite(value(*numbers)))
+    return [Difference("NaN or an infinity, as IEEE 754 has it", is_outside, value)]
+
+
+def logarithm(base: float, number: float) -> float:
+    with np.errstate(all="ignore"):
+        return float(np.log(number) / np.log(base))
+
+
+DOMAINS = {
+    name: outside_domain(function)
+    for name, function in {
+        **{"acos": np.arccos, "asin": np.arcsin, "atanh": np.arctanh, "sqrt": np.sqrt},
+        **{"cos": np.cos, "sin": np.sin, "tan": np.tan, "cot": lambda x: 1 / np.tan(x)},
+        **{"ln": np.log, "log": np.log10, "log10": np.log10, "log2": np.log2},
+    }.items()
+}
 OF_ONE_DOUBLE = "acos acosh asin asinh atan atanh cbrt cos cosh cot degrees exp ln log log10 log2 radians"
 OF_ONE_DOUBLE += " sin sinh sqrt tan tanh"
 ROUNDINGS = {"round": ROUND_HALF_UP, "trunc": ROUND_DOWN, "floor": ROUND_FLOOR, "ceil": ROUND_CEILING}
 EVERY_KIND = [INTEGERS, TINY_INTEGERS, UNSIGNED, DOUBLES, FLOATS, DECIMALS, WIDE_DECIMALS]
-POLES = {
-    "atanh": [Difference("As in PostgreSQL; DuckDB loses the sign", lambda x: x == -1, lambda _: -math.inf)],
-    "cot": [Difference("As in PostgreSQL", lambda x: x == 0, lambda x: math.copysign(math.inf, x))],
-}
 ZERO_BELOW_ZERO = Difference(
     "As in PostgreSQL, zero has no negative power", where(lambda x, y: x == 0 and y < 0), lambda *_: REFUSED
 )
@@ -59,8 +79,12 @@ SIGN_OF_NAN = Difference("As for PostgreSQL's NUMERIC", where(math.isnan), lambd
 BIGINT_FACTORIAL = Difference("The result is a BIGINT", where(lambda n: n > 20))
 
 CALLS = [
-    *(Call(name, DOUBLES, but=POLES.get(name, [])) for name in OF_ONE_DOUBLE.split()),
-    *(Call(name, kind) for name in ["sqrt", "ln", "log", "exp"] for kind in [SMALL, DECIMALS]),
+    *(Call(name, DOUBLES, but=DOMAINS.get(name, [])) for name in OF_ONE_DOUBLE.split()),
+    *(
+        Call(name, kind, but=DOMAINS.get(name, []))
+        for name in ["sqrt", "ln", "log", "exp"]
+        for kind in [SMALL, DECIMALS]
+    ),
     *(Call("abs", kind) for kind in EVERY_KIND),
     *(Call(name, kind, right=rounded(mode)) for name, mode in ROUNDINGS.items() for kind in EVERY_KIND),
     *(
@@ -73,7 +97,7 @@ CALLS = [
     *(Call("iszero", kind, duck="{0} = 0") for kind in [DOUBLES, INTEGERS, DECIMALS]),
     Call("nanvl", FEW_DOUBLES, FEW_DOUBLES, duck="CASE WHEN isnan({0}) THEN {1} ELSE {0} END"),
     Call("atan2", FEW_DOUBLES, FEW_DOUBLES),
-    Call("log", FEW_DOUBLES, FEW_DOUBLES),
+    Call("log", FEW_DOUBLES, FEW_DOUBLES, right=strict(logarithm)),
     Call("log", integers(2, 10), decimals(10, 2, "8", "0.5", "1000", "12.34")),
     Call("power", FEW_DOUBLES, FEW_DOUBLES, but=[ZERO_BELOW_ZERO], aliases="pow"),
     Call("power", integers(2, 0, -3, 10), integers(3, 0, -1, 64), but=[ZERO_BELOW_ZERO]),

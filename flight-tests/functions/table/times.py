@@ -71,7 +71,7 @@ CALLS = [
     ),
     *(Call(f"date_part('{part}', {{0}})", TIMES) for part in [*TIME_PARTS, "epoch"]),
     *(Call(f"date_part('{part}', {{0}})", INSTANTS) for part in ["year", "hour", "epoch"]),
-    *(Call(f"date_trunc('{unit}', {{0}})", TIMESTAMPS, but=[FAR_YEAR]) for unit in UNITS),
+    *(Call(f"date_trunc('{unit}', {{0}})", TIMESTAMPS) for unit in UNITS),
     *(Call(f"date_trunc('{unit}', {{0}})", INSTANTS, but=[FAR_YEAR]) for unit in ["month", "day", "second"]),
     *(
         Call(f"date_trunc('{unit}', {{0}})", DATES, but=[FAR_YEAR], aliases="datetrunc")

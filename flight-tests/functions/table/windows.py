@@ -42,6 +42,7 @@ CALLS = [
     ),
     *(
         GroupCall(f"nth_value({{0}}, {n}) {AROUND}", INTEGERS)
-        for n in [1, 3, 0, -1, GREATEST, "NULL", "2 IGNORE NULLS"]
+        for n in [1, 3, 0, GREATEST, "NULL", "2 IGNORE NULLS"]
     ),
+    GroupCall(f"nth_value({{0}}, -1) {AROUND}", INTEGERS, but=Instead("Refused, as in PostgreSQL")),
 ]

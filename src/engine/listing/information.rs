@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::FieldRef;
-use datafusion::common::TableReference;
 use datafusion::logical_expr::{Expr, Operator};
 
 use super::{Asker, Pattern, TableEntry, sql_type_name};
@@ -106,9 +105,8 @@ impl Binder<'_> {
             }
             None => None,
         };
-        let name = TableReference::bare(view);
         match view {
-            "schemata" => self.lazy(name, None, schemata, |asker| async move {
+            "schemata" => self.lazy(view, None, schemata, |asker| async move {
                 asker
                     .engine
                     .databases(
@@ -118,9 +116,9 @@ impl Binder<'_> {
                     )
                     .await
             }),
-            "tables" => self.lazy(name, None, tables, |asker| async move { asker.tables(catalog, false).await }),
-            "columns" => self.lazy(name, None, columns, |asker| async move { asker.tables(catalog, true).await }),
-            _ => self.lazy(name, None, tso_status, |asker| async move { Ok(vec![asker.engine.parts.ledger.status()]) }),
+            "tables" => self.lazy(view, None, tables, |asker| async move { asker.tables(catalog, false).await }),
+            "columns" => self.lazy(view, None, columns, |asker| async move { asker.tables(catalog, true).await }),
+            _ => self.lazy(view, None, tso_status, |asker| async move { Ok(vec![asker.engine.parts.ledger.status()]) }),
         }
     }
 }

@@ -12,7 +12,6 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::TableReference;
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::error::Result as FusionResult;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
@@ -25,6 +24,7 @@ pub use browse::{Pattern, TableEntry, sql_type_name};
 use super::activity::Process;
 use super::bind::{Binder, Bound};
 use super::{Call, Engine};
+use crate::dialect::SourceName;
 use crate::error::Result;
 use crate::model::types::{integers, table, texts};
 use crate::model::{Name, pb};
@@ -109,7 +109,7 @@ impl Binder<'_> {
     /// `shape` turns the rows that `find` gives into columns. Of no rows it gives the schema.
     fn lazy<T: 'static, F: Future<Output = Result<Vec<T>>> + Send + 'static>(
         &self,
-        name: impl Into<TableReference>,
+        name: &str,
         snapshot: Option<&Snapshot>,
         shape: impl Fn(&[T]) -> Result<RecordBatch> + Copy + Send + Sync + 'static,
         find: impl FnOnce(Asker) -> F + Clone + Send + Sync + 'static,
@@ -118,7 +118,7 @@ impl Binder<'_> {
         let read = Box::new(move |filters| {
             find.clone()(Asker { filters, ..asker.clone() }).map(move |rows| shape(&rows?)).boxed()
         });
-        Ok(Bound::new(Lazy { schema: shape(&[])?.schema(), read }, name.into(), snapshot))
+        Ok(Bound::new(Lazy { schema: shape(&[])?.schema(), read }, SourceName::Alias(name.into()), snapshot))
     }
 
     pub(super) async fn listing(&self, listing: &Listing, pin: Option<&pb::Pin>) -> Result<Bound> {
@@ -190,6 +190,18 @@ impl Binder<'_> {
                 let rows: Vec<_> =
                     self.engine.settings(settings).into_iter().filter(|(name, _)| pattern.matches(name)).collect();
                 self.lazy("variables", None, shape, |_| async move { Ok(rows) })
+            }
+            Listing::Functions { like } => {
+                let pattern = matching(like)?;
+                let shape = |all: &[(String, &str)]| {
+                    table([
+                        ("function_name", texts(all.iter().map(|row| &row.0))),
+                        ("kind", texts(all.iter().map(|row| row.1))),
+                    ])
+                };
+                let all = self.context.functions.list().into_iter().filter(|(name, _)| pattern.matches(name));
+                let rows: Vec<_> = all.map(|(name, kind)| (name.to_string(), kind.name())).collect();
+                self.lazy("functions", None, shape, |_| async move { Ok(rows) })
             }
             Listing::Processes => self.lazy("processes", None, processes, |asker| async move {
                 Ok(asker.engine.activities.visible(&asker.call.principal))

@@ -1,16 +1,15 @@
 //! Plans a lookup by key as the scan that DataFusion would arrive at, since getting there takes longer than the read.
 //!
-//! Only integers and plain text of the column's own type qualify: `read::guards` has nothing to add to those.
+//! Only integers and plain text of the column's own type qualify: the dialect's rules have nothing to add to those.
 
 use arrow::datatypes::{DataType, Field};
-use datafusion::common::{Column, ScalarValue};
+use datafusion::common::{Column, ScalarValue, TableReference};
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableScan, lit};
 
-use super::Input;
+use crate::dialect::{Input, KeyLookup};
 use crate::model::Name;
 use crate::model::types::names;
-use crate::sql::KeyLookup;
 
 /// The same value, of the field's type.
 fn typed(value: ScalarValue, field: &Field) -> Option<Expr> {
@@ -47,5 +46,7 @@ pub fn key_scan(lookup: KeyLookup, table: &Input) -> Option<LogicalPlan> {
         return None;
     }
     let source = provider_as_source(table.provider.clone());
-    TableScan::try_new(table.name.clone(), source, columns, filters, None).ok().map(LogicalPlan::TableScan)
+    TableScan::try_new(TableReference::bare(table.name.last()), source, columns, filters, None)
+        .ok()
+        .map(LogicalPlan::TableScan)
 }

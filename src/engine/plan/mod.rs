@@ -1,43 +1,39 @@
 //! DataFusion, set up for this server: from a logical plan to one that runs.
 
-mod aliases;
-mod context;
 mod joins;
 mod keys;
 mod memory;
-mod types;
+mod physical;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use datafusion::common::ScalarValue;
 use datafusion::common::alias::AliasGenerator;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::config::ConfigOptions;
 use datafusion::datasource::source_as_provider;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
-use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults as Defaults, TaskContext};
-use datafusion::logical_expr::planner::ExprPlanner;
-use datafusion::logical_expr::{AggregateUDF, HigherOrderUDF, LogicalPlan, ScalarUDF, WindowUDF};
-use datafusion::optimizer::{Analyzer, Optimizer, OptimizerConfig};
+use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::optimizer::{Optimizer, OptimizerConfig};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::SessionConfig;
 use futures::{StreamExt, TryStreamExt};
 
-pub use context::{Context, Input};
 pub use keys::key_scan;
+pub use physical::ForgetExec;
 
 use super::Options;
+use crate::dialect::{Context, Functions, Optimizers};
 use crate::error::{Error, Result};
 use crate::metrics::METRICS;
+use crate::model::Settings;
 use crate::model::time::Zone;
-use crate::read::{Batches, TwoPhaseTopN, guards};
-
-/// What the optimiser needs for a filter and a projection of one table, in an order that needs one pass.
-const STREAMING_RULES: [&str; 5] =
-    ["simplify_expressions", "eliminate_filter", "push_down_filter", "push_down_limit", "optimize_projections"];
+use crate::read::Batches;
+use physical::Purpose;
 
 /// Divided by the cores, the most rows of a hash table that all partitions share.
 const SHARED_BUILD_ROWS: usize = 4 << 20;
@@ -62,40 +58,25 @@ pub trait Distributor: Send + Sync {
 
 pub type Physical = (Arc<dyn ExecutionPlan>, Arc<TaskContext>);
 
-/// The states of one time zone. They hold only the one function that the optimiser looks up, which keeps them cheap.
+/// DataFusion's sessions for one time zone and one count of partitions. They hold no functions, which keeps them cheap.
 struct States {
-    parallel: SessionState,
+    parallel: Arc<SessionState>,
     /// For a plan whose joins are in order already.
     ordered: SessionState,
+    /// Without the optional rewrites.
+    plain: SessionState,
     streaming: SessionState,
     streaming_task: Arc<TaskContext>,
 }
 
 pub struct Planner {
     pub runtime: Arc<RuntimeEnv>,
+    pub functions: Functions,
     cores: usize,
     memory_bytes: usize,
-    scalars: HashMap<String, Arc<ScalarUDF>>,
-    higher_order: HashMap<String, Arc<HigherOrderUDF>>,
-    aggregates: HashMap<String, Arc<AggregateUDF>>,
-    windows: HashMap<String, Arc<WindowUDF>>,
-    expressions: Vec<Arc<dyn ExprPlanner>>,
-    analyzer: Analyzer,
-    optimizer: Optimizer,
-    streaming_optimizer: Optimizer,
-    column_pruner: Optimizer,
-    states: moka::sync::Cache<String, Arc<States>>,
+    optimizers: Optimizers,
+    states: moka::sync::Cache<(String, usize), Arc<States>>,
     pub distributor: std::sync::OnceLock<Arc<dyn Distributor>>,
-}
-
-macro_rules! by_name {
-    ($functions:expr) => {
-        $functions
-            .flat_map(|f| {
-                f.aliases().iter().cloned().chain([f.name().into()]).map(|name| (name, f.clone())).collect::<Vec<_>>()
-            })
-            .collect()
-    };
 }
 
 /// Whether rows just flow from one table to the client. They then keep their stored order, and planning is short.
@@ -124,28 +105,12 @@ impl Planner {
         let disk = DiskManagerBuilder::default().with_mode(folder).with_max_temp_directory_size(u64::MAX);
         let pool = Arc::new(memory::Pool::new(options.memory_bytes));
         METRICS.memory_limit.set(options.memory_bytes as i64);
-        let optimizer = guards::optimizer();
-        let rule = |name: &&str| optimizer.rules.iter().find(|rule| rule.name() == *name).cloned();
         Ok(Arc::new(Self {
             runtime: RuntimeEnvBuilder::new().with_memory_pool(pool).with_disk_manager_builder(disk).build_arc()?,
             cores: options.cores,
             memory_bytes: options.memory_bytes,
-            scalars: by_name!(Defaults::default_scalar_functions().into_iter().chain(guards::functions())),
-            higher_order: by_name!(Defaults::default_higher_order_functions().into_iter()),
-            aggregates: by_name!(Defaults::default_aggregate_functions().into_iter().chain(guards::aggregates())),
-            windows: by_name!(Defaults::default_window_functions().into_iter()),
-            expressions: [
-                Arc::new(guards::Comparable) as Arc<dyn ExprPlanner>,
-                Arc::new(guards::DecimalLiterals),
-                Arc::new(guards::HoursAfterDates),
-            ]
-            .into_iter()
-            .chain(Defaults::default_expr_planners())
-            .collect(),
-            analyzer: Analyzer::new(),
-            streaming_optimizer: Optimizer::with_rules(STREAMING_RULES.iter().filter_map(rule).collect()),
-            column_pruner: Optimizer::with_rules(rule(&"optimize_projections").into_iter().collect()),
-            optimizer,
+            functions: Functions::new()?,
+            optimizers: Optimizers::new()?,
             states: moka::sync::Cache::new(1024),
             distributor: Default::default(),
         }))
@@ -156,25 +121,13 @@ impl Planner {
         METRICS.spill.set(self.runtime.disk_manager.used_disk_space() as i64);
     }
 
-    pub fn function_names(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
-        self.scalars
-            .iter()
-            .map(|(name, function)| (name.as_str(), function.documentation().map(|docs| docs.doc_section.label)))
-    }
-
-    /// Adds every function, for plans that other replicas send.
-    pub fn with_functions(&self, builder: SessionStateBuilder) -> SessionStateBuilder {
-        builder
-            .with_scalar_functions(self.scalars.values().cloned().collect())
-            .with_higher_order_functions(self.higher_order.values().cloned().collect())
-            .with_aggregate_functions(self.aggregates.values().cloned().collect())
-            .with_window_functions(self.windows.values().cloned().collect())
+    /// For lowering one statement. `parameters` is None while it is being prepared.
+    pub fn context<'a>(&'a self, zone: &'a Zone, now_nanos: i64, parameters: Option<&'a [ScalarValue]>) -> Context<'a> {
+        Context::new(&self.functions, self.states(zone, self.cores).parallel.clone(), zone, now_nanos, parameters)
     }
 
     pub fn configure(&self, config: &mut SessionConfig, time_zone: &str) {
         let ConfigOptions { catalog, execution, optimizer, sql_parser, .. } = config.options_mut();
-        // It loses track of a struct's field in a join key.
-        optimizer.enable_leaf_expression_pushdown = false;
         // With several extremes, it drops the rows that only some of them need.
         optimizer.enable_aggregate_dynamic_filter_pushdown = false;
         // An array by key is much faster than a hash table, so it pays even where most of it is empty.
@@ -188,17 +141,14 @@ impl Planner {
             execution.sort_spill_reservation_bytes.min(self.memory_bytes / (8 * self.cores));
     }
 
-    fn states(&self, zone: &Zone) -> Arc<States> {
-        self.states.get_with_by_ref(zone.name(), || {
+    fn states(&self, zone: &Zone, partitions: usize) -> Arc<States> {
+        self.states.get_with((zone.name().into(), partitions), || {
             let mut config = SessionConfig::new();
             self.configure(&mut config, zone.name());
-            let builder =
-                |config| SessionStateBuilder::new().with_config(config).with_runtime_env(self.runtime.clone());
-            let parallel = |config| {
-                builder(config)
-                    .with_aggregate_functions(self.aggregates.get("first_value").cloned().into_iter().collect())
-                    .with_physical_optimizer_rules(guards::physical_rules(Some(Arc::new(TwoPhaseTopN))))
-                    .build()
+            let config = config.with_target_partitions(partitions);
+            let state = |config, rules| {
+                let builder = SessionStateBuilder::new().with_config(config).with_runtime_env(self.runtime.clone());
+                builder.with_physical_optimizer_rules(rules).build()
             };
             let mut ordered = config.clone();
             let optimizer = &mut ordered.options_mut().optimizer;
@@ -206,13 +156,13 @@ impl Planner {
             // One core builds a shared hash table while the others wait. With few cores that beats a shuffle.
             optimizer.hash_join_single_partition_threshold_rows = SHARED_BUILD_ROWS / self.cores;
             optimizer.hash_join_single_partition_threshold = 64 * SHARED_BUILD_ROWS / self.cores;
-            let streaming =
-                builder(config.clone().with_target_partitions(1)).with_physical_optimizer_rules(Vec::new()).build();
+            let streaming = state(config.clone().with_target_partitions(1), Vec::new());
             Arc::new(States {
                 streaming_task: streaming.task_ctx(),
                 streaming,
-                ordered: parallel(ordered),
-                parallel: parallel(config),
+                ordered: state(ordered, physical::rules(Purpose::Local)),
+                plain: state(config.clone(), physical::rules(Purpose::Plain)),
+                parallel: state(config, physical::rules(Purpose::Local)).into(),
             })
         })
     }
@@ -224,28 +174,34 @@ impl Planner {
         state: &SessionState,
         now_nanos: i64,
     ) -> Result<(LogicalPlan, bool)> {
-        let plan = optimized(&self.optimizer, plan, state, now_nanos)?;
+        let plan = optimized(&self.optimizers.all, plan, state, now_nanos)?;
         Ok(match Box::pin(joins::ordered(&plan)).await? {
-            Some(ordered) => (optimized(&self.column_pruner, ordered, state, now_nanos)?, true),
+            Some(ordered) => (optimized(&self.optimizers.pruning, ordered, state, now_nanos)?, true),
             None => (plan, false),
         })
     }
 
-    /// `plan` is from [`Context::query`], or the bare scan of [`key_scan`].
-    pub async fn physical(&self, plan: LogicalPlan, zone: &Zone, now_nanos: i64) -> Result<Physical> {
-        let (states, planner) = (self.states(zone), DefaultPhysicalPlanner::default());
+    /// `plan` is from [`Context::lower`], or the bare scan of [`key_scan`].
+    pub async fn physical(&self, plan: LogicalPlan, settings: &Settings, now_nanos: i64) -> Result<Physical> {
+        let (zone, planner) = (&settings.time_zone, DefaultPhysicalPlanner::default());
+        let states = self.states(zone, settings.partitions.unwrap_or(self.cores));
+        if !settings.use_rewrites {
+            let plan = optimized(&self.optimizers.needed, plan, &states.plain, now_nanos)?;
+            return Ok((planner.create_physical_plan(&plan, &states.plain).await?, states.plain.task_ctx()));
+        }
         if let LogicalPlan::TableScan(scan) = &plan {
             let table = source_as_provider(&scan.source)?;
             let scan = table.scan(&states.streaming, scan.projection.as_ref(), &scan.filters, None).await?;
             return Ok((scan, states.streaming_task.clone()));
         }
         if is_streaming(&plan) {
-            let plan = optimized(&self.streaming_optimizer, plan, &states.streaming, now_nanos)?;
+            let plan = optimized(&self.optimizers.streaming, plan, &states.streaming, now_nanos)?;
             return Ok((planner.create_physical_plan(&plan, &states.streaming).await?, states.streaming_task.clone()));
         }
-        let distributor = self.distributor.get().map(|distributor| (distributor, plan.clone()));
+        let distributor = self.distributor.get().filter(|_| self.functions.are_shared(&plan));
+        let distributor = distributor.map(|distributor| (distributor, plan.clone()));
         let (plan, is_ordered) = self.in_join_order(plan, &states.parallel, now_nanos).await?;
-        let state = if is_ordered { &states.ordered } else { &states.parallel };
+        let state = if is_ordered { &states.ordered } else { states.parallel.as_ref() };
         let local = planner.create_physical_plan(&plan, state).await?;
         if let Some((distributor, plan)) = distributor {
             let mut config = states.parallel.config().clone();
@@ -253,9 +209,10 @@ impl Planner {
             // A runtime filter does not cross from one replica to another.
             config.options_mut().set("datafusion.optimizer.enable_dynamic_filter_pushdown", "false")?;
             let builder = self
-                .with_functions(SessionStateBuilder::new().with_config(config).with_runtime_env(self.runtime.clone()));
+                .functions
+                .register(SessionStateBuilder::new().with_config(config).with_runtime_env(self.runtime.clone()));
             if let Some(state) = distributor
-                .session(&local, builder.with_physical_optimizer_rules(guards::physical_rules(None)), zone.name())
+                .session(&local, builder.with_physical_optimizer_rules(physical::rules(Purpose::Shared)), zone.name())
                 .await?
             {
                 let (plan, _) = self.in_join_order(plan, &state, now_nanos).await?;

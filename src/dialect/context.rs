@@ -1,0 +1,225 @@
+//! One statement's view of the dialect: its parameters, its zone and its `now()`.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::catalog::{TableFunctionArgs, TableProvider};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::{DFSchema, ScalarValue, TableReference, plan_err};
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result as FusionResult;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, TypePlanner};
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::{
+    AggregateUDF, Expr, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF, lit,
+};
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use datafusion::sql::planner::{PlannerContext, SqlToRel};
+use datafusion::sql::sqlparser::ast;
+
+use super::functions::series_arguments;
+use super::lower::{Action, Lowering, make_exact};
+use super::rules::{self, Position};
+use super::types::Types;
+use super::{Functions, SourceName, upstream};
+use crate::error::{Error, Result, suggestion};
+use crate::model::time::Zone;
+use crate::sql::{ColumnDefinition, Statement, TableFunction};
+
+/// One of a statement's relations, bound to its rows.
+#[derive(Clone, Debug)]
+pub struct Input {
+    pub provider: Arc<dyn TableProvider>,
+    pub name: SourceName,
+}
+
+/// A statement as a plan, whose types are settled.
+pub struct Lowered {
+    pub plan: LogicalPlan,
+    /// What an `UPDATE`, `DELETE` or `MERGE` does with the plan's rows.
+    pub actions: Vec<Action>,
+    /// While a statement is being prepared, the types that it suggests for its parameters.
+    pub parameter_types: HashMap<usize, DataType>,
+}
+
+pub struct Context<'a> {
+    pub functions: &'a Functions,
+    pub zone: &'a Zone,
+    pub now_nanos: i64,
+    /// None while a statement is being prepared.
+    pub parameters: Option<&'a [ScalarValue]>,
+    /// DataFusion's settings for this zone.
+    session: Arc<SessionState>,
+    parameter_types: PlannerContext,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(
+        functions: &'a Functions,
+        session: Arc<SessionState>,
+        zone: &'a Zone,
+        now_nanos: i64,
+        parameters: Option<&'a [ScalarValue]>,
+    ) -> Self {
+        let field = |value: &ScalarValue| match value.data_type() {
+            DataType::Null => None,
+            data_type => Some(Arc::new(Field::new("", data_type, true))),
+        };
+        let fields = parameters.unwrap_or_default().iter().map(field).collect();
+        let parameter_types = PlannerContext::new().with_prepare_param_data_types(fields);
+        Self { functions, zone, now_nanos, parameters, session, parameter_types }
+    }
+
+    fn parameter(&self, index: usize) -> Option<Expr> {
+        self.parameters?.get(index).cloned().map(lit)
+    }
+
+    /// `inputs` has one entry for each of the statement's relations.
+    pub fn lower(&self, statement: &Statement, inputs: &[Input]) -> Result<Lowered> {
+        let parameter = |index| self.parameter(index);
+        let mut lowering = Lowering::new(self, inputs, &parameter);
+        let mut statement = statement.explained().clone();
+        make_exact(|visitor| statement.visit_trees(visitor));
+        let (plan, actions) = match statement {
+            Statement::Mutate(mutation) => lowering.mutation(mutation)?,
+            other => {
+                let query = other.into_query().ok_or_else(|| Error::internal("a statement without a query"))?;
+                (lowering.query(query, None)?.plan, Vec::new())
+            }
+        };
+        let plan = match self.parameters {
+            Some(_) => upstream::analyzed(plan, self.options())?,
+            // Some types can be settled only with the parameters' values.
+            None => upstream::analyzed(plan.clone(), self.options()).unwrap_or(plan),
+        };
+        Ok(Lowered { plan, actions, parameter_types: lowering.parameter_types })
+    }
+
+    /// A value on the columns of `schema`, ready to evaluate. `parameter` says what a parameter becomes.
+    pub fn expression(
+        &self,
+        expr: &ast::Expr,
+        schema: &SchemaRef,
+        parameter: impl Fn(usize) -> Option<Expr>,
+    ) -> Result<Expr> {
+        let schema = Arc::new(DFSchema::try_from(schema.clone())?);
+        let value = Lowering::new(self, &[], &parameter).on_columns(expr.clone(), &schema, Position::Value)?;
+        self.simplified(value, schema)
+    }
+
+    /// Like [`Self::expression`], for a test of rows.
+    pub fn filter(&self, test: ast::Expr, schema: &SchemaRef) -> Result<Expr> {
+        let schema = Arc::new(DFSchema::try_from(schema.clone())?);
+        let test = Lowering::new(self, &[], &|_| None).on_columns(test, &schema, Position::Filter)?;
+        self.simplified(test, schema)
+    }
+
+    pub fn constant(&self, expr: &ast::Expr) -> Result<ScalarValue> {
+        let folded = self.expression(expr, &Schema::empty().into(), |index| self.parameter(index))?;
+        folded.as_literal().cloned().ok_or_else(|| Error::invalid("an argument must be a constant"))
+    }
+
+    fn simplified(&self, expr: Expr, schema: Arc<DFSchema>) -> Result<Expr> {
+        let now = chrono::DateTime::from_timestamp_nanos(self.now_nanos / 1000 * 1000);
+        let context = SimplifyContext::builder()
+            .with_schema(schema.clone())
+            .with_config_options(self.session.config_options().clone())
+            .with_query_execution_start_time(Some(now));
+        let simplifier = ExprSimplifier::new(context.build());
+        Ok(simplifier.simplify(simplifier.coerce(expr, &schema)?)?)
+    }
+
+    pub fn field(&self, column: &ColumnDefinition) -> Result<Field> {
+        let definition = ast::ColumnDef {
+            name: ast::Ident::with_quote('"', &column.name),
+            data_type: column.data_type.clone(),
+            options: Vec::new(),
+        };
+        let schema = SqlToRel::new(self)
+            .build_schema(vec![definition])
+            .map_err(|error| Error::from(error).context(format_args!("column '{}'", column.name)))?;
+        Ok(schema.field(0).clone().with_nullable(column.nullable))
+    }
+
+    /// For an expression whose only names are those of `slots`.
+    pub(super) fn plan_expression(&self, expr: ast::Expr, slots: &DFSchema) -> Result<Expr> {
+        Ok(SqlToRel::new(self).sql_to_expr(expr, slots, &mut self.parameter_types.clone())?)
+    }
+
+    pub(super) fn table_function(&self, name: &str, arguments: Vec<Expr>) -> Result<Arc<dyn TableProvider>> {
+        let known = self.functions.tables();
+        let Some(function) = known.iter().find(|function| function.name() == name) else {
+            let names = known.iter().map(|function| function.name()).chain(TableFunction::all().map(|own| own.name()));
+            let hint = suggestion(name, names.collect::<Vec<_>>());
+            return Err(Error::invalid(format!("table function '{name}' was not found{hint}")));
+        };
+        // While a statement is being prepared, any number gives the same columns.
+        let fill = |part: Expr| Ok(Transformed::yes(if let Expr::Placeholder(_) = part { lit(1_i64) } else { part }));
+        let empty = Arc::new(DFSchema::empty());
+        let fold = |argument: Expr| {
+            let argument = rules::apply(argument.transform_up(fill).data()?, &empty, self.zone, Position::Value)?;
+            self.simplified(argument, empty.clone())
+        };
+        let arguments = series_arguments(arguments.into_iter().map(fold).collect::<Result<Vec<_>>>()?)?;
+        Ok(function.create_table_provider_with_args(TableFunctionArgs::new(&arguments, self.session.as_ref()))?)
+    }
+}
+
+/// What DataFusion's planner of expressions asks for.
+impl ContextProvider for Context<'_> {
+    fn get_table_source(&self, name: TableReference) -> FusionResult<Arc<dyn TableSource>> {
+        plan_err!("table '{name}' cannot stand here")
+    }
+
+    fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
+        self.functions.planners()
+    }
+
+    fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {
+        Some(Arc::new(Types { zone: self.zone.name().into() }))
+    }
+
+    fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
+        let function = self.functions.scalar(name)?;
+        Some(function.inner().with_updated_config(self.options()).map_or_else(|| function.clone(), Arc::new))
+    }
+
+    fn get_higher_order_meta(&self, _: &str) -> Option<Arc<HigherOrderUDF>> {
+        None
+    }
+
+    fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {
+        self.functions.aggregate(name).cloned()
+    }
+
+    fn get_window_meta(&self, name: &str) -> Option<Arc<WindowUDF>> {
+        self.functions.window(name).cloned()
+    }
+
+    fn get_variable_type(&self, _: &[String]) -> Option<DataType> {
+        None
+    }
+
+    fn options(&self) -> &ConfigOptions {
+        self.session.config_options()
+    }
+
+    // These four only serve its hints at a mistyped name, which has been refused by then.
+    fn udf_names(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn higher_order_function_names(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn udaf_names(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn udwf_names(&self) -> Vec<String> {
+        Vec::new()
+    }
+}

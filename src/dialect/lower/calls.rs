@@ -1,0 +1,197 @@
+//! Which clauses a function's call may have. DataFusion passes over those that do not fit the kind of function.
+
+use datafusion::sql::sqlparser::ast::{
+    DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArgumentList,
+    FunctionArguments, Ident, OrderByExpr, Value, WindowFrame, WindowFrameBound, WindowFrameUnits, WindowSpec,
+    WindowType,
+};
+
+use super::{refuse_any, unsupported};
+use crate::dialect::functions::{FunctionKind, Functions};
+use crate::dialect::names::Windows;
+use crate::error::{Error, Result};
+use crate::model::{Name, Path};
+use crate::sql::path_of;
+
+/// The functions for which `IGNORE NULLS` means something.
+const SKIP_NULLS: [&str; 6] = ["lag", "lead", "first_value", "last_value", "nth_value", "array_agg"];
+/// No partition has this many rows, and a row's position plus it cannot overflow.
+const FARTHEST_ROW: u64 = 1 << 62;
+
+fn name_of(call: &Function) -> String {
+    Name::joined(&path_of(&call.name)).text.to_lowercase()
+}
+
+/// The parser takes `user` and its like for calls without parentheses. Where there is no such function, it is a column.
+pub fn column_path(call: &Function, functions: &Functions) -> Option<Path> {
+    let is_column = call.args == FunctionArguments::None && functions.kind(&name_of(call), false).is_err();
+    is_column.then(|| path_of(&call.name))
+}
+
+/// What the parentheses hold.
+#[derive(Default)]
+struct Contents {
+    argument_count: usize,
+    is_distinct: bool,
+    has_null_treatment: bool,
+    has_order: bool,
+}
+
+fn check_order(order: &mut [OrderByExpr]) -> Result<()> {
+    for OrderByExpr { expr, options: _, with_fill } in order {
+        refuse_any(&[(with_fill.is_some(), "WITH FILL")])?;
+        // A number is a constant here, and DataFusion would take it for a position.
+        if let Expr::Value(_) = expr {
+            *expr = Expr::Nested(expr.clone().into());
+        }
+    }
+    Ok(())
+}
+
+fn check_arguments(name: &str, list: &mut FunctionArgumentList) -> Result<Contents> {
+    let FunctionArgumentList { duplicate_treatment, args, clauses } = list;
+    let is_distinct = match duplicate_treatment {
+        Some(DuplicateTreatment::Distinct) => true,
+        Some(DuplicateTreatment::All) | None => false,
+    };
+    for argument in args.iter() {
+        let (FunctionArg::Unnamed(value)
+        | FunctionArg::Named { name: _, arg: value, operator: _ }
+        | FunctionArg::ExprNamed { name: _, arg: value, operator: _ }) = argument;
+        match value {
+            FunctionArgExpr::Expr(_) => {}
+            FunctionArgExpr::Wildcard if name == "count" && args.len() == 1 && !is_distinct => {}
+            FunctionArgExpr::Wildcard
+            | FunctionArgExpr::QualifiedWildcard(_)
+            | FunctionArgExpr::WildcardWithOptions(_) => {
+                return Err(Error::invalid("a star can be an argument only as count(*)"));
+            }
+        }
+    }
+    // DataFusion would take the list of keys for one key.
+    let is_null =
+        |argument: &FunctionArg| *argument == FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::value(Value::Null)));
+    if name == "map" && args.len() == 2 && args.iter().any(is_null) {
+        return Err(Error::invalid(
+            "map takes a list of keys and a list of values; give NULL a type, or put it in a list",
+        ));
+    }
+    let mut contents = Contents { argument_count: args.len(), is_distinct, ..Contents::default() };
+    for clause in clauses {
+        use FunctionArgumentClause as C;
+        match clause {
+            C::IgnoreOrRespectNulls(_) => contents.has_null_treatment = true,
+            C::OrderBy(order) => {
+                // For a percentile, DataFusion takes the key for the value.
+                let is_value =
+                    |key: &OrderByExpr| args[0] == FunctionArg::Unnamed(FunctionArgExpr::Expr(key.expr.clone()));
+                if (name.contains("percentile") || name.contains("quantile"))
+                    && args.len() > 1
+                    && !order.iter().all(is_value)
+                {
+                    return Err(Error::invalid(format!("{name} can be ordered only by its own value")));
+                }
+                check_order(order)?;
+                contents.has_order = true;
+            }
+            C::Limit(_) => return Err(unsupported("LIMIT among a function's arguments")),
+            C::OnOverflow(_) => return Err(unsupported("ON OVERFLOW")),
+            C::Having(_) => return Err(unsupported("HAVING among a function's arguments")),
+            C::Separator(_) => return Err(unsupported("SEPARATOR (use string_agg)")),
+            C::JsonNullClause(_) | C::JsonReturningClause(_) => {
+                return Err(unsupported("this clause of a JSON function"));
+            }
+        }
+    }
+    Ok(contents)
+}
+
+fn check_offset(offset: &mut Expr, units: WindowFrameUnits) -> Result<()> {
+    let is_interval = matches!(offset, Expr::Interval(_));
+    let amount = match offset {
+        Expr::Interval(interval) if units == WindowFrameUnits::Range => interval.value.as_mut(),
+        other => other,
+    };
+    let Expr::Value(literal) = amount else { return Err(unsupported("a frame's offset that is not a literal")) };
+    match (&mut literal.value, units) {
+        // DataFusion reads an interval's amount only from a text.
+        (Value::Number(digits, _), WindowFrameUnits::Range) if is_interval => {
+            literal.value = Value::SingleQuotedString(std::mem::take(digits))
+        }
+        (Value::Number(..), WindowFrameUnits::Range) => {}
+        (Value::SingleQuotedString(text), WindowFrameUnits::Range) if !text.trim().starts_with('-') => {}
+        (Value::Number(digits, _), _) if digits.parse::<u64>().is_ok() => {
+            *digits = digits.parse().unwrap_or(0).min(FARTHEST_ROW).to_string();
+        }
+        _ => {
+            return Err(Error::invalid(
+                "a frame's offset must be a count of rows, or for RANGE a number or an interval",
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn check_window(over: &mut WindowType, windows: Option<&Windows>) -> Result<()> {
+    windows.unwrap_or(&Windows::default()).write_out(over)?;
+    let WindowType::WindowSpec(WindowSpec { window_name: _, partition_by: _, order_by, window_frame }) = over else {
+        return Ok(());
+    };
+    check_order(order_by)?;
+    let Some(WindowFrame { units, start_bound, end_bound }) = window_frame else { return Ok(()) };
+    for bound in std::iter::once(start_bound).chain(end_bound) {
+        match bound {
+            WindowFrameBound::CurrentRow | WindowFrameBound::Preceding(None) | WindowFrameBound::Following(None) => {}
+            WindowFrameBound::Preceding(Some(offset)) | WindowFrameBound::Following(Some(offset)) => {
+                check_offset(offset, *units)?
+            }
+        }
+    }
+    Ok(())
+}
+
+/// DataFusion names a call of an alias after its whole text, and so doubles the text at each level of nesting.
+pub fn resolve_alias(call: &mut Function, functions: &Functions) {
+    if let Some(function) = functions.scalar(&name_of(call)) {
+        call.name = vec![Ident::new(function.name())].into();
+    }
+}
+
+/// Whether the call is an aggregate function's, without a window. It also writes a named window out.
+pub fn check(call: &mut Function, functions: &Functions, windows: Option<&Windows>) -> Result<bool> {
+    let name = name_of(call);
+    let Function { name: written, uses_odbc_syntax: _, parameters, args, filter, null_treatment, over, within_group } =
+        call;
+    refuse_any(&[(*parameters != FunctionArguments::None, "a second list of arguments")])?;
+    let contents = match args {
+        FunctionArguments::None => Contents::default(),
+        FunctionArguments::Subquery(_) => {
+            return Err(unsupported(format_args!("{name} of a query without parentheses of its own")));
+        }
+        FunctionArguments::List(list) => check_arguments(&name, list)?,
+    };
+    let kind = functions.kind(&name, over.is_some())?;
+    *written = vec![Ident::new(&name)].into();
+    check_order(within_group)?;
+    if let Some(over) = over {
+        check_window(over, windows)?;
+    }
+    if contents.argument_count == 0 && SKIP_NULLS.contains(&name.as_str()) {
+        return Err(Error::invalid(format!("{name} needs an argument")));
+    }
+
+    let is_aggregate = kind == FunctionKind::Aggregate;
+    let has_null_treatment = contents.has_null_treatment || null_treatment.is_some();
+    let misfits = [
+        (contents.is_distinct && !is_aggregate, "DISTINCT"),
+        (filter.is_some() && !is_aggregate, "FILTER"),
+        (contents.has_order && !is_aggregate, "ORDER BY"),
+        (!within_group.is_empty() && !is_aggregate, "WITHIN GROUP"),
+        (over.is_some() && kind == FunctionKind::Scalar, "OVER"),
+        (has_null_treatment && !SKIP_NULLS.contains(&name.as_str()), "IGNORE NULLS or RESPECT NULLS"),
+    ];
+    match misfits.iter().find(|(is_present, _)| *is_present) {
+        Some((_, clause)) => Err(Error::invalid(format!("{name} takes no {clause}"))),
+        None => Ok(is_aggregate && over.is_none()),
+    }
+}

@@ -1,0 +1,311 @@
+//! Turns an expression's syntax into DataFusion's expression.
+//!
+//! Each name and each subquery is resolved here, and hidden behind a slot: a made-up column of the right type.
+//! DataFusion plans what is left, and the slots are then filled. So it never has a name to look up.
+
+use std::collections::HashMap;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::{Column, DFSchema};
+use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison, SetQuantifier};
+use datafusion::logical_expr::{Expr, ExprSchemable, Operator, Subquery};
+use datafusion::sql::sqlparser::ast::{self, AccessExpr, BinaryOperator, Ident, VisitMut, VisitorMut};
+
+use super::nodes::check_row_wise;
+use super::{Lowering, calls, make_exact, syntax, unsupported};
+use crate::dialect::names::{
+    Attribute, Names, Output, Outputs, Precedence, Reference, Scope, SourceName, Visibility, field_of,
+};
+use crate::dialect::rules::{self, Position};
+use crate::error::{Error, Result};
+use crate::model::Name;
+use crate::sql::{name_of, parameter_index};
+
+/// The visitor that puts slots in the place of names and subqueries.
+struct Slots<'s, 'a> {
+    lowering: &'s mut Lowering<'a>,
+    names: &'s Names<'s>,
+    /// By the slot's name, which is how its value reads in the name of an output.
+    values: HashMap<String, Expr>,
+    fields: Vec<Field>,
+    /// For each call that is being visited, whether it is an aggregate function's.
+    calls: Vec<bool>,
+}
+
+fn comparison(op: &BinaryOperator) -> Result<Operator> {
+    Ok(match op {
+        BinaryOperator::Eq => Operator::Eq,
+        BinaryOperator::NotEq => Operator::NotEq,
+        BinaryOperator::Lt => Operator::Lt,
+        BinaryOperator::LtEq => Operator::LtEq,
+        BinaryOperator::Gt => Operator::Gt,
+        BinaryOperator::GtEq => Operator::GtEq,
+        other => return Err(unsupported(format_args!("{other} before ANY or ALL"))),
+    })
+}
+
+fn taken(expr: &mut ast::Expr) -> ast::Expr {
+    std::mem::replace(expr, ast::Expr::value(ast::Value::Null))
+}
+
+impl<'s> Slots<'s, '_> {
+    /// Within an aggregate function, all columns are in reach again.
+    fn names(&self) -> Names<'s> {
+        let mut names = *self.names;
+        if self.calls.contains(&true) {
+            names.outputs = names.outputs.map(|outputs| Outputs { precedence: Precedence::Column, ..outputs });
+        }
+        names
+    }
+
+    fn slot(&mut self, mut label: String, value: Expr) -> Result<ast::Expr> {
+        while self.values.get(&label).is_some_and(|other| *other != value) {
+            label = format!("{label}:{}", self.values.len());
+        }
+        if !self.values.contains_key(&label) {
+            self.fields.push(value.to_field(self.names.schema)?.1.as_ref().clone().with_name(&label));
+            self.values.insert(label.clone(), value);
+        }
+        Ok(ast::Expr::Identifier(Ident::with_quote('"', label)))
+    }
+
+    fn named(&mut self, path: &[Name]) -> Result<ast::Expr> {
+        let Reference { value, label, .. } = self.names().resolve(path)?;
+        self.slot(label, value)
+    }
+
+    fn inner(&mut self, expr: ast::Expr) -> Result<Output> {
+        let names = self.names();
+        self.lowering.named_expression(expr, &names)
+    }
+
+    fn subquery(&mut self, query: ast::Query) -> Result<Subquery> {
+        let plan = self.lowering.query(query, Some(self.names))?.plan;
+        self.lowering.subquery(plan)
+    }
+
+    fn one_column(&mut self, query: ast::Query) -> Result<Subquery> {
+        let subquery = self.subquery(query)?;
+        match subquery.subquery.schema().fields().len() {
+            1 => Ok(subquery),
+            count => Err(Error::invalid(format!("this subquery must give one column, not {count}"))),
+        }
+    }
+
+    /// `tested op ANY (set)`, or `ALL`, where the set is a subquery or a list.
+    fn quantified(
+        &mut self,
+        tested: ast::Expr,
+        op: Operator,
+        quantifier: SetQuantifier,
+        set: ast::Expr,
+    ) -> Result<Expr> {
+        let tested = self.inner(tested)?.value;
+        let ast::Expr::Subquery(query) = set else {
+            return Ok(rules::compared_with_list(tested, op, quantifier, self.inner(set)?.value));
+        };
+        let subquery = self.one_column(*query)?;
+        self.lowering.expect_type(&tested, subquery.subquery.schema().field(0).data_type());
+        Ok(match (op, quantifier) {
+            (Operator::Eq, SetQuantifier::Any) => Expr::InSubquery(InSubquery::new(tested.into(), subquery, false)),
+            (Operator::NotEq, SetQuantifier::All) => Expr::InSubquery(InSubquery::new(tested.into(), subquery, true)),
+            _ => Expr::SetComparison(SetComparison::new(tested.into(), subquery, op, quantifier)),
+        })
+    }
+
+    /// `a.b[1].c`. DataFusion plans the subscripts.
+    fn access(&mut self, root: ast::Expr, chain: Vec<AccessExpr>) -> Result<ast::Expr> {
+        let mut chain = chain.into_iter().peekable();
+        let is_name = |access: &AccessExpr| matches!(access, AccessExpr::Dot(ast::Expr::Identifier(_)));
+        let Output { mut name, mut value } = match syntax::path_in(&root) {
+            Some(mut path) => {
+                while let Some(AccessExpr::Dot(ast::Expr::Identifier(part))) = chain.next_if(is_name) {
+                    path.push(name_of(&part));
+                }
+                let Reference { value, label, .. } = self.names().resolve(&path)?;
+                Output { name: label, value }
+            }
+            None => self.inner(root)?,
+        };
+        for access in chain {
+            let field = match access {
+                AccessExpr::Dot(ast::Expr::Identifier(field)) => name_of(&field),
+                AccessExpr::Dot(ast::Expr::Value(text)) => Name::exact(text.into_string().unwrap_or_default()),
+                AccessExpr::Dot(_) => return Err(unsupported("a call after a dot")),
+                AccessExpr::Subscript(mut subscript) => {
+                    if let ControlFlow::Break(error) = subscript.visit(self) {
+                        return Err(error);
+                    }
+                    let root = self.slot(name, value)?.into();
+                    let access_chain = vec![AccessExpr::Subscript(subscript)];
+                    Output { name, value } = self.plan(ast::Expr::CompoundFieldAccess { root, access_chain }, true)?;
+                    continue;
+                }
+            };
+            let missing = || Error::invalid(format!("'{name}' has no field '{field}'"));
+            value = field_of(&value, &field, self.names.schema)?.ok_or_else(missing)?;
+            name = format!("{name}[{field}]");
+        }
+        self.slot(name, value)
+    }
+
+    /// What takes the place of `expr`, if anything does.
+    fn replacement(&mut self, expr: &mut ast::Expr) -> Result<Option<ast::Expr>> {
+        use ast::Expr as E;
+        syntax::check(expr)?;
+        if let Some(path) = syntax::path_in(expr) {
+            return self.named(&path).map(Some);
+        }
+        let test = match expr {
+            E::CompoundFieldAccess { root, access_chain } => {
+                return self.access(taken(root), std::mem::take(access_chain)).map(Some);
+            }
+            E::Tuple(values) => return Ok(Some(E::Struct { values: std::mem::take(values), fields: Vec::new() })),
+            E::Function(call) => {
+                let functions = self.lowering.context.functions;
+                if let Some(path) = calls::column_path(call, functions) {
+                    return self.named(&path).map(Some);
+                }
+                self.calls.push(calls::check(call, functions, self.names.windows)?);
+                // The outer calls keep the names that they were written with, which show in the result's.
+                if self.calls.len() > 3 {
+                    calls::resolve_alias(call, functions);
+                }
+                return Ok(None);
+            }
+            E::Subquery(_) | E::Exists { .. } | E::InSubquery { .. } | E::AnyOp { .. } | E::AllOp { .. } => taken(expr),
+            _ => return Ok(None),
+        };
+        let value = match test {
+            E::Subquery(query) => Expr::ScalarSubquery(self.one_column(*query)?),
+            E::Exists { subquery, negated } => Expr::Exists(Exists::new(self.subquery(*subquery)?, negated)),
+            E::InSubquery { expr, subquery, negated: false } => {
+                self.quantified(*expr, Operator::Eq, SetQuantifier::Any, E::Subquery(subquery))?
+            }
+            E::InSubquery { expr, subquery, negated: true } => {
+                self.quantified(*expr, Operator::NotEq, SetQuantifier::All, E::Subquery(subquery))?
+            }
+            E::AnyOp { left, compare_op, right, is_some: _ } => {
+                self.quantified(*left, comparison(&compare_op)?, SetQuantifier::Any, *right)?
+            }
+            E::AllOp { left, compare_op, right } => {
+                self.quantified(*left, comparison(&compare_op)?, SetQuantifier::All, *right)?
+            }
+            other => return Ok(Some(other)),
+        };
+        self.slot(format!("test {}", self.values.len() + 1), value).map(Some)
+    }
+
+    /// Has DataFusion plan an expression whose names are slots by now.
+    fn plan(&mut self, expr: ast::Expr, is_named: bool) -> Result<Output> {
+        let schema = DFSchema::from_unqualified_fields(self.fields.clone().into(), HashMap::new())?;
+        let planned = self.lowering.context.plan_expression(expr, &schema)?;
+        let name = if is_named { planned.schema_name().to_string() } else { String::new() };
+        let fill = |part: Expr| {
+            Ok(Transformed::yes(match part {
+                Expr::Column(slot) => self.values.get(&slot.name).cloned().unwrap_or(Expr::Column(slot)),
+                Expr::Alias(alias) => *alias.expr,
+                other => self.lowering.with_parameter(other),
+            }))
+        };
+        Ok(Output { name, value: planned.transform_up(fill).data()? })
+    }
+}
+
+impl VisitorMut for Slots<'_, '_> {
+    type Break = Error;
+
+    fn pre_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<Error> {
+        match self.replacement(expr) {
+            Ok(Some(replacement)) => *expr = replacement,
+            Ok(None) => {}
+            Err(error) => return ControlFlow::Break(error),
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<Error> {
+        if let ast::Expr::Function(_) = expr {
+            self.calls.pop();
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+impl Lowering<'_> {
+    /// The expression as it was written. It has yet to pass the dialect's rules.
+    pub(super) fn expression(&mut self, expr: ast::Expr, names: &Names) -> Result<Expr> {
+        Ok(self.lower_expression(expr, names, false)?.value)
+    }
+
+    /// With the name that it has as an output without an alias.
+    pub(super) fn named_expression(&mut self, expr: ast::Expr, names: &Names) -> Result<Output> {
+        self.lower_expression(expr, names, true)
+    }
+
+    /// An expression outside any query, on the columns of one row. It has passed the rules.
+    pub fn on_columns(&mut self, mut expr: ast::Expr, schema: &DFSchema, position: Position) -> Result<Expr> {
+        make_exact(|visitor| expr.visit(visitor));
+        let owner = Arc::new(SourceName::Unnamed);
+        let attribute = |column: Column| Attribute {
+            name: column.name.clone(),
+            owner: owner.clone(),
+            value: column.into(),
+            visibility: Visibility::Everywhere,
+        };
+        let scope = Scope { sources: Vec::new(), columns: schema.columns().into_iter().map(attribute).collect() };
+        let value = self.expression(expr, &Names::new(&scope, schema, None))?;
+        if position == Position::Filter {
+            return self.condition(value, schema, "it");
+        }
+        check_row_wise(&value, "a value")?;
+        self.ruled(value, schema, position)
+    }
+
+    fn lower_expression(&mut self, mut expr: ast::Expr, names: &Names, is_named: bool) -> Result<Output> {
+        while let ast::Expr::Nested(inner) = expr {
+            expr = *inner;
+        }
+        if let Some(path) = syntax::path_in(&expr) {
+            let Reference { value, label, column } = names.resolve(&path)?;
+            return Ok(Output { name: column.unwrap_or(label), value });
+        }
+        let mut slots = Slots { lowering: self, names, values: HashMap::new(), fields: Vec::new(), calls: Vec::new() };
+        if let ControlFlow::Break(error) = expr.visit(&mut slots) {
+            return Err(error);
+        }
+        slots.plan(expr, is_named)
+    }
+
+    /// Puts a parameter's value in its place. Where there is none yet, it notes the type that the statement expects.
+    fn with_parameter(&mut self, expr: Expr) -> Expr {
+        match &expr {
+            Expr::Placeholder(slot) => {
+                if let Some(value) = parameter_index(&slot.id).and_then(self.parameter) {
+                    return value;
+                }
+                if let Some(field) = &slot.field {
+                    self.expect_type(&expr, field.data_type());
+                }
+            }
+            // A parameter that is cast to another type stays text, which can spell any value.
+            Expr::Cast(cast) if cast.field.data_type().is_numeric() => {
+                self.expect_type(&cast.expr, cast.field.data_type())
+            }
+            _ => {}
+        }
+        expr
+    }
+
+    /// Notes the type of a parameter that stands alone where a value of this type belongs.
+    pub(super) fn expect_type(&mut self, value: &Expr, data_type: &DataType) {
+        if let Expr::Placeholder(slot) = value
+            && let Some(index) = parameter_index(&slot.id)
+        {
+            self.parameter_types.entry(index).or_insert_with(|| data_type.clone());
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! A query: its common tables, its body, its order and its limit.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Schema};
+use datafusion::catalog::cte_worktable::CteWorkTable;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::{DFSchema, TableReference};
+use datafusion::datasource::provider_as_source;
+use datafusion::logical_expr::{Expr, Limit, LogicalPlan, LogicalPlanBuilder, cast, lit};
+use datafusion::sql::sqlparser::ast::{
+    self, Cte, CteAsMaterialized, Fetch, LimitClause, Offset, Query, SetExpr, SetQuantifier, With,
+};
+
+use super::from::rename;
+use super::nodes::{check_row_wise, columns_of, project};
+use super::ordering::order_keys;
+use super::{Lowering, Rows, refuse_any, unsupported};
+use crate::dialect::names::{Names, Scope, common_table_name};
+use crate::dialect::rules::Position;
+use crate::error::{Error, Result};
+use crate::sql::{has_subquery, path_of};
+
+pub struct CommonTable {
+    rows: Rows,
+    reads: usize,
+}
+
+/// Whether two runs of the plan could give different rows.
+fn is_volatile(plan: &LogicalPlan) -> Result<bool> {
+    let visit =
+        |expr: &Expr| Ok(if expr.is_volatile() { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue });
+    Ok(plan.apply_with_subqueries(|node| node.apply_expressions(visit))? == TreeNodeRecursion::Stop)
+}
+
+fn reads_table(query: &Query, identity: &str) -> bool {
+    let is_it = |name: &ast::ObjectName| match path_of(name).first() {
+        Some(name) if name.text == identity => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    };
+    ast::visit_relations(query, is_it).is_break()
+}
+
+impl Lowering<'_> {
+    pub fn query(&mut self, query: Query, outer: Option<&Names>) -> Result<Rows> {
+        let Query {
+            with,
+            body,
+            order_by,
+            limit_clause,
+            fetch,
+            locks,
+            for_clause,
+            settings,
+            format_clause,
+            pipe_operators,
+        } = query;
+        refuse_any(&[
+            (!locks.is_empty() || for_clause.is_some() || settings.is_some(), "a FOR or SETTINGS clause"),
+            (format_clause.is_some(), "a FORMAT clause"),
+            (!pipe_operators.is_empty(), "this form of query"),
+        ])?;
+        self.with(with, outer)?;
+        let order = order_keys(order_by)?;
+        let rows = match *body {
+            SetExpr::Select(select) => self.select(*select, order, outer)?,
+            other => {
+                let rows = self.body(other, outer)?;
+                self.sorted(rows, order, outer)?
+            }
+        };
+        self.limit(rows, limit_clause, fetch)
+    }
+
+    fn with(&mut self, with: Option<With>, outer: Option<&Names>) -> Result<()> {
+        let Some(With { with_token: _, recursive, cte_tables }) = with else { return Ok(()) };
+        for Cte { alias, query, from, materialized, closing_paren_token: _ } in cte_tables {
+            refuse_any(&[(from.is_some(), "FROM after a common table")])?;
+            // Both are advice on speed, and change no row.
+            let (None | Some(CteAsMaterialized::Materialized | CteAsMaterialized::NotMaterialized)) = materialized;
+            let identity = alias.name.value.clone();
+            let mut rows = if recursive && reads_table(&query, &identity) {
+                self.recursive(*query, &alias, outer)?
+            } else {
+                self.query(*query, outer)?
+            };
+            rename(&mut rows.columns, &alias, common_table_name(&identity))?;
+            self.common_tables.insert(identity, CommonTable { rows, reads: 0 });
+        }
+        Ok(())
+    }
+
+    /// Each reference runs the table's query anew.
+    pub(super) fn read_common_table(&mut self, identity: &str) -> Result<Rows> {
+        let name = common_table_name(identity);
+        let table = self.common_tables.get_mut(identity);
+        let table = table.ok_or_else(|| Error::invalid(format!("the table '{name}' cannot stand here")))?;
+        table.reads += 1;
+        if table.reads == 2 && is_volatile(&table.rows.plan)? {
+            return Err(Error::unsupported(format!(
+                "'{name}' calls a function such as random() and is read twice, so its rows would differ; \
+                 store them with CREATE TABLE ... AS first"
+            )));
+        }
+        Ok(table.rows.clone())
+    }
+
+    fn recursive(&mut self, query: Query, alias: &ast::TableAlias, outer: Option<&Names>) -> Result<Rows> {
+        let Query {
+            with,
+            body,
+            order_by: None,
+            limit_clause: None,
+            fetch: None,
+            locks,
+            for_clause: None,
+            settings: None,
+            format_clause: None,
+            pipe_operators,
+        } = query
+        else {
+            return Err(unsupported("ORDER BY, LIMIT or any other clause after a recursive query's last term"));
+        };
+        refuse_any(&[(!locks.is_empty() || !pipe_operators.is_empty(), "a clause after a recursive query")])?;
+        let SetExpr::SetOperation { left, op: _, set_quantifier, right } = *body else {
+            return Err(unsupported("recursion without UNION"));
+        };
+        let is_distinct = match set_quantifier {
+            SetQuantifier::All => false,
+            SetQuantifier::Distinct | SetQuantifier::None => true,
+            SetQuantifier::ByName | SetQuantifier::AllByName | SetQuantifier::DistinctByName => {
+                return Err(unsupported("BY NAME in a recursive query"));
+            }
+        };
+        self.with(with, outer)?;
+        let identity = alias.name.value.clone();
+        let Rows { plan: first, mut columns } = self.body(*left, outer)?;
+        rename(&mut columns, alias, common_table_name(&identity))?;
+        // An alias within also keeps DataFusion from dropping columns that the recursion reads or compares.
+        let first = self.qualified(first, "first")?;
+
+        let fields = first.schema().fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
+        let table = CteWorkTable::new(&identity, Schema::new(fields.collect::<Vec<_>>()).into());
+        let name = TableReference::bare(identity.as_str());
+        let previous = LogicalPlanBuilder::scan(name.clone(), provider_as_source(Arc::new(table)), None)?.build()?;
+        let rows = Rows { plan: previous, columns: columns.clone() };
+        self.common_tables.insert(identity.clone(), CommonTable { rows, reads: 0 });
+        let next = self.body(*right, outer)?.plan;
+
+        // DataFusion hands the previous round's rows to one reader, outside any subquery.
+        let mut scans = 0;
+        next.apply(|node| {
+            scans += usize::from(matches!(node, LogicalPlan::TableScan(scan) if scan.table_name == name));
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        if scans != 1 || self.common_tables.get(&identity).is_some_and(|table| table.reads != 1) {
+            return Err(unsupported("a recursive query that reads itself twice, or in a subquery,"));
+        }
+        if next.schema().fields().len() != columns.len() {
+            return Err(Error::invalid("the terms of a recursive query have different numbers of columns"));
+        }
+        let typed = columns_of(&next).into_iter().zip(first.schema().fields());
+        let typed = typed.map(|(value, field)| cast(value, field.data_type().clone()).alias(field.name()));
+        let next = project(next, typed.collect())?;
+        let plan = LogicalPlanBuilder::from(first).to_recursive_query(identity, next, is_distinct)?.build()?;
+        Ok(Rows { plan, columns })
+    }
+
+    fn limit(&mut self, rows: Rows, clause: Option<LimitClause>, fetch: Option<Fetch>) -> Result<Rows> {
+        let (limit, offset) = match clause {
+            None => (None, None),
+            Some(LimitClause::OffsetCommaLimit { offset, limit }) => (Some(limit), Some(offset)),
+            Some(LimitClause::LimitOffset { limit, offset, limit_by }) => {
+                refuse_any(&[(!limit_by.is_empty(), "LIMIT BY")])?;
+                (limit, offset.map(|Offset { value, rows: _ }| value))
+            }
+        };
+        let mut most = limit.map(|limit| self.row_count(limit)).transpose()?;
+        if let Some(Fetch { with_ties, percent, quantity }) = fetch {
+            refuse_any(&[
+                (with_ties || percent, "FETCH with PERCENT or WITH TIES"),
+                (most.is_some(), "LIMIT together with FETCH"),
+            ])?;
+            most = Some(quantity.map_or(Ok(lit(1_i64)), |quantity| self.row_count(quantity))?);
+        }
+        let skip = offset.map(|offset| self.row_count(offset)).transpose()?;
+        if skip.is_none() && most.is_none() {
+            return Ok(rows);
+        }
+        let limit = Limit { skip: skip.map(Box::new), fetch: most.map(Box::new), input: rows.plan.into() };
+        Ok(Rows { plan: LogicalPlan::Limit(limit), columns: rows.columns })
+    }
+
+    fn row_count(&mut self, count: ast::Expr) -> Result<Expr> {
+        refuse_any(&[(has_subquery(&count), "a subquery in LIMIT or OFFSET")])?;
+        let schema = DFSchema::empty();
+        let count = self.expression(count, &Names::new(&Scope::default(), &schema, None))?;
+        check_row_wise(&count, "LIMIT or OFFSET")?;
+        refuse_any(&[(count.is_volatile(), "a random LIMIT or OFFSET")])?;
+        self.expect_type(&count, &DataType::Int64);
+        self.ruled(count, &schema, Position::Value)
+    }
+}

@@ -1,0 +1,128 @@
+//! Computes the window functions of a SELECT into columns.
+
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::functions_window::row_number::row_number_udwf;
+use datafusion::logical_expr::expr::{WindowFunction, WindowFunctionParams};
+use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, Window};
+
+use super::Lowering;
+use super::nodes::{Computed, check_row_wise, column, has_window};
+use crate::dialect::names::Output;
+use crate::dialect::rules;
+use crate::dialect::upstream::window_function;
+use crate::error::Result;
+
+pub fn row_number(partition_by: Vec<Expr>, order_by: Vec<SortExpr>) -> Expr {
+    let mut call = WindowFunction::new(row_number_udwf(), Vec::new());
+    call.params = WindowFunctionParams { partition_by, order_by, ..call.params };
+    call.into()
+}
+
+/// A window function, and the name of its column.
+struct Call {
+    function: WindowFunction,
+    name: String,
+}
+
+impl Call {
+    fn key_count(&self) -> usize {
+        self.function.params.partition_by.len() + self.function.params.order_by.len()
+    }
+
+    fn shares_sort_with(&self, other: &WindowFunctionParams) -> bool {
+        self.function.params.partition_by == other.partition_by && self.function.params.order_by == other.order_by
+    }
+}
+
+/// A key that comes again orders nothing more.
+fn drop_repeated_keys(params: &mut WindowFunctionParams) {
+    for key in std::mem::take(&mut params.partition_by) {
+        if !params.partition_by.contains(&key) {
+            params.partition_by.push(key);
+        }
+    }
+    for key in std::mem::take(&mut params.order_by) {
+        if params.order_by.iter().all(|earlier| earlier.expr != key.expr) {
+            params.order_by.push(key);
+        }
+    }
+}
+
+impl Lowering<'_> {
+    /// Rewrites the outputs and the `later` expressions to read those columns.
+    pub(super) fn windows(
+        &mut self,
+        plan: LogicalPlan,
+        outputs: &mut [Output],
+        later: Vec<&mut Expr>,
+    ) -> Result<LogicalPlan> {
+        if !outputs.iter().any(|output| has_window(&output.value)) && !later.iter().any(|expr| has_window(expr)) {
+            return Ok(plan);
+        }
+        let before = outputs.to_vec();
+        let mut calls = Vec::new();
+        for expr in outputs.iter_mut().map(|output| &mut output.value).chain(later) {
+            *expr = self.gather_windows(std::mem::take(expr), &before, &mut calls)?;
+        }
+        let mut plan = self.compute_window_keys(plan, &mut calls)?;
+        calls.sort_by_key(|call| std::cmp::Reverse(call.key_count()));
+        while let Some(keys) = calls.first().map(|first| first.function.params.clone()) {
+            let mut functions = Vec::new();
+            for call in calls.extract_if(.., |call| call.shares_sort_with(&keys)) {
+                let function = self.value(call.function.into(), &plan)?;
+                functions.push(window_function(function, plan.schema())?.alias(call.name));
+            }
+            plan = LogicalPlan::Window(Window::try_new(functions, plan.into())?);
+        }
+        Ok(plan)
+    }
+
+    fn gather_windows(&mut self, expr: Expr, outputs: &[Output], calls: &mut Vec<Call>) -> Result<Expr> {
+        let gather = |part: Expr| {
+            if !matches!(part, Expr::WindowFunction(_)) {
+                return Ok(Transformed::no(part));
+            }
+            let part = Output::written_out(part, outputs)?;
+            part.apply_children(|argument| {
+                check_row_wise(argument, "a window function's arguments or keys")?;
+                Ok(TreeNodeRecursion::Continue)
+            })?;
+            let Expr::WindowFunction(function) = part else { return Ok(Transformed::no(part)) };
+            let position = calls.iter().position(|call| call.function == *function).unwrap_or_else(|| {
+                calls.push(Call { function: *function, name: self.unique_name("#window") });
+                calls.len() - 1
+            });
+            Ok(Transformed::new(column(&calls[position].name), true, TreeNodeRecursion::Jump))
+        };
+        Ok(expr.transform_down(gather).data()?)
+    }
+
+    /// The sort and the window would each compute a key, and an argument is computed again for each batch.
+    fn compute_window_keys(&mut self, plan: LogicalPlan, calls: &mut [Call]) -> Result<LogicalPlan> {
+        let mut computed = Computed::default();
+        let mut known: Vec<(Expr, Expr)> = Vec::new();
+        for Call { function: WindowFunction { params, .. }, .. } in calls {
+            let has_offset = rules::has_range_offset(&params.window_frame);
+            let partition_keys = params.partition_by.iter_mut().map(|key| (key, false));
+            let order_keys = params.order_by.iter_mut().map(|key| (&mut key.expr, has_offset));
+            for (key, has_offset) in partition_keys.chain(order_keys) {
+                let value = rules::window_key(self.value(std::mem::take(key), &plan)?, has_offset, plan.schema())?;
+                *key = match known.iter().find(|(earlier, _)| *earlier == value) {
+                    Some((_, column)) => column.clone(),
+                    None => {
+                        let column = computed.add(value.clone(), self);
+                        known.push((value, column.clone()));
+                        column
+                    }
+                };
+            }
+            drop_repeated_keys(params);
+            let arguments = params.args.iter_mut().chain(params.filter.as_deref_mut());
+            for argument in arguments.filter(|argument| argument.is_volatile() || rules::has_subquery(argument)) {
+                let value = self.value(std::mem::take(argument), &plan)?;
+                *argument = computed.add(value, self);
+            }
+        }
+        computed.onto(plan)
+    }
+}

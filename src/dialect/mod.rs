@@ -1,0 +1,32 @@
+//! What a statement means: from parsed text to a logical plan. It touches no table and does no I/O.
+//!
+//! - `names` is the one resolver. It gives each relation and each column an identity.
+//! - `lower` builds the plan, clause by clause. DataFusion plans only the expressions, and never sees a user's name.
+//! - `rules` holds our own semantics: exact comparisons, one order for all values, zones and checked sums.
+//! - `functions` lists what a statement may call.
+//! - `upstream` repairs DataFusion's faults, and names the rewrites that may run.
+
+mod context;
+mod functions;
+mod lower;
+mod names;
+mod rules;
+mod types;
+mod upstream;
+
+pub use context::{Context, Input, Lowered};
+pub use functions::Functions;
+pub use lower::{Action, KeyLookup, LEADING_COLUMNS};
+pub use names::SourceName;
+pub use rules::{CANONICAL_FLOAT, float_aliases};
+pub use upstream::Optimizers;
+
+use crate::error::Result;
+use crate::sql::{self, Limits, Parsed};
+
+/// Parses a statement, and lists the tables that it reads in [`Parsed::relations`].
+pub fn parse(text: &str, limits: Limits) -> Result<Parsed> {
+    let mut parsed = sql::parse(text, limits)?;
+    names::mark_tables(&mut parsed)?;
+    Ok(parsed)
+}

@@ -1,0 +1,133 @@
+//! `IN`, `ANY` and `ALL` over a subquery, which are NULL where an unknown value could have decided them.
+//!
+//! DataFusion plans them as joins that are only ever true or false. That is right for `IN` within a filter, and for a
+//! `NOT IN` that is a whole condition of one. Any other form becomes an `EXISTS`, or a test against a list.
+
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::{DFSchema, not_impl_err};
+use datafusion::error::Result;
+use datafusion::functions_aggregate::expr_fn::array_agg;
+use datafusion::functions_nested::expr_fn::array_has;
+use datafusion::logical_expr::expr::{Exists, InSubquery, ScalarFunction, SetComparison, SetQuantifier};
+use datafusion::logical_expr::{
+    BinaryExpr, Expr, ExprSchemable, Filter, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, binary_expr,
+};
+
+use super::any_of::AnyOf;
+use super::{Position, has_subquery};
+use crate::dialect::functions::mended;
+use crate::dialect::names::as_outer;
+use crate::dialect::upstream::opaque;
+use crate::model::types::children;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    /// A filter drops each row for which it is not true.
+    Condition,
+    /// Under an OR in a filter.
+    Alternative,
+    Value,
+}
+
+pub(super) fn guard(expr: Expr, schema: &DFSchema, position: Position) -> Result<Expr> {
+    guard_at(expr, schema, if position == Position::Filter { Place::Condition } else { Place::Value })
+}
+
+fn guard_at(expr: Expr, schema: &DFSchema, place: Place) -> Result<Expr> {
+    let expr = match expr {
+        Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) => {
+            let place = if op == Operator::Or && place == Place::Condition { Place::Alternative } else { place };
+            return Ok(binary_expr(guard_at(*left, schema, place)?, op, guard_at(*right, schema, place)?));
+        }
+        Expr::Not(inner) if has_subquery(&inner) => match negated(*inner) {
+            kept @ Expr::Not(_) => kept,
+            opposite => return guard_at(opposite, schema, place),
+        },
+        other => other,
+    };
+    match expr.map_children(|part| guard_at(part, schema, Place::Value).map(Transformed::yes)).data()? {
+        Expr::InSubquery(test) => in_subquery(test, schema, place),
+        Expr::SetComparison(test) => set_comparison(test, schema, place),
+        Expr::ScalarFunction(mut call) if place != Place::Value && is_plain_search(&call, schema) => {
+            // An index can serve this form, and a filter needs no NULL.
+            let (list, tested) = (call.args.remove(1), call.args.remove(0));
+            Ok(mended(array_has(list, tested)))
+        }
+        other => Ok(other),
+    }
+}
+
+/// `x = ANY (list)`, on values that need no care to be compared.
+fn is_plain_search(call: &ScalarFunction, schema: &DFSchema) -> bool {
+    let is_search =
+        call.func.inner().downcast_ref::<AnyOf>().is_some_and(|any| any.op == Operator::Eq && !any.is_null_empty);
+    let (true, [tested, list]) = (is_search, &call.args[..]) else { return false };
+    let (Ok(tested), Ok(list)) = (tested.get_type(schema), list.get_type(schema)) else { return false };
+    let item = children(&list).first().filter(|_| list.is_list()).map(|item| item.data_type());
+    item.is_some_and(|item| {
+        (item.is_string() && tested.is_string()) || (item.is_signed_integer() && tested.is_signed_integer())
+    })
+}
+
+/// The opposite of a test, with the NOT as far in as it goes.
+fn negated(test: Expr) -> Expr {
+    match test {
+        Expr::Not(inner) => *inner,
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::And, right }) => negated(*left).or(negated(*right)),
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Or, right }) => negated(*left).and(negated(*right)),
+        Expr::InSubquery(test) => Expr::InSubquery(InSubquery { negated: !test.negated, ..test }),
+        Expr::Exists(test) => Expr::Exists(Exists { negated: !test.negated, ..test }),
+        Expr::SetComparison(test) => {
+            let quantifier =
+                if test.quantifier == SetQuantifier::Any { SetQuantifier::All } else { SetQuantifier::Any };
+            Expr::SetComparison(SetComparison { op: test.op.negate().unwrap_or(test.op), quantifier, ..test })
+        }
+        other => Expr::Not(other.into()),
+    }
+}
+
+fn in_subquery(test: InSubquery, schema: &DFSchema, place: Place) -> Result<Expr> {
+    let InSubquery { expr: tested, subquery, negated } = test;
+    let is_correlated = !subquery.outer_ref_columns.is_empty();
+    let is_join_key = tested.any_column_refs() && !tested.is_volatile() && !has_subquery(&tested) && !is_correlated;
+    let (op, quantifier) = match (negated, place) {
+        (false, Place::Condition | Place::Alternative) if is_join_key => {
+            return Ok(Expr::InSubquery(InSubquery::new(tested, subquery, false)));
+        }
+        // From a plain column, DataFusion would copy the query's other conditions to the subquery, and lose its NULLs.
+        (true, Place::Condition) if is_join_key && shows_its_nulls(&tested, schema) => {
+            return Ok(Expr::InSubquery(InSubquery::new(opaque(*tested).into(), subquery, true)));
+        }
+        (false, _) => (Operator::Eq, SetQuantifier::Any),
+        (true, _) => (Operator::NotEq, SetQuantifier::All),
+    };
+    set_comparison(SetComparison::new(tested, subquery, op, quantifier), schema, place)
+}
+
+/// DataFusion provides for NULL keys only if one of their columns can be NULL.
+fn shows_its_nulls(key: &Expr, schema: &DFSchema) -> bool {
+    let is_nullable = |value: &Expr| value.nullable(schema).unwrap_or(true);
+    !is_nullable(key) || key.column_refs().into_iter().any(|used| is_nullable(&used.clone().into()))
+}
+
+fn set_comparison(test: SetComparison, schema: &DFSchema, place: Place) -> Result<Expr> {
+    let SetComparison { expr: tested, subquery, op, quantifier } = test;
+    let item = Expr::Column(subquery.subquery.schema().qualified_field(0).into());
+    if subquery.outer_ref_columns.is_empty() {
+        let items =
+            LogicalPlanBuilder::from(subquery.subquery.clone()).aggregate(Vec::<Expr>::new(), [array_agg(item)])?;
+        let list = Expr::ScalarSubquery(subquery.with_plan(items.build()?.into()));
+        return Ok(AnyOf::call(*tested, op, quantifier, list, true));
+    }
+    if place == Place::Value || tested.is_volatile() || has_subquery(&tested) {
+        return not_impl_err!("a correlated IN, ANY or ALL works only under AND, OR and NOT in a filter; write a join");
+    }
+    // A filter only has to know whether there is a row that decides it.
+    let holds = binary_expr(as_outer(*tested, schema)?, op, item);
+    let is_all = quantifier == SetQuantifier::All;
+    let decides = if is_all { holds.is_not_true() } else { holds };
+    let rows = LogicalPlan::Filter(Filter::try_new(decides, subquery.subquery)?);
+    let subquery =
+        Subquery { outer_ref_columns: rows.all_out_ref_exprs(), subquery: rows.into(), spans: subquery.spans };
+    Ok(Expr::Exists(Exists::new(subquery, is_all)))
+}

@@ -1,0 +1,178 @@
+//! DataFusion's logical rewrites that may run. One that is not named here does not, whatever an upgrade adds.
+//!
+//! | Left out | Why |
+//! |---|---|
+//! | `eliminate_group_by_constant` | It makes a row out of none. Upstream: apache/datafusion#22132 |
+//! | `eliminate_duplicated_expr` | It drops sort keys by functional dependencies: see `dependencies` |
+//! | `extract_leaf_expressions`, `push_down_leaf_projections` | They lose track of a struct's field in a join key |
+//! | `replace_distinct_aggregate`, `rewrite_set_comparison` | The dialect plans these itself |
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::Transformed;
+use datafusion::config::ConfigOptions;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
+use datafusion::optimizer::{Analyzer, ApplyOrder, Optimizer, OptimizerConfig, OptimizerRule};
+
+use super::join_keys::{matches_nulls, would_lose_keys};
+use crate::dialect::rules::may_fail;
+use crate::error::{Error, Result};
+
+type Rule = Arc<dyn OptimizerRule + Send + Sync>;
+type PlanTest = fn(&LogicalPlan) -> bool;
+
+/// In the order in which they run.
+const ALL: [&str; 17] = [
+    "optimize_unions",
+    "simplify_expressions",
+    "eliminate_join",
+    "decorrelate_predicate_subquery",
+    "scalar_subquery_to_join",
+    "decorrelate_lateral_join",
+    "extract_equijoin_predicate",
+    "eliminate_filter",
+    "eliminate_cross_join",
+    "eliminate_limit",
+    "propagate_empty_relation",
+    "eliminate_outer_join",
+    "push_down_limit",
+    "push_down_filter",
+    "single_distinct_aggregation_to_group_by",
+    "common_sub_expression_eliminate",
+    "optimize_projections",
+];
+
+/// Without these a plan cannot run: `now()` has no value, a subquery no join, and `NOT IN` no key.
+const NEEDED: [&str; 5] = [
+    "simplify_expressions",
+    "decorrelate_predicate_subquery",
+    "scalar_subquery_to_join",
+    "decorrelate_lateral_join",
+    "extract_equijoin_predicate",
+];
+
+/// What a filter and a projection of one table need, in an order that needs one pass.
+const STREAMING: [&str; 5] =
+    ["simplify_expressions", "eliminate_filter", "push_down_filter", "push_down_limit", "optimize_projections"];
+
+/// The rules that have a wrong case, each with the test for the plans that it must leave alone.
+const NARROWED: [(&str, PlanTest); 4] = [
+    ("eliminate_cross_join", would_lose_keys),
+    ("extract_equijoin_predicate", matches_nulls),
+    ("single_distinct_aggregation_to_group_by", has_other_calls),
+    ("push_down_filter", must_stay),
+];
+
+pub struct Optimizers {
+    pub all: Optimizer,
+    pub needed: Optimizer,
+    pub streaming: Optimizer,
+    /// Only drops the columns that nothing reads.
+    pub pruning: Optimizer,
+}
+
+impl Optimizers {
+    /// Fails if a rule is gone.
+    pub fn new() -> Result<Self> {
+        Ok(Self {
+            all: optimizer(&ALL)?,
+            needed: optimizer(&NEEDED)?,
+            streaming: optimizer(&STREAMING)?,
+            pruning: optimizer(&["optimize_projections"])?,
+        })
+    }
+}
+
+fn optimizer(names: &[&str]) -> Result<Optimizer> {
+    let available = Optimizer::new().rules;
+    let rule = |name: &&str| -> Result<Rule> {
+        let found = available.iter().find(|rule| rule.name() == *name).cloned();
+        let rule = found.ok_or_else(|| Error::unsupported(format!("this build's DataFusion has no rule '{name}'")))?;
+        Ok(match NARROWED.iter().find(|(narrowed, _)| narrowed == name) {
+            Some((_, is_wrong_for)) => Arc::new(Narrowed { rule, is_wrong_for: *is_wrong_for }),
+            None => rule,
+        })
+    };
+    names.iter().map(rule).collect::<Result<_>>().map(Optimizer::with_rules)
+}
+
+/// Settles a plan's types. Its schema is then the result's.
+pub fn analyzed(plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
+    let analyzer = Analyzer::with_rules(vec![Arc::new(ResolveGroupingFunction::new()), Arc::new(TypeCoercion::new())]);
+    Ok(analyzer.execute_and_check(plan, options, |_, _| {})?)
+}
+
+/// The rewrite of `DISTINCT` is right where each call is distinct and of one argument. Upstream: apache/datafusion#25461.
+fn has_other_calls(plan: &LogicalPlan) -> bool {
+    let is_distinct = |call: &Expr| matches!(call, Expr::AggregateFunction(call) if call.params.distinct && call.params.args.len() == 1);
+    matches!(plan, LogicalPlan::Aggregate(aggregate) if !aggregate.aggr_expr.iter().all(is_distinct))
+}
+
+/// It takes a filter that names no column below a total, which has a row all the same, a random one below a join,
+/// and one that may fail to the side of the subquery's filter that guards it.
+fn must_stay(plan: &LogicalPlan) -> bool {
+    if let LogicalPlan::Filter(filter) = plan
+        && is_filtered(&filter.input)
+        && may_fail(&filter.predicate, filter.input.schema())
+    {
+        return true;
+    }
+    let mut node = plan;
+    while let LogicalPlan::Filter(filter) = node {
+        if filter.predicate.is_volatile() {
+            return true;
+        }
+        node = &filter.input;
+    }
+    match node {
+        LogicalPlan::Aggregate(aggregate) => matches!(aggregate.group_expr[..], [] | [Expr::GroupingSet(_)]),
+        LogicalPlan::Join(join) => join.filter.as_ref().is_some_and(Expr::is_volatile),
+        _ => false,
+    }
+}
+
+fn is_filtered(plan: &LogicalPlan) -> bool {
+    match plan {
+        LogicalPlan::Filter(_) => true,
+        LogicalPlan::TableScan(scan) => !scan.filters.is_empty(),
+        LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) | LogicalPlan::Sort(_) | LogicalPlan::Union(_) => {
+            plan.inputs().into_iter().any(is_filtered)
+        }
+        _ => false,
+    }
+}
+
+#[derive(Debug)]
+struct Narrowed {
+    rule: Rule,
+    is_wrong_for: PlanTest,
+}
+
+impl OptimizerRule for Narrowed {
+    fn name(&self) -> &str {
+        self.rule.name()
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        self.rule.apply_order()
+    }
+
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        config: &dyn OptimizerConfig,
+    ) -> datafusion::error::Result<Transformed<LogicalPlan>> {
+        if (self.is_wrong_for)(&plan) { Ok(Transformed::no(plan)) } else { self.rule.rewrite(plan, config) }
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn a_rule_that_is_gone_is_an_error() {
+    assert!(
+        optimizer(&["simplify_expressions", "no_such_rule"])
+            .is_err_and(|error| error.message().contains("no_such_rule"))
+    );
+}
