@@ -53,7 +53,7 @@ def test_workers_share_the_statements_time_and_zone(trio: Trio) -> None:
     client = trio.flight(headers={"time-zone": "+05:00"})
     found = client.query(
         "SELECT DISTINCT CASE WHEN v >= 0 THEN now() END = now(), "
-        "to_unixtime(CAST(to_timestamp(v - v) AS TIMESTAMP WITH TIME ZONE)) FROM wide"
+        "to_unixtime(to_timestamp(concat('1970-01-01 00:00:0', v - v))) FROM wide"
     )
     assert tuples(found) == [(True, -5 * 3600)]
 

@@ -90,3 +90,9 @@ def test_to_char_takes_both_kinds_of_pattern(engines, pattern, text):
     engines.load("stamps", pa.table({"ts": [AFTERNOON], "pattern": [pattern]}))
     calls = f"to_char(TIMESTAMP '{AFTERNOON}', '{pattern}'), to_char(ts, '{pattern}'), to_char(ts, pattern)"
     assert engines.sql.rows(f"SELECT {calls} FROM stamps") == [(text, text, text)]
+
+
+@pytest.mark.parametrize("suffix", ["", "_seconds", "_millis", "_micros", "_nanos"])
+def test_a_count_since_1970_is_one_instant_in_every_zone(engines, suffix):
+    client = engines.server.connect(headers={"time-zone": "+05:00"})
+    assert client.value(f"SELECT to_unixtime(to_timestamp{suffix}(0))") == 0

@@ -20,6 +20,8 @@ def variables(session: Sql) -> dict[str, str]:
 
 def test_defaults(sql):
     assert variables(sql) == {
+        "partitions": "0",
+        "use_rewrites": "true",
         "catalog": "lance",
         "schema": "default",
         "time_zone": "UTC",

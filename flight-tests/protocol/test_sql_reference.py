@@ -15,7 +15,7 @@ def test_the_examples_run(sql):
 
 def test_listings_have_the_documented_columns(sql):
     rows = re.findall(r"^\| `((?:SHOW|DESCRIBE|SELECT) [^`\[]+).*\| (.+) \|$", PAGE, re.MULTILINE)
-    assert len(rows) == 9
+    assert len(rows) == 10
     for text, columns in rows:
         assert sql.query(re.sub(r"\bt\b", "people", text)).column_names == re.findall(r"\w+", columns)
 

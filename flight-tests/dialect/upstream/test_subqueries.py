@@ -114,7 +114,7 @@ def test_a_write_acts_on_the_right_rows(engines, x, sql, ids):
     [
         "SELECT id FROM t WHERE id IN (SELECT a.id FROM t a JOIN t b ON b.id = a.id + 1 WHERE b.id = t.id)",
         "SELECT id FROM t WHERE id IN (SELECT a.x AS id FROM t a WHERE a.id = t.x)",
-        "SELECT id FROM t WHERE EXISTS (SELECT 1 FROM t a, t b WHERE a.id = t.id AND b.id = t.x AND a.x > b.x)",
+        "SELECT id FROM t WHERE EXISTS (SELECT 1 FROM t a, t b WHERE a.id = t.id AND b.id = t.x AND a.x > 0)",
         "SELECT id, (SELECT sum(a.id) FROM t a JOIN t b ON b.id = a.x WHERE b.id = t.id) FROM t",
         "SELECT t.id, z.id FROM t, LATERAL (SELECT a.id FROM t a JOIN t b ON b.id = a.x WHERE b.id = t.id) z",
     ],

@@ -57,14 +57,21 @@ def logarithm(base: float, number: float) -> float:
         return float(np.log(number) / np.log(base))
 
 
-DOMAINS = {
-    name: outside_domain(function)
-    for name, function in {
-        **{"acos": np.arccos, "asin": np.arcsin, "atanh": np.arctanh, "sqrt": np.sqrt},
-        **{"cos": np.cos, "sin": np.sin, "tan": np.tan, "cot": lambda x: 1 / np.tan(x)},
-        **{"ln": np.log, "log": np.log10, "log10": np.log10, "log2": np.log2},
-    }.items()
+PARTIAL_FUNCTIONS: dict[str, Rule] = {
+    "acos": np.arccos,
+    "asin": np.arcsin,
+    "atanh": np.arctanh,
+    "sqrt": np.sqrt,
+    "cos": np.cos,
+    "sin": np.sin,
+    "tan": np.tan,
+    "cot": lambda x: 1 / np.tan(x),
+    "ln": np.log,
+    "log": np.log10,
+    "log10": np.log10,
+    "log2": np.log2,
 }
+DOMAINS = {name: outside_domain(function) for name, function in PARTIAL_FUNCTIONS.items()}
 OF_ONE_DOUBLE = "acos acosh asin asinh atan atanh cbrt cos cosh cot degrees exp ln log log10 log2 radians"
 OF_ONE_DOUBLE += " sin sinh sqrt tan tanh"
 ROUNDINGS = {"round": ROUND_HALF_UP, "trunc": ROUND_DOWN, "floor": ROUND_FLOOR, "ceil": ROUND_CEILING}

@@ -136,6 +136,10 @@ pub fn to_timestamp(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<Colum
     {
         return on_columns(&call, |given| counts(nanos(&given[0])?, unit));
     }
+    // DataFusion would take the count for one on the session's wall clock.
+    if given.is_integer() && call.args.len() == 1 {
+        return on_columns(&call, |given| converted(&given[0], &DataType::Int64));
+    }
     if !given.is_string() {
         return stock.invoke_with_args(call);
     }
