@@ -127,6 +127,9 @@ class NameQueries:
             "c": scope.name(self.random, owner, name),
             "other": scope.number(self.random),
         }
+        # A quoted name must match in letter case, so it would miss an alias in another case.
+        if spell(parts["c"]) == f'"{name}"':
+            parts["n"] = name
         having = optional(fill(f" HAVING {self.random.choice(tests)}", **parts), label="HAVING")
         tree = sql(
             self._select(fill(items, **parts), scope),
