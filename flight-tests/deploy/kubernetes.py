@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import ssl
 import urllib.error
 import urllib.request
@@ -42,14 +43,14 @@ class Cluster:
         except urllib.error.HTTPError as error:
             raise OSError(error.read().decode()) from None
 
-    def define(self, group: str, kind: str) -> None:
+    def define(self, group: str, kind: str, version: str = "v1") -> None:
         """A stand-in for another project's kind. It checks metadata only."""
-        plural = f"{kind.lower()}s"
+        plural = re.sub("y$", "ie", kind.lower()) + "s"
         schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-        version = {"name": "v1", "served": True, "storage": True, "schema": schema}
+        served = {"name": version, "served": True, "storage": True, "schema": schema}
         names = {"kind": kind, "plural": plural}
         metadata = {"name": f"{plural}.{group}", "annotations": {"api-approved.kubernetes.io": "unapproved"}}
-        spec = {"group": group, "scope": "Namespaced", "names": names, "versions": [version]}
+        spec = {"group": group, "scope": "Namespaced", "names": names, "versions": [served]}
         path = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
         self.request(path, {"metadata": metadata, "spec": spec})
         wait_until(lambda: b'"Established","status":"True"' in self.request(f"{path}/{plural}.{group}"), kind)

@@ -14,6 +14,7 @@ def cluster(tmp_path_factory):
         cluster.define("monitoring.coreos.com", "ServiceMonitor")
         cluster.define("monitoring.coreos.com", "PrometheusRule")
         cluster.define("gateway.networking.k8s.io", "GRPCRoute")
+        cluster.define("gateway.envoyproxy.io", "BackendTrafficPolicy", "v1alpha1")
         yield cluster
 
 
@@ -38,3 +39,9 @@ def test_install_upgrade_and_uninstall(cluster, name):
     release("uninstall", "lancegate")
     claims = json.loads(cluster.request(f"/api/v1/namespaces/{name}/persistentvolumeclaims"))["items"]
     assert [claim["metadata"].get("deletionTimestamp") for claim in claims] == [None] * (name == "local")
+
+
+def test_envoy_gateway_is_found_in_the_cluster(cluster):
+    values = ["--values", VALUE_SETS["full"], "--set", "grpcRoute.gateway="]
+    result = helm("install", "lancegate", CHART, *values, "--dry-run=server", kubeconfig=cluster.kubeconfig)
+    assert "kind: BackendTrafficPolicy" in result.stdout, result.stderr

@@ -110,7 +110,8 @@ scratch:
   # The part of it that caches blocks from object stores. 0 is off.
   diskCache: 8Gi
 
-# A volume for a local warehouse.
+# A volume for a local warehouse. Commits need hard links, as block volumes, NFS and CephFS have them.
+# Azure Files over SMB, gcsfuse and blobfuse lack them, and the server refuses to start there: use the store's URI.
 persistence:
   # Mount a volume at `mountPath`.
   enabled: false
@@ -118,9 +119,9 @@ persistence:
   mountPath: /data
   # A claim to use. Empty means that the chart makes one, which an uninstall keeps.
   existingClaim: ""
-  # Empty means the cluster's default class.
+  # A class whose volumes have hard links. Empty means the cluster's default class.
   storageClass: ""
-  # More than one replica needs ReadWriteMany.
+  # More than one replica needs ReadWriteMany, on a file system with hard links such as NFS.
   accessMode: ReadWriteMany
   # Size of the claim that the chart makes.
   size: 100Gi
@@ -265,6 +266,13 @@ grpcRoute:
   parentRefs: []
   # The host names that clients use.
   hostnames: []
+  # What runs those gateways: `envoy` for Envoy Gateway, or `other`, whose timeouts you lift yourself.
+  # Empty means `envoy` if the cluster has Envoy Gateway's kinds, and is an error if not.
+  gateway: ""
+  # With `envoy`, the spec of the route's BackendTrafficPolicy, without its target.
+  envoyPolicy:
+    # Envoy would end each call after 15 seconds. The server has its own limit, `limits.query_timeout`.
+    timeout: {http: {requestTimeout: 0s}}
 
 # A NetworkPolicy.
 networkPolicy:

@@ -37,7 +37,7 @@ tolerations: [{key: dedicated, operator: Exists}]
 autoscaling: {enabled: true}
 podDisruptionBudget: {maxUnavailable: 25%}
 ingress: {enabled: true, className: nginx, host: lance.example.com, tlsSecret: public-tls}
-grpcRoute: {enabled: true, parentRefs: [{name: public}], hostnames: [lance.example.com]}
+grpcRoute: {enabled: true, gateway: envoy, parentRefs: [{name: public}], hostnames: [lance.example.com]}
 networkPolicy:
   enabled: true
   egress: [{ports: [{port: 443}]}]

@@ -41,6 +41,17 @@ labels:
   {{- include "lancegate.labels" $root | nindent 2 }}
 {{- end -}}
 
+{{- /* A GRPCRoute has no timeout of its own, so whether it cuts long calls depends on what runs the gateway. */ -}}
+{{- define "lancegate.gateway" -}}
+{{- if .Values.grpcRoute.gateway -}}
+  {{- .Values.grpcRoute.gateway -}}
+{{- else if .Capabilities.APIVersions.Has "gateway.envoyproxy.io/v1alpha1/BackendTrafficPolicy" -}}
+  envoy
+{{- else -}}
+  {{- fail "A gateway's own timeout can cut long results. Set grpcRoute.gateway=envoy for Envoy Gateway, or lift the timeout yourself and set grpcRoute.gateway=other." -}}
+{{- end -}}
+{{- end -}}
+
 {{- define "lancegate.serviceAccountName" -}}
 {{- $fallback := .Values.serviceAccount.create | ternary (include "lancegate.fullname" .) "default" -}}
 {{- .Values.serviceAccount.name | default $fallback -}}

@@ -40,7 +40,7 @@
   {{- end -}}
 {{- end -}}
 {{- if and $v.persistence.enabled (ne $v.persistence.accessMode "ReadWriteMany") (gt (include "lancegate.mostReplicas" . | int) 1) -}}
-  {{- fail "Replicas share the warehouse: set persistence.accessMode=ReadWriteMany, or replicaCount=1 without autoscaling." -}}
+  {{- fail "Replicas share the warehouse: set persistence.accessMode=ReadWriteMany on a volume with hard links, or replicaCount=1 without autoscaling." -}}
 {{- end -}}
 
 {{- $m := $v.memory -}}
