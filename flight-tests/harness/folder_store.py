@@ -6,6 +6,7 @@ It stands in where no real server is at hand, and where MinIO would take minutes
 import json
 import os
 import re
+import threading
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -53,6 +54,64 @@ class FolderStore(Proxy):
             response = _read(path, request.headers.get("range")) if path.is_file() else Response(404)
         request.status = response.status
         return response
+
+
+class HierarchicalStore(FolderStore):
+    """Azure with a hierarchical namespace. It takes writes, and a folder stays until it is itself deleted."""
+
+    def __init__(self, root: Path) -> None:
+        super().__init__(root)
+        self._one_at_a_time = threading.Lock()
+
+    def forward(self, request: Request) -> Response:
+        path = self._path(request.target)
+        with self._one_at_a_time:
+            if request.method == "PUT":
+                response = _write(path, request)
+            elif request.method == "DELETE":
+                response = Response(_delete(path))
+            elif request.method == "POST" and "comp=batch" in request.target:
+                response = self._delete_batch(request.body.decode())
+            elif "comp=list" not in request.target and path.is_dir():
+                headers = {"etag": _tag(path), "last-modified": MODIFIED, "x-ms-meta-hdi_isfolder": "true"}
+                response = Response(200, b"", headers)
+            else:
+                response = super().forward(request)
+        request.status = response.status
+        return response
+
+    def _path(self, target: str) -> Path:
+        return self._root / unquote(urlsplit(target).path).strip("/")
+
+    def _delete_batch(self, body: str) -> Response:
+        parts = [
+            f"--reply\r\nContent-ID: {number}\r\n\r\nHTTP/1.1 {_delete(self._path(target))} Done\r\n\r\n"
+            for number, target in enumerate(re.findall(r"^DELETE (\S+)", body, re.MULTILINE))
+        ]
+        headers = {"content-type": "multipart/mixed; boundary=reply"}
+        return Response(202, "".join([*parts, "--reply--\r\n"]).encode(), headers)
+
+
+def _write(file: Path, request: Request) -> Response:
+    if "comp=" in request.target or "x-ms-copy-source" in request.headers:
+        return Response(400, b"only whole blobs can be put here")
+    if file.is_dir() or (file.exists() and request.headers.get("if-none-match") == "*"):
+        return Response(409)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(request.body)
+    return Response(201, b"", {"etag": _tag(file)})
+
+
+def _delete(path: Path) -> int:
+    if not path.exists():
+        return 404
+    if path.is_file():
+        path.unlink()
+    elif any(path.iterdir()):
+        return 409
+    else:
+        path.rmdir()
+    return 202
 
 
 def _tag(file: Path) -> str:
