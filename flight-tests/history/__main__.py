@@ -14,7 +14,7 @@ from pathlib import Path
 from harness.minio import Minio
 from harness.server import Servers
 from history.record import History
-from history.rules import RULES, check
+from history.rules import RULE_NAMES, check
 from history.run import run
 
 CASES_SHOWN = 5
@@ -46,7 +46,7 @@ def main() -> int:
         print(f"\nThe history, the table and the servers' logs are in {folder}")
         return 1
     shutil.rmtree(folder)
-    print(f"all {len(RULES)} rules hold")
+    print(f"all {len(RULE_NAMES)} rules hold")
     return 0
 
 

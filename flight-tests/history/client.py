@@ -38,10 +38,12 @@ class Client:
     """One thread's work. It connects anew for each call, as if through a load balancer."""
 
     rest = 0.3  # the mean time between steps, in seconds
+    expected_errors: frozenset[str] = frozenset()  # no news to this client, and so not recorded
 
     def __init__(self, shared: Shared, seed: int) -> None:
         self.shared = shared
         self.history = shared.history
+        self.writes = shared.history.writes
         self.rng = random.Random(seed)
         self.only: Replica | None = None
 
@@ -58,7 +60,7 @@ class Client:
                 self.finish()
             return last or self.step()
         except CLIENT_ERRORS as error:
-            self._note(error)
+            self.note(error)
             return False
 
     @contextmanager
@@ -83,9 +85,9 @@ class Client:
         try:
             call()
         except CLIENT_ERRORS as error:
-            name, message = self._note(error)
+            name, message = self.note(error)
             outcome = OUTCOMES.get(name, Outcome.FAILED) if name else Outcome.UNKNOWN
-        self.history.writes.append(
+        self.writes.append(
             Write(number, what, frozenset(adds), frozenset(removes), outcome, message, began, now())
         )
         return outcome
@@ -97,11 +99,11 @@ class Client:
             stream, _ = call.execute_query()
             pa.RecordBatchReader._import_from_c(stream.address).read_all()
 
-    def _note(self, error: Exception) -> tuple[str | None, str]:
+    def note(self, error: Exception) -> tuple[str | None, str]:
         """An error without a name came from the connection, not from the server."""
         message = Failure.of(error).message
         named = re.match(r"(ERR_\w+): ", message)
-        if named:
+        if named and named[1] not in self.expected_errors:
             self.history.errors.append((named[1], message))
         return named[1] if named else None, message
 

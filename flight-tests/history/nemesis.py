@@ -23,14 +23,17 @@ WEIGHTS = {
 }
 # Most requests are harmless reads. Aim at those that decide something.
 TARGETS = {
-    "commit": ("PUT", r"[.]manifest$"),
+    "commit": ("PUT", r"/t[.]lance/.*[.]manifest$"),
+    "life-commit": ("PUT", r"/u[.]lance/(?!data/|_transactions/)"),
+    "drop": ("POST|DELETE", r"[?&]delete|/u[.]lance/"),
+    "sweep": ("GET", r"^(?!.*delimiter).*prefix=warehouse/u[.]lance/(&|$)"),  # a drop lists what is left
     "seal": ("PUT", r"/ledger/"),
     "job": ("PUT", r"/(jobs/(steps|ids|payloads)|fences)/"),
     "write": ("PUT|POST|DELETE", ""),
     "manifest-read": ("GET|HEAD", r"_versions|_transactions"),
     "any": (".*", ""),
 }
-TARGET_WEIGHTS = (6, 3, 2, 2, 3, 3)
+TARGET_WEIGHTS = (8, 2, 1, 2, 4, 3, 2, 2, 2)
 AT_ONCE = 3
 PATIENCE_SECONDS = 3
 

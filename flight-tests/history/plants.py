@@ -1,17 +1,18 @@
 """Bugs to plant in a sound history, each as a faulty server would have left it, and the rule it breaks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
-from history import rules
-from history.record import History, Job, Outcome, Read, Row, Window, Write
+from history import life_rules, lives, rules
+from history.record import Fact, History, Job, Outcome, Read, Row, Sighting, Window, Write, cell
 from history.rules import Evidence
 
 Plant = Callable[[History], None]
 PLANTS: dict[Plant, str] = {}
 
 
-def breaks(rule: Callable[[Evidence], object]) -> Callable[[Plant], Plant]:
+def breaks(rule: Callable[[Any], object]) -> Callable[[Plant], Plant]:
     def register(plant: Plant) -> Plant:
         PLANTS[plant] = rule.__name__
         return plant
@@ -98,6 +99,91 @@ def an_abandoned_job_commits(history: History) -> None:
 @breaks(rules.errors_are_honest)
 def a_reset_is_called_a_missing_table(history: History) -> None:
     history.errors.append(("ERR_TABLE_NOT_FOUND", "ERR_TABLE_NOT_FOUND: t"))
+
+
+@breaks(life_rules.tables_last_until_dropped)
+def a_finishing_drop_deletes_the_next_table(history: History) -> None:
+    time = _afterwards(history)
+    _change(history, "DROP TABLE u", time, time + 30)
+    _change(history, "CREATE TABLE u", time + 10, time + 20)
+    history.sightings.append(Sighting(time + 40, time + 50))
+
+
+@breaks(life_rules.tables_last_until_dropped)
+def a_drop_that_took_effect_is_called_a_failure(history: History) -> None:
+    time = _afterwards(history)
+    _change(history, "DROP TABLE u", time, time + 10, outcome=Outcome.FAILED)
+    history.sightings.append(Sighting(time + 20, time + 30))
+
+
+@breaks(life_rules.dropped_tables_stay_gone)
+def a_late_commit_brings_a_dropped_table_back(history: History) -> None:
+    time = _afterwards(history)
+    _change(history, "DROP TABLE u", time, time + 10)
+    _see_again(history)
+
+
+@breaks(life_rules.dropped_tables_stay_gone)
+def an_insert_into_a_dropped_table_is_acknowledged(history: History) -> None:
+    time = _afterwards(history)
+    _change(history, "DROP TABLE u", time, time + 10)
+    _change(history, "INSERT", time + 20, time + 30, lives.row_facts(1, history.sightings[-1].columns))
+
+
+@breaks(life_rules.no_table_is_broken)
+def a_drop_deletes_the_files_of_an_acknowledged_insert(history: History) -> None:
+    time = _afterwards(history)
+    _change(history, "DROP TABLE u", time, time + 30)
+    _change(history, "INSERT", time + 10, time + 20, lives.row_facts(1, history.sightings[-1].columns))
+    history.sightings.append(Sighting(time + 40, time + 50, damage="a data file is missing"))
+
+
+@breaks(life_rules.lives_hold_their_writes)
+def an_alter_undoes_an_acknowledged_insert(history: History) -> None:
+    time = _afterwards(history)
+    _change(history, "INSERT", time, time + 10, lives.row_facts(1, history.sightings[-1].columns))
+    _see_again(history)
+
+
+@breaks(life_rules.lives_hold_their_writes)
+def a_retried_create_writes_its_row_twice(history: History) -> None:
+    _see_again(history, rows=2 * history.sightings[-1].rows)
+
+
+@breaks(life_rules.values_keep_their_columns)
+def a_new_column_shows_the_values_of_a_dropped_one(history: History) -> None:
+    time, last = _afterwards(history), history.sightings[-1]
+    _change(history, "ADD COLUMN", time, time + 10, lives.column_facts("c2"))
+    rows = tuple((*row, cell(row[0] or 0, "c1")) for row in last.rows)
+    _see_again(history, columns=(*last.columns, "c2"), rows=rows)
+
+
+@breaks(life_rules.values_keep_their_columns)
+def a_rename_loses_the_values(history: History) -> None:
+    _see_again(history, rows=tuple((*row[:-1], None) for row in history.sightings[-1].rows))
+
+
+def _afterwards(history: History) -> int:
+    """A time at which all is over, and `u` is as it was last seen."""
+    last = max(*(write.ended for write in history.life_writes), *(seen.ended for seen in history.sightings))
+    return last + 2 * life_rules.LATEST_LANDING_MS
+
+
+def _change(
+    history: History,
+    what: str,
+    began: int,
+    ended: int,
+    adds: Sequence[Fact] = (),
+    outcome: Outcome = Outcome.ACKNOWLEDGED,
+) -> None:
+    number = 1 + max(write.number for write in history.life_writes)
+    history.life_writes.append(Write(number, what, frozenset(adds), frozenset(), outcome, "", began, ended))
+
+
+def _see_again(history: History, **changes: Any) -> None:
+    time = _afterwards(history)
+    history.sightings.append(replace(history.sightings[-1], began=time, ended=time + 10, **changes))
 
 
 def _insert(history: History) -> Write:

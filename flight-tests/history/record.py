@@ -1,9 +1,14 @@
 """What a run leaves behind: every call with its outcome, and every version as pylance reads it."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
+
+import pyarrow as pa
+
+from harness.lake import tuples
 
 
 class Row(NamedTuple):
@@ -14,9 +19,9 @@ class Row(NamedTuple):
 class Fact(NamedTuple):
     """The smallest thing that a write adds or removes. No two writes add the same one."""
 
-    kind: str  # row, mark or index
+    kind: str  # row, mark or index; in `u`, row, column or cell
     key: int | str
-    mark: int = 0
+    mark: int = 0  # for a cell, the write that added its column
 
 
 class Outcome(Enum):
@@ -90,6 +95,42 @@ class Version:
         return found
 
 
+def birth(column: str) -> int:
+    """The write that added a column of `u`."""
+    return int(column[1:].partition("_")[0])
+
+
+def cell(id: int, column: str) -> int:
+    """The only value that is ever written to this row and column of `u`."""
+    return 1_000_000 * birth(column) + id
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """One read of all of `u`. With neither columns nor damage, there was no such table."""
+
+    began: int
+    ended: int
+    columns: tuple[str, ...] = ()
+    rows: tuple[tuple[int | None, ...], ...] = ()
+    damage: str = ""
+
+    @classmethod
+    def of(cls, found: pa.Table, began: int, ended: int) -> "Sighting":
+        if not re.fullmatch(r"k\d+( c\d+(_\d+)?)*", " ".join(found.column_names)):
+            return cls(began, ended, damage=f"no client made the columns {found.column_names}")
+        if not found.num_rows:
+            return cls(began, ended, damage="the table lacks even the row that it was made with")
+        return cls(began, ended, tuple(found.column_names), tuple(tuples(found)))
+
+    @property
+    def life(self) -> int | None:
+        return birth(self.columns[0]) if self.columns else None
+
+    def __str__(self) -> str:
+        return f"life {self.life} at {self.began}"
+
+
 @dataclass
 class History:
     writes: list[Write] = field(default_factory=list)
@@ -97,6 +138,8 @@ class History:
     windows: list[Window] = field(default_factory=list)
     searches: list[Search] = field(default_factory=list)
     jobs: list[Job] = field(default_factory=list)
+    life_writes: list[Write] = field(default_factory=list)  # those to `u`
+    sightings: list[Sighting] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
     errors: list[tuple[str, str]] = field(default_factory=list)  # the server's own: name and message
     unrecovered: list[str] = field(default_factory=list)  # what still did not work after the faults
@@ -107,6 +150,7 @@ class History:
         def tally(counts: Counter[str]) -> str:
             return ", ".join(f"{count} {name}" for name, count in counts.most_common())
 
+        lives = {seen.life for seen in self.sightings} - {None}
         return "\n".join(
             [
                 f"{len(self.faults)} faults: {tally(Counter(fault.split()[0] for fault in self.faults))}",
@@ -114,6 +158,9 @@ class History:
                 f"{len(self.writes)} writes: {tally(Counter(write.outcome.value for write in self.writes))}",
                 f"{len(self.reads)} pinned reads, {len(self.windows)} windows, "
                 f"{len(self.searches)} searches, {len(self.jobs)} index jobs, {max(self.versions)} versions",
+                f"{len(self.life_writes)} writes to u: "
+                f"{tally(Counter(write.outcome.value for write in self.life_writes))}",
+                f"{len(self.sightings)} reads of u, in {len(lives)} lives",
                 f"{len(self.errors)} errors: {tally(Counter(name for name, _ in self.errors))}",
             ]
         )

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from history import table
+from history.life_rules import LIFE_RULES, Lives
 from history.record import Fact, History, Outcome, Row, Window, Write
 
 # What a fault can cause. Any other error, such as a missing table or damaged data, is a false report.
@@ -235,8 +236,11 @@ RULES: tuple[Callable[[Evidence], Iterator[str]], ...] = (
     all_recovers,
 )
 
+RULE_NAMES = [rule.__name__ for rule in (*RULES, *LIFE_RULES)]
+
 
 def check(history: History) -> dict[str, list[str]]:
     """The broken rules by name, each with its cases."""
-    evidence = Evidence(history)
-    return {rule.__name__: cases for rule in RULES if (cases := list(rule(evidence)))}
+    evidence, lives = Evidence(history), Lives(history)
+    found = [rule(evidence) for rule in RULES] + [rule(lives) for rule in LIFE_RULES]
+    return {name: cases for name, cases in zip(RULE_NAMES, map(list, found), strict=True) if cases}

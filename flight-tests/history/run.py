@@ -12,6 +12,7 @@ from harness.minio import Bucket
 from harness.server import Servers
 from history import nemesis, table
 from history.client import Client, Shared
+from history.lives import Dropper, Inserter, Inspector, Shaper
 from history.readers import Consumer, PinReader, Searcher
 from history.record import History
 from history.recovery import PATIENCE_SECONDS, recover
@@ -19,6 +20,7 @@ from history.replica import Replica
 from history.writers import Compactor, Indexer, OutsideWriter, Writer
 
 TABLE = "warehouse/t.lance"
+CHANGING_TABLE = "warehouse/u.lance"
 PACE_SECONDS = 0.4
 
 
@@ -42,10 +44,13 @@ def run(
         ),
         *(Consumer(shared, next(seeds), name) for name in (1, 2)),
         OutsideWriter(shared, next(seeds), bucket.uri(TABLE), bucket.storage()),
+        *(kind(shared, next(seeds)) for kind in (Dropper, Inserter, Shaper)),
+        Inspector(shared, next(seeds), bucket.uri(CHANGING_TABLE), bucket.storage()),
     ]
     try:
         # However the faults fall, the history holds each kind of write.
         Writer(shared, next(seeds)).write_each_kind()
+        Dropper(shared, next(seeds)).write_each_kind()
         with _Working(clients, history):
             for fault in nemesis.unleash(replicas, faults, seed, PACE_SECONDS):
                 history.faults.append(fault)

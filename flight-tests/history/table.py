@@ -1,4 +1,4 @@
-"""The one table that all clients share. A row's other columns follow from its id."""
+"""The table `t`, which lasts for the whole run. A row's other columns follow from its id."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path

@@ -13,7 +13,7 @@ from history.plants import PLANTS, Plant
 from history.readers import PinReader
 from history.record import History, Outcome
 from history.replica import Replica
-from history.rules import RULES, all_recovers, check
+from history.rules import RULE_NAMES, all_recovers, check
 from history.run import TABLE, run
 
 pytestmark = pytest.mark.timeout(600)
@@ -24,7 +24,7 @@ def history(minio: Minio, serve_module: Servers) -> History:
     return run(minio.bucket(), serve_module, faults=80, seed=1)
 
 
-@pytest.mark.parametrize("rule", [rule.__name__ for rule in RULES])
+@pytest.mark.parametrize("rule", RULE_NAMES)
 def test_the_rule_holds_under_faults(history: History, rule: str) -> None:
     assert check(history).get(rule, []) == [], history.summary()
 
@@ -42,6 +42,10 @@ def test_the_run_had_something_to_check(history: History) -> None:
     assert any(write.outcome is not Outcome.ACKNOWLEDGED for write in history.writes)
     assert len({read.pin for read in history.reads}) < len(history.reads)
     assert len({(window.start, window.end) for window in history.windows}) < len(history.windows)
+    changes = [write.what for write in history.life_writes if write.outcome is Outcome.ACKNOWLEDGED]
+    for kind in ("CREATE TABLE", "DROP TABLE", "INSERT", "ADD COLUMN", "DROP COLUMN", "RENAME COLUMN"):
+        assert any(kind in what for what in changes)
+    assert len({seen.life for seen in history.sightings} - {None}) > 3
 
 
 @pytest.mark.parametrize("plant", PLANTS, ids=lambda plant: plant.__name__)
@@ -66,4 +70,4 @@ def test_a_replica_that_never_recovers_is_seen(
 
 
 def test_every_rule_has_a_planted_bug() -> None:
-    assert {*PLANTS.values(), all_recovers.__name__} == {rule.__name__ for rule in RULES}
+    assert {*PLANTS.values(), all_recovers.__name__} == set(RULE_NAMES)
