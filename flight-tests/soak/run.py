@@ -16,14 +16,16 @@ from harness.client import Failure, Flight
 from harness.server import Server, Servers
 from harness.wait import wait_until
 from soak import work
-from soak.verdict import CLEAR_ERRORS, FILES_LEFT, RIGHT, Sample, Soak
+from soak.verdict import CLEAR_ERRORS, FILES_LEFT, RIGHT, SHED, Sample, Soak
 
 SAMPLES = 120
 CALLS_PER_CONNECTION = 50
 BACK_OFF_SECONDS = 1
+SLOWEST_CALLS_PER_SECOND = 100
 
 
-def run(servers: Servers, clients: int, seconds: float, seed: int) -> Soak:
+def run(servers: Servers, clients: int, seconds: float, seed: int, lasting_calls: int) -> Soak:
+    """One more client keeps its connection for `lasting_calls` results, past `seconds` if need be."""
     warehouse = servers.folder / "warehouse"
     work.write_warehouse(warehouse)
     config = {
@@ -35,16 +37,20 @@ def run(servers: Servers, clients: int, seconds: float, seed: int) -> Soak:
     server = servers(warehouse, config=config)
     soak = Soak(_sample(server), _sample(server))
     stop = threading.Event()
-    with ThreadPoolExecutor(clients) as pool:
+    with ThreadPoolExecutor(clients + 1) as pool:
         try:
             running = [
                 pool.submit(_client, server, random.Random(f"{seed} {n}"), stop) for n in range(clients)
             ]
+            lasting = pool.submit(_lasting_client, server, lasting_calls, stop)
             for _ in range(SAMPLES):
                 time.sleep(seconds / SAMPLES)
                 soak.samples.append(_sample(server))
             stop.set()
             soak.outcomes = sum((client.result(timeout=120) for client in running), Counter[str]())
+            kept = lasting.result(timeout=120 + lasting_calls / SLOWEST_CALLS_PER_SECOND)
+            soak.lasting_results = kept[RIGHT]
+            soak.outcomes += kept
         except BaseException:
             # Frees the clients that wait for an answer.
             stop.set()
@@ -65,19 +71,42 @@ def _wait_for_zero(server: Server, gauge: str) -> None:
 def _client(server: Server, rng: random.Random, stop: threading.Event) -> Counter[str]:
     outcomes = Counter[str]()
     while not stop.is_set():
-        # Without this option, all of a process's clients share one connection.
-        with closing(Flight(server.uri, generic_options=[("grpc.use_local_subchannel_pool", 1)])) as client:
+        with closing(_connect(server)) as client:
             for call in rng.choices(list(work.CALLS), list(work.CALLS.values()), k=CALLS_PER_CONNECTION):
                 try:
                     outcomes[RIGHT if call(client, rng) else f"a wrong answer to {call.__name__}"] += 1
                 except pa.ArrowException as error:
-                    message = re.sub(r" \(query \S+\)", "", Failure.of(error).message)
-                    name = message.split(":")[0]
-                    outcomes[name if name in CLEAR_ERRORS else f"{call.__name__}: {message}"] += 1
+                    outcomes[_outcome(call.__name__, error)] += 1
                     stop.wait(rng.uniform(0, 2 * BACK_OFF_SECONDS))
                 if stop.is_set():
                     break
     return outcomes
+
+
+def _lasting_client(server: Server, calls: int, stop: threading.Event) -> Counter[str]:
+    """gRPC counts some frames against a connection for as long as it lives. Ends at an unclear error."""
+    outcomes = Counter[str]()
+    with closing(_connect(server)) as client:
+        while outcomes[RIGHT] < calls and outcomes.keys() <= {RIGHT, SHED}:
+            try:
+                number = outcomes[RIGHT]
+                is_right = client.get(f"SELECT {number} AS n")["n"].to_pylist() == [number]
+                outcomes[RIGHT if is_right else "a wrong answer on the lasting connection"] += 1
+            except pa.ArrowException as error:
+                outcomes[_outcome(f"call {outcomes.total() + 1} of the lasting connection", error)] += 1
+                stop.wait(BACK_OFF_SECONDS / 10)
+    return outcomes
+
+
+def _connect(server: Server) -> Flight:
+    # Without this option, all of a process's clients share one connection.
+    return Flight(server.uri, generic_options=[("grpc.use_local_subchannel_pool", 1)])
+
+
+def _outcome(call: str, error: Exception) -> str:
+    message = re.sub(r" \(query \S+\)", "", Failure.of(error).message)
+    name = message.split(":")[0]
+    return name if name in CLEAR_ERRORS else f"{call}: {message}"
 
 
 def _sample(server: Server) -> Sample:

@@ -10,7 +10,9 @@ IDLE = Sample(50, 12)
 
 
 def test_a_short_soak_gives_right_answers_and_clear_errors_and_leaves_no_file_open(serve: Servers) -> None:
-    assert run(serve, clients=64, seconds=4, seed=1).problems() == []
+    soak = run(serve, clients=64, seconds=4, seed=1, lasting_calls=200)
+    assert soak.problems() == []
+    assert soak.lasting_results == 200
 
 
 def test_warming_up_is_no_leak() -> None:

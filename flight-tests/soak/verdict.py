@@ -23,6 +23,7 @@ class Soak:
     after: Sample  # once the clients have gone
     samples: list[Sample] = field(default_factory=list)
     outcomes: Counter[str] = field(default_factory=Counter)
+    lasting_results: int = 0  # right answers on the connection that is kept throughout
 
     def quarters(self) -> list[Sample]:
         """The medians of each quarter of the run."""
