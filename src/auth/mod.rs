@@ -18,7 +18,7 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 pub use grants::{Pattern, Right, Role};
 pub use oidc::OidcOptions;
 pub use password::{User, hash_password};
-pub use principal::{Admin, Permit, Principal};
+pub use principal::{Admin, Origin, Permit, Principal};
 pub use vault::Vault;
 
 use crate::error::{Error, Kind, Result};
@@ -50,6 +50,37 @@ pub struct Identity {
     claims: Option<Arc<Claims>>,
 }
 
+impl Identity {
+    /// Of two credentials of one call. The rights are those of the one that lasts longer, as a renewed token does.
+    pub fn joined(self, next: Self) -> Result<Self> {
+        let caller = |identity: &Self| (identity.principal.origin(), identity.principal.name().to_string());
+        if caller(&self) != caller(&next) {
+            return Err(two_users());
+        }
+        let settings = if next.settings.is_empty() { self.settings.clone() } else { next.settings.clone() };
+        let expiry = |identity: &Self| identity.claims.as_ref().map(|claims| claims.expires);
+        Ok(Self { settings, ..if expiry(&self) > expiry(&next) { self } else { next } })
+    }
+
+    /// With the settings of a token that no longer proves anything, if it was the same caller's.
+    pub fn with_settings_of(mut self, lapsed: Lapsed) -> Result<Self> {
+        if self.principal.origin() != lapsed.0.origin() || self.principal.name() != lapsed.0.subject {
+            return Err(two_users());
+        }
+        if self.settings.is_empty() {
+            self.settings = lapsed.0.settings;
+        }
+        Ok(self)
+    }
+}
+
+/// A token that this server gave to a client, and that is valid no longer.
+pub struct Lapsed(Claims);
+
+fn two_users() -> Error {
+    refused("the call carries the credentials of two users")
+}
+
 pub struct Authenticator {
     options: Options,
     keys: Option<Keys>,
@@ -76,7 +107,7 @@ impl Authenticator {
     fn identity(&self, claims: Claims) -> Identity {
         let roles = claims.roles.iter().filter_map(|name| self.options.roles.get(name));
         Identity {
-            principal: Principal::new(&claims.subject, roles).into(),
+            principal: Principal::new(&claims.subject, claims.origin(), roles).into(),
             settings: claims.settings.clone(),
             claims: Some(claims.into()),
         }
@@ -84,8 +115,10 @@ impl Authenticator {
 
     fn anonymous(&self, settings: BTreeMap<String, String>) -> Result<Identity> {
         let principal = match self.keys {
-            None => Principal::new(ANONYMOUS, [&Role { admin: true, ..Role::default() }]),
-            Some(_) if self.options.allow_anonymous => Principal::new(ANONYMOUS, self.options.roles.get(ANONYMOUS)),
+            None => Principal::new(ANONYMOUS, Origin::Anonymous, [&Role { admin: true, ..Role::default() }]),
+            Some(_) if self.options.allow_anonymous => {
+                Principal::new(ANONYMOUS, Origin::Anonymous, self.options.roles.get(ANONYMOUS))
+            }
             Some(_) => return Err(refused("send a bearer token, or log in with a user name and a password")),
         };
         Ok(Identity { principal: principal.into(), settings, claims: None })
@@ -108,6 +141,11 @@ impl Authenticator {
         identity.claims.as_deref().map_or(Ok(()), Claims::check_expiry).map(|()| identity)
     }
 
+    /// For a token that [`Self::bearer`] refused.
+    pub fn lapsed(&self, token: &str) -> Option<Lapsed> {
+        self.keys.as_ref()?.returned(token).map(Lapsed)
+    }
+
     pub async fn login(&self, user: &str, password: &str, peer: IpAddr) -> Result<Identity> {
         if self.keys.is_none() {
             return self.anonymous(BTreeMap::new());
@@ -119,7 +157,9 @@ impl Authenticator {
     /// A token for the same caller, with the same expiry, that carries these settings.
     pub fn token(&self, identity: &Identity, settings: &BTreeMap<String, String>) -> Result<String> {
         match (&self.keys, &identity.claims) {
-            (Some(keys), Some(claims)) => keys.sign(&Claims { settings: settings.clone(), ..Claims::clone(claims) }),
+            (Some(keys), Some(claims)) => {
+                keys.sign(&Claims { settings: settings.clone(), is_returned: true, ..Claims::clone(claims) })
+            }
             _ => {
                 let json = serde_json::to_vec(settings).map_err(Error::internal)?;
                 Ok(format!("{SETTINGS_ONLY}{}", BASE64_URL_SAFE_NO_PAD.encode(json)))

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::token::{Claims, Verifier};
 use crate::error::{Error, Kind, Result};
+use crate::model::hashed_name;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const REFRESH_WAIT: Duration = Duration::from_millis(500);
@@ -22,8 +23,15 @@ pub struct OidcOptions {
     pub min_refetch: Duration,
 }
 
+struct Key {
+    id: Option<String>,
+    /// Of the key itself, since an issuer may use an id again.
+    digest: String,
+    verifier: Verifier,
+}
+
 struct KeySet {
-    keys: Vec<(Option<String>, Verifier)>,
+    keys: Vec<Key>,
     fetched: Instant,
 }
 
@@ -41,9 +49,23 @@ impl Oidc {
 
     /// None if no key of the issuer signed the token.
     pub async fn verify(self: &Arc<Self>, token: &str, key_id: Option<&str>) -> Result<Option<Result<Claims>>> {
-        let is_named = |id: &Option<String>| key_id.is_none() || id.as_deref() == key_id;
+        let is_named = |key: &Key| key_id.is_none() || key.id.as_deref() == key_id;
+        let verify = |key: &Key| {
+            let verdict = key.verifier.verify(token)?;
+            Some(verdict.map(|claims| Claims { oidc_key: Some(key.digest.clone()), ..claims }))
+        };
+        Ok(self.keys_with(is_named).await?.keys.iter().filter(|key| is_named(key)).find_map(verify))
+    }
+
+    pub async fn has_key(self: &Arc<Self>, digest: &str) -> Result<bool> {
+        let is_it = |key: &Key| key.digest == digest;
+        Ok(self.keys_with(is_it).await?.keys.iter().any(is_it))
+    }
+
+    /// The issuer's keys, fetched again if they are old or none is wanted.
+    async fn keys_with(self: &Arc<Self>, is_wanted: impl Fn(&Key) -> bool) -> Result<Arc<KeySet>> {
         let current = self.current.lock().clone();
-        let known = current.filter(|set| set.keys.iter().any(|(id, _)| is_named(id)));
+        let known = current.filter(|set| set.keys.iter().any(is_wanted));
         if known.as_ref().is_none_or(|set| set.fetched.elapsed() >= self.options.refresh) {
             let (this, is_slow) = (self.clone(), self.last_attempt.try_lock().is_err());
             let fetching = tokio::spawn(async move { this.refetch().await });
@@ -58,8 +80,7 @@ impl Oidc {
             drop(tokio::time::timeout(patience, fetching).await);
         }
         let unreachable = || Error::new(Kind::Namespace, "the OIDC issuer's keys could not be fetched; try again");
-        let set = self.current.lock().clone().ok_or_else(unreachable)?;
-        Ok(set.keys.iter().filter(|(id, _)| is_named(id)).find_map(|(_, key)| key.verify(token)))
+        self.current.lock().clone().ok_or_else(unreachable)
     }
 
     /// While the issuer is down, the keys that it last gave stay in use.
@@ -86,18 +107,32 @@ impl Oidc {
         let set = get(discovery["jwks_uri"].as_str().ok_or("the discovery document has no jwks_uri")?).await?;
         let usable = |key: &Value| {
             let key: Jwk = serde_json::from_value(key.clone()).ok()?;
-            let algorithm = match &key.algorithm {
-                _ if key.common.public_key_use == Some(PublicKeyUse::Encryption) => return None,
-                AlgorithmParameters::RSA(_) => Algorithm::RS256,
-                AlgorithmParameters::EllipticCurve(key) if key.curve == EllipticCurve::P256 => Algorithm::ES256,
-                AlgorithmParameters::OctetKeyPair(_) => Algorithm::EdDSA,
-                _ => return None,
-            };
-            let verifier =
-                Verifier::new(DecodingKey::from_jwk(&key).ok()?, algorithm, Some(issuer), Some(audience), roles_claim);
-            Some((key.common.key_id, verifier))
+            let verifier = Verifier::new(
+                DecodingKey::from_jwk(&key).ok()?,
+                algorithms(&key)?,
+                Some(issuer),
+                Some(audience),
+                roles_claim,
+            );
+            let digest = hashed_name([serde_json::to_vec(&key.algorithm).ok()?]);
+            Some(Key { id: key.common.key_id, digest, verifier })
         };
         let keys = set["keys"].as_array().ok_or("the key set has no keys")?.iter().filter_map(usable).collect();
         Ok(KeySet { keys, fetched: Instant::now() })
     }
+}
+
+/// Those that fit the key's type, and its `alg` if it has one. Entra ID's keys have none.
+fn algorithms(key: &Jwk) -> Option<Vec<Algorithm>> {
+    use Algorithm as A;
+    let mut fitting = match &key.algorithm {
+        _ if key.common.public_key_use == Some(PublicKeyUse::Encryption) => return None,
+        AlgorithmParameters::RSA(_) => vec![A::RS256, A::RS384, A::RS512, A::PS256, A::PS384, A::PS512],
+        AlgorithmParameters::EllipticCurve(key) if key.curve == EllipticCurve::P256 => vec![A::ES256],
+        AlgorithmParameters::EllipticCurve(key) if key.curve == EllipticCurve::P384 => vec![A::ES384],
+        AlgorithmParameters::OctetKeyPair(_) => return Some(vec![A::EdDSA]),
+        _ => return None,
+    };
+    fitting.retain(|algorithm| key.common.key_algorithm.is_none_or(|named| named == (*algorithm).into()));
+    Some(fitting).filter(|fitting| !fitting.is_empty())
 }

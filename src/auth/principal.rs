@@ -4,9 +4,19 @@ use super::{Pattern, Right, Role};
 use crate::error::{Error, Kind, Result};
 use crate::model::TableName;
 
+/// Who vouches for a caller's name. One name from two origins is two callers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Anonymous,
+    /// A password, or a token under a configured key.
+    Local,
+    Oidc,
+}
+
 #[derive(Debug)]
 pub struct Principal {
     name: String,
+    origin: Origin,
     admin: bool,
     grants: Vec<(Right, Pattern)>,
 }
@@ -43,8 +53,8 @@ impl Admin {
 }
 
 impl Principal {
-    pub(super) fn new<'a>(name: &str, roles: impl IntoIterator<Item = &'a Role>) -> Self {
-        let mut principal = Self { name: name.into(), admin: false, grants: Vec::new() };
+    pub(super) fn new<'a>(name: &str, origin: Origin, roles: impl IntoIterator<Item = &'a Role>) -> Self {
+        let mut principal = Self { name: name.into(), origin, admin: false, grants: Vec::new() };
         for role in roles {
             principal.admin |= role.admin;
             principal.grants.extend(role.grants.iter().cloned());
@@ -54,6 +64,10 @@ impl Principal {
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    pub fn origin(&self) -> Origin {
+        self.origin
     }
 
     pub fn is_admin(&self) -> bool {

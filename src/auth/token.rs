@@ -1,4 +1,4 @@
-//! Signs and verifies JWTs. Each key has one algorithm, so a token never chooses how it is checked.
+//! Signs and verifies JWTs. A key fixes its algorithms, so a token never chooses how it is checked.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -8,11 +8,14 @@ use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation, get_
 use serde_json::{Value, json};
 
 use super::oidc::Oidc;
-use super::{Options, refused};
+use super::{Options, Origin, refused};
 use crate::error::{Error, Result};
 
 const SHORTEST_SECRET: usize = 32;
 const SETTINGS_CLAIM: &str = "lancegate_settings";
+const OIDC_KEY_CLAIM: &str = "lancegate_oidc_key";
+/// OAuth defines these as words with spaces between. In any other claim a text is one role's name.
+const SCOPE_CLAIMS: [&str; 2] = ["scope", "scp"];
 /// For a token from an issuer whose clock is a little ahead. Expiry has no such allowance.
 const NOT_BEFORE_LEEWAY_SECONDS: u64 = 5;
 
@@ -22,12 +25,20 @@ pub struct Claims {
     pub roles: Vec<String>,
     pub expires: u64,
     pub settings: BTreeMap<String, String>,
+    /// It came back to a client in a response, to carry settings.
+    pub is_returned: bool,
+    /// A digest of the OIDC key that signed it, or signed the token that it stands for.
+    pub oidc_key: Option<String>,
 }
 
 impl Claims {
     pub fn new(subject: &str, roles: Vec<String>, life: Duration) -> Self {
         let expires = get_current_timestamp().saturating_add(life.as_secs_f64().ceil() as u64);
-        Self { subject: subject.into(), roles, expires, settings: BTreeMap::new() }
+        Self { subject: subject.into(), roles, expires, settings: BTreeMap::new(), is_returned: false, oidc_key: None }
+    }
+
+    pub fn origin(&self) -> Origin {
+        if self.oidc_key.is_some() { Origin::Oidc } else { Origin::Local }
     }
 
     pub fn check_expiry(&self) -> Result<()> {
@@ -45,17 +56,18 @@ pub struct Verifier {
 impl Verifier {
     pub fn new(
         key: DecodingKey,
-        algorithm: Algorithm,
+        algorithms: Vec<Algorithm>,
         issuer: Option<&str>,
         audience: Option<&str>,
         roles_claim: &str,
     ) -> Self {
-        let mut validation = Validation::new(algorithm);
+        let mut validation = Validation::new_for_family(key.family());
+        validation.algorithms = algorithms;
         (validation.leeway, validation.validate_nbf) = (NOT_BEFORE_LEEWAY_SECONDS, true);
         validation.validate_aud = audience.is_some();
         validation.iss = issuer.map(|issuer| [issuer.to_string()].into());
         validation.aud = audience.map(|audience| [audience.to_string()].into());
-        let required = [Some("exp"), Some("sub"), issuer.and(Some("iss")), audience.and(Some("aud"))];
+        let required = [Some("exp"), Some("sub"), issuer.and(Some("iss"))];
         validation.required_spec_claims = required.into_iter().flatten().map(String::from).collect();
         Self { key, validation, roles_claim: roles_claim.into() }
     }
@@ -63,7 +75,8 @@ impl Verifier {
     /// None if this key did not sign the token.
     pub fn verify(&self, token: &str) -> Option<Result<Claims>> {
         let problem = match jsonwebtoken::decode::<Value>(token, &self.key, &self.validation) {
-            Ok(data) => return Some(Ok(self.claims(&data.claims))),
+            Ok(data) if self.has_audience(&data.claims) => return Some(Ok(self.claims(&data.claims))),
+            Ok(_) => "lacks the claim 'aud'".into(),
             Err(error) => match error.into_kind() {
                 ErrorKind::ExpiredSignature => "has expired".into(),
                 ErrorKind::ImmatureSignature => "is not valid yet".into(),
@@ -76,12 +89,26 @@ impl Verifier {
         Some(Err(refused(format!("the token {problem}"))))
     }
 
+    /// The library checks an `aud` that it can read. Cognito's access tokens have none, and name the client instead.
+    fn has_audience(&self, all: &Value) -> bool {
+        let Some(wanted) = &self.validation.aud else { return true };
+        let is_wanted = |value: &Value| value.as_str().is_some_and(|name| wanted.contains(name));
+        match all.get("aud") {
+            Some(Value::Array(names)) => names.iter().any(is_wanted),
+            Some(name) => is_wanted(name),
+            None => is_wanted(&all["client_id"]),
+        }
+    }
+
     fn claims(&self, all: &Value) -> Claims {
         // Some issuers put dots in a claim's own name.
         let nested = || self.roles_claim.split('.').fold(all, |value, key| &value[key]);
         let roles = match all.get(&self.roles_claim).unwrap_or_else(nested) {
             Value::Array(roles) => roles.iter().filter_map(Value::as_str).map(String::from).collect(),
-            Value::String(roles) => roles.split_whitespace().map(String::from).collect(),
+            Value::String(roles) if SCOPE_CLAIMS.contains(&self.roles_claim.as_str()) => {
+                roles.split_whitespace().map(String::from).collect()
+            }
+            Value::String(role) => vec![role.clone()],
             _ => Vec::new(),
         };
         Claims {
@@ -89,6 +116,8 @@ impl Verifier {
             roles,
             expires: all["exp"].as_f64().unwrap_or_default() as u64,
             settings: serde_json::from_value(all[SETTINGS_CLAIM].clone()).unwrap_or_default(),
+            is_returned: all.get(SETTINGS_CLAIM).is_some(),
+            oidc_key: all[OIDC_KEY_CLAIM].as_str().map(String::from),
         }
     }
 }
@@ -116,7 +145,7 @@ impl Keys {
         keys.extend(options.public_key.as_deref().map(public_key).transpose()?);
         let (issuer, audience) = (options.issuer.clone(), options.audience.clone());
         let verifier =
-            |(key, algorithm)| Verifier::new(key, algorithm, issuer.as_deref(), audience.as_deref(), "roles");
+            |(key, algorithm)| Verifier::new(key, vec![algorithm], issuer.as_deref(), audience.as_deref(), "roles");
         Ok(Self {
             signing: EncodingKey::from_secret(options.secrets[0].as_bytes()).map_err(Error::internal)?,
             fixed: keys.into_iter().map(verifier).collect(),
@@ -129,20 +158,37 @@ impl Keys {
     pub async fn verify(&self, token: &str) -> Result<Claims> {
         let header = jsonwebtoken::decode_header(token).map_err(|_| refused("the token is not a valid JWT"))?;
         let mut verdict = self.fixed.iter().find_map(|key| key.verify(token));
+        if let Some(Ok(Claims { oidc_key: Some(key), .. })) = &verdict {
+            let is_current = if let Some(oidc) = &self.oidc { oidc.has_key(key).await? } else { false };
+            if !is_current {
+                return Err(refused("the token stands for one whose key the OIDC issuer has withdrawn"));
+            }
+        }
         if let (None, Some(oidc)) = (&verdict, self.oidc.as_ref().filter(|_| header.alg != Algorithm::HS256)) {
             verdict = oidc.verify(token, header.kid.as_deref()).await?;
         }
         verdict.unwrap_or_else(|| Err(refused("the token's signature is not valid")))
     }
 
+    /// The claims of a token that we returned to a client, however long ago.
+    pub fn returned(&self, token: &str) -> Option<Claims> {
+        let mut signature_only = Validation::new(Algorithm::HS256);
+        (signature_only.validate_exp, signature_only.validate_aud) = (false, false);
+        let read = |verifier: &Verifier| {
+            let data = jsonwebtoken::decode::<Value>(token, &verifier.key, &signature_only).ok()?;
+            Some(verifier.claims(&data.claims))
+        };
+        self.fixed.iter().find_map(read).filter(|claims| claims.is_returned)
+    }
+
     pub fn sign(&self, claims: &Claims) -> Result<String> {
         let mut all = json!({ "sub": claims.subject, "roles": claims.roles, "exp": claims.expires });
-        for (name, value) in [("iss", &self.issuer), ("aud", &self.audience)] {
+        for (name, value) in [("iss", &self.issuer), ("aud", &self.audience), (OIDC_KEY_CLAIM, &claims.oidc_key)] {
             if let Some(value) = value {
                 all[name] = json!(value);
             }
         }
-        if !claims.settings.is_empty() {
+        if claims.is_returned {
             all[SETTINGS_CLAIM] = json!(claims.settings);
         }
         jsonwebtoken::encode(&Header::new(Algorithm::HS256), &all, &self.signing).map_err(Error::internal)

@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt};
 use object_store::{ObjectStoreExt, PutMode};
 
 use super::manifest_table::ManifestTable;
-use super::{Backend, DEEPEST_DATABASE, INFORMATION_SCHEMA, Table};
+use super::{Backend, DEEPEST_DATABASE, Databases, INFORMATION_SCHEMA, REQUESTS_AT_ONCE, Table, tombstone};
 use crate::error::{Error, Kind, Result};
 use crate::model::{TableName, check_new_name, is_plain_segment};
 use crate::storage::{Fence, Location, Place, Storage, StorageOptions};
@@ -60,8 +60,23 @@ impl Folder {
         Fence(vec![self.root.clone()]).allows(&place.location)
     }
 
-    /// None if the folder does not exist, or is a link out of the warehouse.
+    /// Like [`Self::raw_entries`], without the folders that hold no file. Azure keeps those, if the account has a
+    /// hierarchical namespace.
     async fn entries(&self, place: &Place) -> Result<Option<Entries>> {
+        let entries = self.raw_entries(place).await?;
+        let is_azure = ["az://", "abfss://"].iter().any(|scheme| place.location.uri().starts_with(scheme));
+        let (true, Some(Entries { folders, files })) = (is_azure, &entries) else { return Ok(entries) };
+        let if_filled = |name: String| async move {
+            let first = place.store.inner.list(Some(&place.join([name.as_str()])?.path)).try_next().await?;
+            Ok::<_, Error>(first.map(|_| name))
+        };
+        let checks = futures::stream::iter(folders.clone()).map(if_filled).buffered(REQUESTS_AT_ONCE);
+        let folders: Vec<_> = checks.try_collect::<Vec<_>>().await?.into_iter().flatten().collect();
+        Ok((folders.len() + files.len() > 0).then(|| Entries { folders, files: files.clone() }))
+    }
+
+    /// None if the folder does not exist, or is a link out of the warehouse.
+    async fn raw_entries(&self, place: &Place) -> Result<Option<Entries>> {
         let Some(folder) = place.location.local() else {
             let listed = place.store.list_with_delimiter(Some(&place.path)).await?;
             let name = |path: &object_store::path::Path| path.filename().map(String::from);
@@ -95,7 +110,7 @@ impl Folder {
         if self.is_plain_table(place) {
             return Ok(true);
         }
-        let entries = self.entries(place).await?.unwrap_or_default();
+        let entries = self.raw_entries(place).await?.unwrap_or_default();
         Ok(entries.folders.iter().any(|name| name == "_versions")
             && !entries.files.iter().any(|name| name == DEREGISTERED))
     }
@@ -132,7 +147,7 @@ impl Backend for Folder {
         ROOT_DATABASE
     }
 
-    async fn databases(&self) -> Result<Vec<String>> {
+    async fn databases(&self) -> Result<Databases> {
         let root = self.root().await?;
         let mut found = self.listed.read(root, &self.storage).await?.databases.clone();
         found.push(ROOT_DATABASE.into());
@@ -147,10 +162,10 @@ impl Backend for Folder {
                     folders.into_iter().filter(is_database).map(|name| [&parent[..], &[name]].concat()).collect(),
                 )
             });
-            level = children.buffered(16).try_concat().await?;
+            level = children.buffered(REQUESTS_AT_ONCE).try_concat().await?;
             found.extend(level.iter().map(|levels| levels.join(".")));
         }
-        Ok(found)
+        Ok(Databases { names: found, failure: None })
     }
 
     async fn tables(&self, database: &str) -> Result<Option<Vec<String>>> {
@@ -196,6 +211,26 @@ impl Backend for Folder {
         Some(self.table(name, self.place_of(name).await.ok()??))
     }
 
+    async fn is_beside(&self, place: &Place) -> bool {
+        self.root.bucket() == place.location.bucket() && self.root().await.is_ok_and(|root| root.is_in_bucket_of(place))
+    }
+
+    /// Without a request for each. A folder that holds no version is among them.
+    async fn locate_all(&self, catalog: &str, database: &str) -> Result<Vec<Table>> {
+        let listed = self.listed.read(self.root().await?, &self.storage).await?;
+        let mut all = Vec::new();
+        for name in self.tables(database).await?.unwrap_or_default() {
+            let is_elsewhere = listed.tables.contains_key(&(database.into(), name.clone()));
+            let name = TableName::new(catalog, database, &name);
+            if is_elsewhere {
+                all.extend(self.locate(&name).await?);
+            } else {
+                all.extend(self.place_of(&name).await?.map(|place| self.table(&name, place)));
+            }
+        }
+        Ok(all)
+    }
+
     async fn declare(&self, name: &TableName) -> Result<Table> {
         check_new_name("table", &name.table)?;
         let place =
@@ -213,44 +248,22 @@ impl Backend for Folder {
     async fn abandon(&self, _: &Table) {}
 
     async fn drop_table(&self, table: &Table) -> Result<()> {
-        let (root, Place { store, path, location, .. }) = (self.root().await?, &table.place);
+        let root = self.root().await?;
         let key = (table.name.database.clone(), table.name.table.clone());
         if self.listed.read(root, &self.storage).await?.tables.contains_key(&key) {
             return ManifestTable::drop_table(root, &self.options, &table.name).await;
         }
-        if let Some(folder) = location.local() {
-            // One rename, so that no reader finds half a table.
-            let hidden = folder.with_file_name(format!(".dropped-{}", uuid::Uuid::new_v4()));
-            std::fs::rename(folder, &hidden)?;
-            sync_parent(folder)?;
-            drop(tokio::fs::remove_dir_all(hidden).await);
-            return Ok(());
-        }
-        // Oldest manifest first: until the last one goes, the table is whole at its latest version.
-        let handler = lance_table::io::commit::ConditionalPutCommitHandler;
-        let manifests = lance_table::io::commit::CommitHandler::list_manifest_locations(&handler, path, store, true);
-        let manifests: Vec<_> = manifests.map_ok(|manifest| manifest.path).try_collect().await?;
-        let Some((latest, older)) = manifests.split_first() else {
-            return Ok(store.remove_dir_all(path.clone()).await?);
+        let Some(folder) = table.place.location.local() else {
+            if self.entries(&table.place.join(["_versions"])?).await?.is_none() {
+                return Err(Error::new(Kind::TableNotFound, format!("table '{}' was not found", table.name)));
+            }
+            return tombstone::drop_table(&table.place).await;
         };
-        let partly = |error: lance::Error| {
-            Error::from(error)
-                .with_kind(Kind::WritePartlyApplied)
-                .context("the table may be partly dropped; drop it again")
-        };
-        store
-            .remove_stream(futures::stream::iter(older.to_vec()).map(Ok).boxed())
-            .try_collect::<Vec<_>>()
-            .await
-            .map_err(partly)?;
-        // Tags and branches that were left behind would attach themselves to a later table of this name.
-        for folder in ["_refs", "tree"] {
-            store.remove_dir_all(path.clone().join(folder)).await.map_err(partly)?;
-        }
-        store.delete(latest).await.map_err(partly)?;
-        if let Err(error) = store.remove_dir_all(path.clone()).await {
-            tracing::warn!(error = Error::from(error).in_full(), "some files of a dropped table remain");
-        }
+        // One rename, so that no reader finds half a table.
+        let hidden = folder.with_file_name(format!(".dropped-{}", uuid::Uuid::new_v4()));
+        std::fs::rename(folder, &hidden)?;
+        sync_parent(folder)?;
+        drop(tokio::fs::remove_dir_all(hidden).await);
         Ok(())
     }
 

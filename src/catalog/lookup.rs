@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Catalog, Catalogs, Table};
+use super::{Catalog, Catalogs, Databases, Table};
 use crate::auth::Principal;
 use crate::error::{Error, Kind, Result, suggestion};
 use crate::model::{Name, Settings, TableName};
@@ -12,11 +12,20 @@ fn strs(names: &[String]) -> impl Iterator<Item = &str> + Clone {
 }
 
 impl Catalog {
+    async fn databases_of(&self, caller: &Principal) -> Result<Databases> {
+        let mut found = self.backend.databases().await?;
+        found.names.retain(|database| caller.sees(&[&self.name, database]));
+        found.names.sort();
+        found.names.dedup();
+        Ok(found)
+    }
+
+    /// One that cannot be listed hides only those within it.
     pub async fn visible_databases(&self, caller: &Principal) -> Result<Vec<String>> {
-        let mut names = self.backend.databases().await?;
-        names.retain(|database| caller.sees(&[&self.name, database]));
-        names.sort();
-        names.dedup();
+        let Databases { names, failure } = self.databases_of(caller).await?;
+        if let Some(error) = failure {
+            tracing::warn!(catalog = ?self.name, error = error.in_full(), "databases may be missing from a listing");
+        }
         Ok(names)
     }
 
@@ -28,16 +37,35 @@ impl Catalog {
         Ok(names)
     }
 
+    /// Whoever may see them. What the catalog refuses to list is left out.
+    async fn all_tables(&self) -> Result<Vec<Table>> {
+        let Databases { names, failure } = self.backend.databases().await?;
+        failure.map_or(Ok(()), Err)?;
+        let mut all = Vec::new();
+        for database in std::collections::BTreeSet::from_iter(names) {
+            match self.backend.locate_all(&self.name, &database).await {
+                Err(error) if !error.kind().is_passing() => {}
+                tables => all.extend(tables?),
+            }
+        }
+        Ok(all)
+    }
+
     /// The stored spelling of a database that exists.
     pub async fn database(&self, caller: &Principal, name: &Name) -> Result<String> {
         if name.text == self.backend.default_database() && caller.sees(&[&self.name, &name.text]) {
             return Ok(name.text.clone());
         }
-        let known = self.visible_databases(caller).await?;
-        name.pick(strs(&known))?.map(String::from).ok_or_else(|| {
-            let hint = suggestion(&name.text, strs(&known));
-            Error::new(Kind::DatabaseNotFound, format!("database '{}.{name}' was not found{hint}", self.name))
-        })
+        let Databases { names: known, failure } = self.databases_of(caller).await?;
+        if let Some(stored) = name.pick(strs(&known))? {
+            return Ok(stored.into());
+        }
+        // The first level is always listed whole.
+        if let Some(error) = failure.filter(|_| name.text.contains('.')) {
+            return Err(error);
+        }
+        let hint = suggestion(&name.text, strs(&known));
+        Err(Error::new(Kind::DatabaseNotFound, format!("database '{}.{name}' was not found{hint}", self.name)))
     }
 
     async fn table(&self, caller: &Principal, database: &Name, table: &Name) -> Result<Table> {
@@ -86,6 +114,25 @@ impl Catalogs {
                 format!("catalog '{name}' was not found{}", suggestion(&name.text, names)),
             )
         })
+    }
+
+    /// The other tables that could share files with this one: those of its catalog, and of the warehouses beside it.
+    pub async fn neighbours(&self, table: &Table) -> Result<Vec<Table>> {
+        let mut found = Vec::new();
+        for catalog in self.configured.iter().cloned().chain(self.created_catalogs().await?) {
+            let is_own = catalog.name == table.name.catalog;
+            if !is_own && !catalog.backend.is_beside(&table.place).await {
+                continue;
+            }
+            match catalog.all_tables().await {
+                Ok(tables) => found.extend(tables),
+                Err(error) if !is_own && !error.kind().is_passing() => {}
+                Err(error) => return Err(error),
+            }
+        }
+        let own = table.place.location.real();
+        found.retain(|other| other.place.is_in_bucket_of(&table.place) && other.place.location.real() != own);
+        Ok(found)
     }
 
     /// By its stored name, whoever may see it.

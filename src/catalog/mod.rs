@@ -6,13 +6,16 @@ mod lookup;
 mod manifest_table;
 mod properties;
 mod rest;
+mod tombstone;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt};
 
 pub use properties::{s3_options, source_from_properties};
 pub use rest::{ManagedVersions, RestOptions};
+pub use tombstone::{is_being_dropped, is_tombstone, wait_out_drop};
 
 use crate::auth::{Admin, Vault};
 use crate::error::{Error, Kind, Result};
@@ -21,6 +24,7 @@ use crate::storage::{Fence, Location, Place, State, Storage, StorageOptions};
 
 /// The most levels that a database's name has.
 const DEEPEST_DATABASE: usize = 8;
+const REQUESTS_AT_ONCE: usize = 16;
 pub const INFORMATION_SCHEMA: &str = "information_schema";
 
 #[derive(Clone)]
@@ -52,11 +56,19 @@ pub struct Table {
     pub only_declared: bool,
 }
 
+/// A catalog's databases, as far as they could be listed.
+#[derive(Default)]
+pub struct Databases {
+    pub names: Vec<String>,
+    /// Why some may be missing from `names`.
+    pub failure: Option<Error>,
+}
+
 #[async_trait]
 pub trait Backend: Send + Sync {
     fn default_database(&self) -> &str;
 
-    async fn databases(&self) -> Result<Vec<String>>;
+    async fn databases(&self) -> Result<Databases>;
 
     /// None if the database does not exist.
     async fn tables(&self, database: &str) -> Result<Option<Vec<String>>>;
@@ -66,6 +78,24 @@ pub trait Backend: Send + Sync {
     /// What [`Self::locate`] will probably give, told without a request. None where a guess would save nothing.
     async fn likely(&self, _: &TableName) -> Option<Table> {
         None
+    }
+
+    /// Whether it is a folder in the bucket, or on the disk, that holds `place`.
+    async fn is_beside(&self, _: &Place) -> bool {
+        false
+    }
+
+    /// Every table of a database, for work that must look at them all.
+    async fn locate_all(&self, catalog: &str, database: &str) -> Result<Vec<Table>> {
+        let names = self.tables(database).await?.unwrap_or_default();
+        let locate = |name: String| async move {
+            match self.locate(&TableName::new(catalog, database, &name)).await {
+                Err(error) if !error.kind().is_passing() => Ok(None),
+                found => found,
+            }
+        };
+        let found: Vec<_> = futures::stream::iter(names).map(locate).buffered(REQUESTS_AT_ONCE).try_collect().await?;
+        Ok(found.into_iter().flatten().collect())
     }
 
     /// Where a new table goes. Its first commit creates it.

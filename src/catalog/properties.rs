@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{CatalogOptions, RestOptions, Source};
 use crate::error::{Error, Result};
 use crate::model::Arguments;
-use crate::storage::{Location, StorageOptions};
+use crate::storage::{BUCKET_IN_HOST, Location, StorageOptions};
 
 pub fn s3_options(arguments: &mut Arguments) -> Result<StorageOptions> {
     let mut options = StorageOptions::new();
@@ -28,9 +28,10 @@ pub fn s3_options(arguments: &mut Arguments) -> Result<StorageOptions> {
     if options.get("aws_region").is_some_and(|region| !region.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')) {
         return Err(arguments.error("'s3.region' is not a region's name"));
     }
-    // With an endpoint of its own a store is always addressed by path, so that no name picks the host.
-    if arguments.flag("use_path_style")? == Some(false) && !options.contains_key("aws_endpoint") {
-        options.insert("aws_virtual_hosted_style_request".into(), "true".into());
+    if arguments.flag("use_path_style")? == Some(false) {
+        let key =
+            if options.contains_key("aws_endpoint") { BUCKET_IN_HOST } else { "aws_virtual_hosted_style_request" };
+        options.insert(key.into(), "true".into());
     }
     Ok(options)
 }

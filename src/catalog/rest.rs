@@ -5,18 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::{StreamExt, TryStreamExt};
+use futures::StreamExt;
 use lance::io::commit::namespace_manifest::LanceNamespaceExternalManifestStore;
-use lance_io::object_store::{LanceNamespaceStorageOptionsProvider, StorageOptionsProvider};
 use lance_namespace::LanceNamespace;
 use lance_namespace::models::*;
 use lance_namespace_impls::RestNamespaceBuilder;
 use lance_table::io::commit::external_manifest::ExternalManifestCommitHandler;
 
-use super::{Backend, DEEPEST_DATABASE, Table};
+use super::{Backend, DEEPEST_DATABASE, Databases, Table};
 use crate::error::{Error, Kind, Result};
 use crate::model::{TableName, check_new_name};
-use crate::storage::{Location, Storage, StorageOptions};
+use crate::storage::{Location, Storage, StorageOptions, Vendor, is_credential};
 
 #[derive(Clone)]
 pub struct RestOptions {
@@ -107,6 +106,22 @@ impl ManagedVersions {
         Ok(versions)
     }
 
+    /// One version with one request, or from the list where the namespace has no such call.
+    pub async fn describe(&self, branch: Option<&str>, version: u64) -> Result<Option<TableVersion>> {
+        let Ok(number) = i64::try_from(version) else { return Ok(None) };
+        let request = DescribeTableVersionRequest {
+            id: Some(self.id.clone()),
+            version: Some(number),
+            branch: branch.map(String::from),
+            ..Default::default()
+        };
+        match self.client.ask(self.client.namespace.describe_table_version(request)).await {
+            Ok(reply) if reply.version.version == number => Ok(Some(*reply.version)),
+            Err(error) if error.kind() != Kind::NotSupported => Err(error),
+            _ => Ok(self.list(branch).await?.into_iter().find(|listed| listed.version == number)),
+        }
+    }
+
     pub fn timeout(&self) -> Duration {
         self.client.timeout
     }
@@ -120,24 +135,23 @@ impl ManagedVersions {
 
 /// Vended credentials, on top of the catalog's own storage options.
 struct Renewal {
-    vended: LanceNamespaceStorageOptionsProvider,
+    id: String,
+    client: Client,
+    table: Vec<String>,
     base: StorageOptions,
 }
 
-impl std::fmt::Debug for Renewal {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Renewal")
-    }
-}
-
 #[async_trait]
-impl StorageOptionsProvider for Renewal {
-    async fn fetch_storage_options(&self) -> lance::Result<Option<HashMap<String, String>>> {
-        Ok(self.vended.fetch_storage_options().await?.map(|vended| overlay(&self.base, vended).into_iter().collect()))
+impl Vendor for Renewal {
+    fn id(&self) -> &str {
+        &self.id
     }
 
-    fn provider_id(&self) -> String {
-        self.vended.provider_id()
+    async fn renew(&self) -> Result<StorageOptions> {
+        let request =
+            DescribeTableRequest { id: Some(self.table.clone()), vend_credentials: Some(true), ..Default::default() };
+        let reply = self.client.ask(self.client.namespace.describe_table(request)).await?;
+        Ok(overlay(&self.base, reply.storage_options.unwrap_or_default()))
     }
 }
 
@@ -149,6 +163,8 @@ fn overlay(base: &StorageOptions, vended: HashMap<String, String>) -> StorageOpt
 }
 
 pub struct Rest {
+    /// Keeps its credentials from any other catalog, even one that had the same name and address.
+    instance: uuid::Uuid,
     options: RestOptions,
     client: std::sync::OnceLock<Client>,
     storage_options: StorageOptions,
@@ -157,7 +173,7 @@ pub struct Rest {
 
 impl Rest {
     pub fn new(options: RestOptions, storage_options: StorageOptions, storage: Arc<Storage>) -> Self {
-        Self { options, client: Default::default(), storage_options, storage }
+        Self { instance: uuid::Uuid::new_v4(), options, client: Default::default(), storage_options, storage }
     }
 
     fn client(&self) -> &Client {
@@ -184,6 +200,13 @@ impl Rest {
         self.id(database, table).map(Some).ok_or_else(|| Error::invalid("the name holds the namespace's delimiter"))
     }
 
+    /// Some servers list whole ids, and not the names within `parent`.
+    fn own_name(&self, parent: Option<&[String]>, listed: String) -> String {
+        let delimiter = &self.options.delimiter;
+        let prefix: String = parent.into_iter().flatten().flat_map(|level| [level.as_str(), delimiter]).collect();
+        listed.strip_prefix(&prefix).unwrap_or(&listed).into()
+    }
+
     async fn children(&self, database: &str) -> Result<Vec<String>> {
         let (client, id) = (self.client(), &self.id(database, None));
         let page = |page_token| async move {
@@ -197,6 +220,7 @@ impl Rest {
         let is_root = database == self.options.root_database;
         let full = names
             .into_iter()
+            .map(|name| self.own_name(id.as_deref(), name))
             .filter(|name| !name.contains('.'))
             .map(|name| if is_root { name } else { format!("{database}.{name}") });
         Ok(full.filter(|name| *name != self.options.root_database && self.id(name, None).is_some()).collect())
@@ -219,9 +243,9 @@ impl Rest {
         };
         let client = self.client().clone();
         let vended = reply.storage_options.unwrap_or_default();
-        let renewal = vended.contains_key("expires_at_millis").then(|| {
-            let vended = LanceNamespaceStorageOptionsProvider::new(client.namespace.clone(), id.clone());
-            Arc::new(Renewal { vended, base: self.storage_options.clone() }) as Arc<dyn StorageOptionsProvider>
+        let renewal = vended.keys().any(|key| is_credential(key)).then(|| {
+            let (client, table, base) = (client.clone(), id.clone(), self.storage_options.clone());
+            Arc::new(Renewal { id: format!("{}{table:?}", self.instance), client, table, base }) as Arc<dyn Vendor>
         });
         let place = self.storage.open(&location, &overlay(&self.storage_options, vended), renewal).await?;
         Ok(Table {
@@ -241,14 +265,24 @@ impl Backend for Rest {
         &self.options.root_database
     }
 
-    async fn databases(&self) -> Result<Vec<String>> {
-        let mut found = vec![self.options.root_database.clone()];
-        let mut level = found.clone();
-        for _ in 0..DEEPEST_DATABASE {
-            let children = futures::stream::iter(level).map(|parent| async move { self.children(&parent).await });
-            level = children.buffered(8).try_concat().await?;
-            found.extend(level.iter().cloned());
+    async fn databases(&self) -> Result<Databases> {
+        let root = &self.options.root_database;
+        let mut found = Databases { names: vec![root.clone()], failure: None };
+        let mut level = self.children(root).await?;
+        for _ in 1..DEEPEST_DATABASE {
+            found.names.extend(level.iter().cloned());
+            let parents = futures::stream::iter(std::mem::take(&mut level));
+            let mut lists = parents.map(|parent| async move { self.children(&parent).await }).buffered(8);
+            while let Some(children) = lists.next().await {
+                match children {
+                    Ok(children) => level.extend(children),
+                    Err(error) if error.kind().is_passing() => found.failure = Some(error),
+                    // A server may deny one namespace, or refuse the levels that it does not have.
+                    Err(_) => {}
+                }
+            }
         }
+        found.names.extend(level);
         Ok(found)
     }
 
@@ -258,7 +292,8 @@ impl Backend for Rest {
             let request = ListTablesRequest { id: id.clone(), page_token, ..Default::default() };
             client.namespace.list_tables(request).await.map(|reply| (reply.tables, reply.page_token))
         };
-        if_present(client.pages(page).await)
+        let names = if_present(client.pages(page).await)?;
+        Ok(names.map(|names| names.into_iter().map(|name| self.own_name(id.as_deref(), name)).collect()))
     }
 
     async fn locate(&self, name: &TableName) -> Result<Option<Table>> {

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt};
+use lance::Dataset;
 use lance::dataset::progress::WriteFragmentProgress;
+use lance_table::feature_flags::FLAG_MANAGED_BLOBS;
 use lance_table::format::{Fragment, IndexMetadata, Manifest};
 use lance_table::io::deletion::relative_deletion_file_path;
 
@@ -42,29 +44,52 @@ async fn sync_within(place: &Place, relative: Vec<String>) -> Result<()> {
 
 fn files_of(fragment: &Fragment) -> impl Iterator<Item = String> {
     // Large blobs lie in a folder named as their data file.
-    let data = fragment.files.iter().flat_map(|file| [file.path.as_str(), file.path.trim_end_matches(".lance")]);
+    let data =
+        fragment.referenced_lance_files().flat_map(|file| [file.path.as_str(), file.path.trim_end_matches(".lance")]);
     data.map(|name| format!("data/{name}"))
         .chain(fragment.deletion_file.iter().map(|file| relative_deletion_file_path(fragment.id, file)))
 }
 
 pub async fn sync_new_files(
     place: &Place,
-    base: Option<&Manifest>,
+    base: Option<&Dataset>,
     manifest: &Manifest,
     indices: Option<&[IndexMetadata]>,
 ) -> Result<()> {
     if place.location.local().is_none() {
         return Ok(());
     }
-    let old: HashSet<_> = base.iter().flat_map(|base| base.fragments.iter()).flat_map(files_of).collect();
+    let old: HashSet<_> = base.iter().flat_map(|base| base.fragments().iter()).flat_map(files_of).collect();
     let mut new: Vec<_> = manifest.fragments.iter().flat_map(files_of).filter(|file| !old.contains(file)).collect();
     new.extend(
         manifest.transaction_file.iter().filter(|name| !name.is_empty()).map(|name| format!("_transactions/{name}")),
     );
-    let recent =
-        indices.into_iter().flatten().filter(|index| base.is_none_or(|base| index.dataset_version >= base.version));
+    let recent = indices
+        .into_iter()
+        .flatten()
+        .filter(|index| base.is_none_or(|base| index.dataset_version >= base.manifest().version));
     new.extend(recent.map(|index| format!("_indices/{}", index.uuid)));
+    if manifest.writer_feature_flags & FLAG_MANAGED_BLOBS != 0 {
+        new.extend(recent_blobs(place, base)?);
+    }
     sync_within(place, new).await
+}
+
+/// Managed blobs are named only inside data files, so those that are newer than the base's manifest are taken.
+fn recent_blobs(place: &Place, base: Option<&Dataset>) -> Result<Vec<String>> {
+    let Some(folder) = place.location.local().map(|root| root.join("_blobs")).filter(|folder| folder.is_dir()) else {
+        return Ok(Vec::new());
+    };
+    let written = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
+    let since = base.and_then(|base| written(&Path::new("/").join(base.manifest_location().path.as_ref())));
+    let mut recent = Vec::new();
+    for entry in std::fs::read_dir(folder)? {
+        let entry = entry?;
+        if written(&entry.path()) >= since {
+            recent.push(format!("_blobs/{}", entry.file_name().display()));
+        }
+    }
+    Ok(recent)
 }
 
 /// The files of a table that has no version yet look like the debris of a failed write, which DROP DATABASE removes.

@@ -7,19 +7,22 @@ use async_trait::async_trait;
 use lance_io::object_store::ObjectStore;
 use lance_table::format::{IndexMetadata, Manifest, Transaction, pb};
 use lance_table::io::commit::{
-    CommitError, CommitHandler, ConditionalPutCommitHandler, ManifestLocation, ManifestNamingScheme, ManifestWriter,
+    CommitError, CommitHandler, ConditionalPutCommitHandler as InStorage, ManifestLocation, ManifestNamingScheme,
+    ManifestWriter,
 };
 use object_store::path::Path;
 use parking_lot::Mutex;
 
+use super::dropped::{Landed, Standing};
 use super::{Commit, durable};
 use crate::clock::Budget;
 use crate::error::{Error, Kind, Result};
 use crate::ledger::{History, InFlight, Ledger, Stamped};
 use crate::model::Outcome;
-use crate::snapshot::{Publisher, stamped};
+use crate::snapshot::{Lineage, Publisher, Snapshot, stamped};
 
 const SETTLE_PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_millis(100), Duration::from_millis(400)];
+const MOST_SENDS: usize = 4;
 
 /// Is asked before each attempt to write a manifest, and may forbid it.
 #[async_trait]
@@ -31,6 +34,7 @@ pub trait Gate: Send + Sync {
 struct Attempt {
     folder: Path,
     manifest: Stamped,
+    transaction_file: Option<String>,
     /// False for a commit that only reserves fragment ids.
     is_change: bool,
     _holds_windows: InFlight,
@@ -39,6 +43,8 @@ struct Attempt {
 #[derive(Default)]
 struct Progress {
     landed: bool,
+    /// Also for a manifest that is no change.
+    has_published: bool,
     open: Option<Attempt>,
     /// Why we stopped Lance, which may wrap or replace the error.
     refusal: Option<Error>,
@@ -64,6 +70,31 @@ enum Slot {
 
 fn conflict(message: &str) -> Error {
     Error::new(Kind::WriteConflict, message)
+}
+
+/// Lance lets a commit pass the drop of a column and the addition of another, which may have been given its id.
+async fn check_fields(base: &Snapshot, manifest: &Manifest) -> Result<()> {
+    if manifest.version <= base.version() + 1 {
+        return Ok(());
+    }
+    let has_changed = |old: &&lance_core::datatypes::Field| {
+        let is_other = |new: &lance_core::datatypes::Field| {
+            new.name != old.name || new.logical_type != old.logical_type || new.parent_id != old.parent_id
+        };
+        manifest.schema.field_by_id(old.id).is_some_and(is_other)
+    };
+    let changed: Vec<_> = base.dataset().schema().fields_pre_order().filter(has_changed).collect();
+    if changed.is_empty() {
+        return Ok(());
+    }
+    let previous = base.timeline.find(Some(manifest.version - 1)).await?;
+    let lineage = Lineage::new(&previous.ok_or_else(|| conflict("another commit came first"))?, base.version());
+    for field in changed {
+        if lineage.continues(base, field.id).await? != Some(true) {
+            return Err(conflict(&format!("another commit dropped the column '{}'", field.name)));
+        }
+    }
+    Ok(())
 }
 
 impl Guard {
@@ -102,6 +133,9 @@ impl Guard {
         if *exclusive && manifest.version != base.as_ref().map_or(0, |base| base.version()) + 1 {
             return Err(conflict("another commit came first"));
         }
+        if let Some(base) = base.as_ref().filter(|_| self.commit.relies_on_fields) {
+            check_fields(base, manifest).await?;
+        }
         // Lance lets a new index pass a commit that dropped its column, and then fails every filtered read.
         let lacks_column =
             |index: &IndexMetadata| index.fields.iter().any(|id| manifest.schema.field_by_id(*id).is_none());
@@ -111,7 +145,7 @@ impl Guard {
         if manifest.branch == timeline.branch {
             durable::sync_new_files(
                 &timeline.place,
-                base.as_ref().map(|base| base.dataset().manifest()),
+                base.as_ref().map(|base| base.dataset().as_ref()),
                 manifest,
                 indices,
             )
@@ -129,14 +163,20 @@ impl Guard {
         Ok(())
     }
 
+    async fn standing(&self, folder: &Path, location: &ManifestLocation, transaction_file: Option<&str>) -> Standing {
+        self.commit
+            .standing(&Landed { folder, path: &location.path, version: location.version, transaction_file })
+            .await
+    }
+
     fn refuse(&self, error: Error) -> CommitError {
         self.progress.lock().refusal.get_or_insert(error.clone());
         CommitError::OtherError(error.into())
     }
 
     /// What became of the commit, given how Lance's work ended.
-    pub fn outcome<T>(self: Arc<Self>, result: Result<T>, budget: &Budget) -> Outcome<T> {
-        let Progress { landed, open, refusal } = std::mem::take(&mut *self.progress.lock());
+    pub async fn outcome<T>(self: Arc<Self>, result: Result<T>, budget: &Budget) -> Outcome<T> {
+        let Progress { landed, open, refusal, .. } = std::mem::take(&mut *self.progress.lock());
         let error = match result {
             Ok(value) => return Outcome::Committed(value),
             Err(error) => refusal.unwrap_or(error),
@@ -147,15 +187,31 @@ impl Guard {
                 Outcome::Unknown(error)
             }
             _ if landed => Outcome::CommittedNotRefreshed(error),
-            _ => Outcome::NotCommitted(error),
+            _ => Outcome::NotCommitted(self.blame_a_drop(error, budget).await),
         }
+    }
+
+    /// To Lance, a table that is dropped under it is damaged or has unknown features.
+    async fn blame_a_drop(&self, error: Error, budget: &Budget) -> Error {
+        let may_be = matches!(error.kind(), Kind::CorruptData | Kind::NotSupported | Kind::Internal);
+        if may_be && budget.run(self.commit.has_lost_base()).await.unwrap_or(false) {
+            return conflict("the version that the statement read is gone").caused_by(error.in_full());
+        }
+        error
     }
 
     /// An unknown commit holds back its table's windows until its version is taken, or its time has run out.
     async fn hold(self: Arc<Self>, attempt: Attempt, deadline: tokio::time::Instant) {
         let watch = async {
-            while !matches!(self.slot(&attempt.folder, attempt.manifest).await, Ok(Slot::Ours(_) | Slot::Foreign)) {
-                tokio::time::sleep(Duration::from_millis(500)).await;
+            loop {
+                match self.slot(&attempt.folder, attempt.manifest).await {
+                    Ok(Slot::Ours(location)) => {
+                        self.standing(&attempt.folder, &location, attempt.transaction_file.as_deref()).await;
+                        return;
+                    }
+                    Ok(Slot::Foreign) => return,
+                    _ => tokio::time::sleep(Duration::from_millis(500)).await,
+                }
             }
         };
         drop(tokio::time::timeout_at(deadline, watch).await);
@@ -184,41 +240,68 @@ impl Publisher for Guard {
         }
         let operation = transaction.as_ref().and_then(|transaction| transaction.as_pb().operation.as_ref());
         let is_change = !matches!(operation, Some(pb::transaction::Operation::ReserveFragments(_)));
-        self.progress.lock().open =
-            Some(Attempt { folder: folder.clone(), manifest: sent, is_change, _holds_windows: in_flight });
+        let transaction_file = manifest.transaction_file.clone();
+        self.progress.lock().open = Some(Attempt {
+            folder: folder.clone(),
+            manifest: sent,
+            transaction_file: transaction_file.clone(),
+            is_change,
+            _holds_windows: in_flight,
+        });
         let (store, managed) = (crate::storage::local::syncing(store), &timeline.table.managed);
-        let written = match managed {
-            None => {
-                ConditionalPutCommitHandler.commit(manifest, indices, folder, &store, writer, scheme, transaction).await
-            }
-            Some(managed) => {
-                let handler = managed.commit_handler();
-                let commit = handler.commit(manifest, indices, folder, &store, writer, scheme, transaction);
-                // The namespace's handler reports most failures as conflicts.
-                tokio::time::timeout(2 * managed.timeout(), commit).await.unwrap_or(Err(CommitError::CommitConflict))
-            }
-        };
-        // Even a conflict may be with our own manifest, if the request was sent again after a lost reply.
-        let result = match written {
-            Ok(location) => Ok(ManifestLocation { e_tag: location.e_tag.filter(|_| managed.is_none()), ..location }),
-            Err(failure) => {
-                let error = match failure {
-                    CommitError::OtherError(error) => error.into(),
-                    CommitError::CommitConflict => Error::new(Kind::Storage, "the request to commit failed"),
-                };
-                // A write to local disk cannot land late, and neither can one that storage refused.
-                let is_final = managed.is_none() && (store.is_local() || error.kind() == Kind::StorageDenied);
-                match self.settle(folder, sent).await {
-                    Some(Slot::Ours(location)) if durable::sync_versions(&timeline.place).await.is_ok() => Ok(location),
-                    Some(Slot::Foreign) => Err(CommitError::CommitConflict),
-                    Some(Slot::Empty) if is_final => Err(self.refuse(error)),
-                    _ => return Err(self.refuse(error)),
+        let mut sends = 0;
+        let mut result = loop {
+            sends += 1;
+            let (indices, transaction) = (indices.clone(), transaction.clone());
+            let written = match managed {
+                None => InStorage.commit(manifest, indices, folder, &store, writer, scheme, transaction).await,
+                Some(managed) => {
+                    let handler = managed.commit_handler();
+                    let commit = handler.commit(manifest, indices, folder, &store, writer, scheme, transaction);
+                    // The namespace's handler reports most failures as conflicts.
+                    let in_time = tokio::time::timeout(2 * managed.timeout(), commit).await;
+                    in_time.unwrap_or(Err(CommitError::CommitConflict))
                 }
+            };
+            let (error, was_turned_away) = match written {
+                Ok(location) => {
+                    break Ok(ManifestLocation { e_tag: location.e_tag.filter(|_| managed.is_none()), ..location });
+                }
+                Err(CommitError::OtherError(error)) => (error.into(), false),
+                Err(CommitError::CommitConflict) => {
+                    (Error::new(Kind::Storage, "the request to commit failed"), managed.is_none())
+                }
+            };
+            // A write to local disk cannot land late, and neither can one that storage refused.
+            let is_final = managed.is_none() && (store.is_local() || error.kind() == Kind::StorageDenied);
+            // Even a conflict may be with our own manifest, if the request was sent again after a lost reply.
+            match self.settle(folder, sent).await {
+                Some(Slot::Ours(location)) if durable::sync_versions(&timeline.place).await.is_ok() => {
+                    break Ok(location);
+                }
+                Some(Slot::Foreign) => break Err(CommitError::CommitConflict),
+                Some(Slot::Empty) if is_final => break Err(self.refuse(error)),
+                // S3 turns a write away while a rival's is under way, which may then fail. The same manifest is
+                // sent again, so it does not matter which copy lands.
+                Some(Slot::Empty) if was_turned_away && sends < MOST_SENDS => {}
+                _ => return Err(self.refuse(error)),
             }
         };
+        if let Ok(location) = &result {
+            match self.standing(folder, location, transaction_file.as_deref()).await {
+                Standing::Stands => {}
+                Standing::TookBack => result = Err(self.refuse(conflict("the table was dropped"))),
+                Standing::Unclear => return Err(self.refuse(conflict("the table was dropped during the commit"))),
+            }
+        }
         let mut progress = self.progress.lock();
         progress.open = None;
         progress.landed |= is_change && result.is_ok();
+        progress.has_published |= result.is_ok();
         result
+    }
+
+    fn has_published(&self) -> bool {
+        self.progress.lock().has_published
     }
 }

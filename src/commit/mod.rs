@@ -1,5 +1,6 @@
 //! The only publisher. Whatever becomes of a commit, its outcome is known to be one of four.
 
+mod dropped;
 mod durable;
 mod guard;
 
@@ -7,7 +8,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use lance::Dataset;
-use lance::dataset::transaction::Transaction;
+use lance::dataset::transaction::{Operation, Transaction};
 use lance::dataset::{CommitBuilder, WriteDestination};
 use lance_select::RowAddrTreeMap;
 use tokio_util::task::TaskTracker;
@@ -32,16 +33,24 @@ pub struct Commit {
     base: Option<Snapshot>,
     /// Any other commit since `base` is a conflict, even one that Lance could rebase over.
     exclusive: bool,
+    /// It was prepared for the fields of `base`, and brings none of its own.
+    relies_on_fields: bool,
     gate: Option<Arc<dyn Gate>>,
 }
 
 impl Commit {
     pub fn after(base: &Snapshot) -> Self {
-        Self { timeline: base.timeline.clone(), base: Some(base.clone()), exclusive: false, gate: None }
+        Self {
+            timeline: base.timeline.clone(),
+            base: Some(base.clone()),
+            exclusive: false,
+            relies_on_fields: true,
+            gate: None,
+        }
     }
 
     pub fn first(timeline: &Timeline) -> Self {
-        Self { timeline: timeline.clone(), base: None, exclusive: true, gate: None }
+        Self { timeline: timeline.clone(), base: None, exclusive: true, relies_on_fields: false, gate: None }
     }
 
     pub fn exclusive(self, exclusive: bool) -> Self {
@@ -114,6 +123,9 @@ impl Committer {
         transaction: Transaction,
         affected: Option<RowAddrTreeMap>,
     ) -> Outcome<()> {
+        let relies_on_fields =
+            !matches!(transaction.operation, Operation::Overwrite { .. } | Operation::Restore { .. });
+        let commit = Commit { relies_on_fields, ..commit };
         let work = |dataset: Dataset| async move {
             let builder = configured(CommitBuilder::new(Arc::new(dataset)));
             affected
@@ -164,12 +176,15 @@ impl Committer {
         if let Err(error) = permit.check(&commit.timeline.table.name, true) {
             return Outcome::NotCommitted(error);
         }
+        if let Err(error) = budget.run(check_store(&commit.timeline)).await {
+            return Outcome::NotCommitted(error);
+        }
         let (guard, budget) = (Arc::new(Guard::new(commit, self.ledger.clone())), budget.clone());
         let work = std::panic::AssertUnwindSafe(work(guard.clone()).boxed()).catch_unwind();
         let task = self.tasks.spawn(async move {
             let result =
                 budget.run(work.map(|ended| ended.unwrap_or_else(|_| Err(Error::internal("a commit panicked"))))).await;
-            let outcome = guard.outcome(result, &budget);
+            let outcome = guard.outcome(result, &budget).await;
             METRICS.commits.with_label_values(&[outcome.label()]).inc();
             outcome
         });
@@ -200,6 +215,11 @@ impl Committer {
             result => result,
         }
     }
+}
+
+/// Refuses a store that would let two writers take one version. A namespace that manages versions decides itself.
+pub async fn check_store(timeline: &Timeline) -> Result<()> {
+    if timeline.table.managed.is_some() { Ok(()) } else { timeline.table.place.check_create_if_absent().await }
 }
 
 /// Cleanup is `VACUUM`'s alone, since it seals the ledger first. The budget is the only time limit.

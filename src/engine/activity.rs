@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::Call;
-use crate::auth::Principal;
+use crate::auth::Origin;
 use crate::clock::Budget;
 use crate::error::{Error, Kind, Result};
 use crate::metrics::{Counted, METRICS};
@@ -17,12 +17,25 @@ use crate::metrics::{Counted, METRICS};
 pub struct Process {
     pub query_id: String,
     pub user: String,
+    origin: Origin,
     /// With its literals masked.
     pub statement: String,
     pub started: Instant,
     pub rows: AtomicU64,
     pub is_queued: AtomicBool,
     budget: Budget,
+}
+
+impl Process {
+    fn is_of(&self, call: &Call) -> bool {
+        self.origin == call.principal.origin() && self.user == call.principal.name()
+    }
+}
+
+/// Whether there was any.
+fn kill_each(processes: &[Arc<Process>]) -> bool {
+    processes.iter().for_each(|process| process.budget.kill());
+    !processes.is_empty()
 }
 
 pub struct Activities {
@@ -69,6 +82,7 @@ impl Activities {
         let process = Arc::new(Process {
             query_id: call.query_id.clone(),
             user: call.principal.name().into(),
+            origin: call.principal.origin(),
             statement: statement.into(),
             started: Instant::now(),
             rows: 0.into(),
@@ -87,24 +101,26 @@ impl Activities {
         }
     }
 
-    /// An administrator sees everyone's.
-    pub fn visible(&self, caller: &Principal) -> Vec<Arc<Process>> {
-        self.list
-            .lock()
-            .1
-            .values()
-            .filter(|process| caller.is_admin() || process.user == caller.name())
-            .cloned()
-            .collect()
+    fn matching(&self, is_wanted: impl Fn(&Process) -> bool) -> Vec<Arc<Process>> {
+        self.list.lock().1.values().filter(|process| is_wanted(process)).cloned().collect()
     }
 
-    pub fn kill(&self, caller: &Principal, query_id: &str) -> bool {
-        self.visible(caller)
-            .iter()
-            .filter(|process| process.query_id == query_id)
-            .map(|process| process.budget.kill())
-            .count()
-            > 0
+    /// An administrator sees everyone's. Nothing tells one anonymous caller from another, so each sees only this call.
+    pub fn visible(&self, call: &Call) -> Vec<Arc<Process>> {
+        let is_known = |process: &Process| process.origin != Origin::Anonymous || process.query_id == call.query_id;
+        self.matching(|process| call.principal.is_admin() || (process.is_of(call) && is_known(process)))
+    }
+
+    pub fn kill(&self, call: &Call, query_id: &str) -> bool {
+        let mut found = self.visible(call);
+        found.retain(|process| process.query_id == query_id);
+        kill_each(&found)
+    }
+
+    /// For a caller who shows the statement's ticket, which even an anonymous one can only have been given.
+    pub fn cancel(&self, call: &Call, query_id: &str) -> bool {
+        let may_end = |process: &Process| call.principal.is_admin() || process.is_of(call);
+        kill_each(&self.matching(|process| process.query_id == query_id && may_end(process)))
     }
 
     pub fn kill_all(&self) {
@@ -122,6 +138,11 @@ impl Activity {
         if !pins.contains(&pin) {
             pins.push(pin);
         }
+    }
+
+    /// For a statement that opens no version of its table.
+    pub fn add_table(&self, table: &crate::model::TableName) {
+        self.notes.lock().pins.push(table.to_string());
     }
 
     pub fn add_rows(&self, rows: u64) -> &Self {

@@ -180,10 +180,9 @@ impl Binder<'_> {
             (Statement::Use { path, catalog_only }, _) => {
                 self.activity.budget.run(self.switch(path, *catalog_only)).await
             }
-            (Statement::Kill(id), _) => self
-                .engine
-                .kill(&self.call.principal, &self.context.text("query id", id)?)
-                .and_then(|()| Done::counted(0)),
+            (Statement::Kill(id), _) => {
+                self.engine.kill(self.call, &self.context.text("query id", id)?).and_then(|()| Done::counted(0))
+            }
             (other, _) => self.define(other).boxed().await,
         }
     }

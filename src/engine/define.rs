@@ -8,11 +8,13 @@ use arrow::datatypes::SchemaRef;
 use super::bind::{Binder, Target};
 use super::{Call, Done};
 use crate::auth::Right;
+use crate::catalog::Table;
 use crate::error::{Error, Kind, Result};
 use crate::index::{Change, Job, Request, Spec};
 use crate::model::types::{flags, integers, table, texts};
 use crate::model::{Arguments, Name, Selector, check_ref_name};
 use crate::read::indexes_of;
+use crate::snapshot::ShallowClone;
 use crate::sql::{Alteration, Argument, IndexChange, Statement, TableRef};
 
 const DEFAULT_RETENTION: Duration = Duration::from_secs(168 * 3600);
@@ -106,6 +108,12 @@ impl Binder<'_> {
         Done::counted(0)
     }
 
+    async fn clones_of(&self, table: &Table) -> Result<Vec<ShallowClone>> {
+        let parts = &self.engine.parts;
+        let others = Box::pin(parts.catalogs.neighbours(table)).await?;
+        Box::pin(parts.snapshots.clones_among(&self.call.principal, others, table)).await
+    }
+
     async fn drop_table(&self, table: &TableRef) -> Result<()> {
         if self.selector(table)? != Selector::default() || table.window.is_some() {
             return Err(Error::invalid("DROP TABLE takes no selector; ALTER TABLE drops a tag or a branch"));
@@ -113,6 +121,10 @@ impl Binder<'_> {
         let (catalog, table) = self.activity.budget.run(self.find(&table.path, None)).await?;
         self.call.principal.permit(&table.name, Right::Alter)?;
         catalog.check_writable()?;
+        self.activity.add_table(&table.name);
+        if let Some(clone) = self.activity.budget.run(self.clones_of(&table)).await?.first() {
+            return Err(clone.refusal("this table's files"));
+        }
         let is_gone = async { Ok(catalog.backend.locate(&table.name).await?.is_none()) };
         self.engine.parts.committer.apply(&self.activity.budget, catalog.backend.drop_table(&table), is_gone).await
     }
@@ -148,7 +160,10 @@ impl Binder<'_> {
             if creates { catalog.backend.create_database(&stored) } else { catalog.backend.drop_database(&stored) };
         parts
             .committer
-            .apply(budget, change, async { Ok(catalog.backend.databases().await?.contains(&stored) == creates) })
+            .apply(budget, change, async {
+                let found = catalog.backend.databases().await?;
+                found.failure.map_or(Ok(found.names.contains(&stored) == creates), Err)
+            })
             .await
     }
 
@@ -173,7 +188,7 @@ impl Binder<'_> {
                     length.ok_or_else(|| Error::invalid("RETAIN takes a number that is not negative"))
                 });
                 let retention = retention.transpose()?.unwrap_or(DEFAULT_RETENTION.max(writer.min_vacuum_retention));
-                let (versions, bytes) = writer.vacuum(head, retention, *dry_run).await?;
+                let (versions, bytes) = writer.vacuum(head, retention, *dry_run, self.clones_of(head.table())).await?;
                 return vacuumed(versions, bytes, *dry_run).map(reported);
             }
             Alteration::AddColumns { columns, if_not_exists } => {

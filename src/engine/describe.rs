@@ -114,7 +114,7 @@ impl Binder<'_> {
 impl Engine {
     /// With `bound` parameters, the columns are exactly those that executing gives.
     pub async fn describe(self: &Arc<Self>, call: &Call, text: &str, bound: Option<Parameters>) -> Result<Description> {
-        let activity = self.begin(call, "prepare", &sql::masked(text));
+        let activity = self.begin(call, "prepare", &sql::masked(text, self.options.sql.sql_bytes));
         let describe = async {
             let parsed = dialect::parse(text, self.options.sql)?;
             let (mut types, count) = (argument_types(&parsed), parsed.parameter_count);

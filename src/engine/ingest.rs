@@ -11,7 +11,7 @@ use super::change::SourceRows;
 use super::insert::fitted;
 use super::{Call, Engine};
 use crate::auth::Right;
-use crate::catalog::{Catalog, Table};
+use crate::catalog::{Catalog, Table, wait_out_drop};
 use crate::error::{Error, Kind, Result};
 use crate::model::IfExists;
 use crate::model::{Arguments, Name, Selector, TableName};
@@ -95,7 +95,11 @@ impl Binder<'_> {
         let (writer, backend) = (self.writer(&permit), &creation.catalog.backend);
         let (table, is_ours) = match creation.existing {
             Some((_, Some(head))) => return writer.replace(&head, schema, rows, stable_row_ids, placement).await,
-            Some((declared, None)) => (declared, false),
+            Some((table, None)) if table.only_declared => (table, false),
+            Some((table, None)) => {
+                budget.run(Box::pin(wait_out_drop(&table.place))).await?;
+                (table, false)
+            }
             None => (budget.run(backend.declare(&creation.name)).await?, true),
         };
         let timeline = self.engine.parts.snapshots.timeline(&permit, table)?;
@@ -168,9 +172,10 @@ impl Binder<'_> {
         }
         let (schema, name) = (new_table_schema(&source)?, creation.name.clone());
         let rows = fitted(rows, Columns::all(&schema, self.context.zone));
+        let was_free = creation.existing.as_ref().is_none_or(|(table, _)| table.only_declared);
         let made = self.make(creation, schema, rows, stable_row_ids, Placement::Overwrite).await;
         made.map_err(|error| {
-            if error.kind() == Kind::WriteConflict && request.if_exists == IngestMode::Fail {
+            if error.kind() == Kind::WriteConflict && request.if_exists == IngestMode::Fail && was_free {
                 exists(&name)
             } else {
                 error

@@ -20,7 +20,8 @@ use crate::auth::Right;
 use crate::error::{Error, Result};
 use crate::model::time::Zone;
 use crate::model::types::conform_batch;
-use crate::read::{Batches, Layout};
+use crate::read::{Batches, Layout, indexes_of};
+use crate::snapshot::Snapshot;
 use crate::sql::{Insert, Parsed, is_default};
 use crate::write::{Columns, Placement};
 
@@ -68,6 +69,19 @@ fn evaluate(cells: &[Vec<Arc<dyn PhysicalExpr>>], parameters: &RecordBatch, colu
 }
 
 impl Binder<'_> {
+    /// An overwrite drops the table's indexes, which takes more than the right to write.
+    async fn placement(&self, insert: &Insert, head: &Snapshot, overwrite: Placement) -> Result<Placement> {
+        if !insert.overwrite {
+            return Ok(Placement::Append);
+        }
+        let Err(denied) = self.call.principal.permit(&head.table().name, Right::Alter) else { return Ok(overwrite) };
+        if self.activity.budget.run(indexes_of(head)).await?.is_empty() {
+            // No index may come between.
+            return Ok(Placement::OverwriteAlone);
+        }
+        Err(denied.context("INSERT OVERWRITE drops the table's indexes"))
+    }
+
     /// One commit, however many rows of parameters there are.
     pub(super) async fn insert_values(
         &self,
@@ -101,9 +115,8 @@ impl Binder<'_> {
         let rows = batches.and_then(move |batch| {
             std::future::ready(conform_batch(&batch, &schema).and_then(|batch| evaluate(&cells, &batch, &columns)))
         });
-        self.writer(&permit)
-            .insert(&head, rows.boxed(), if insert.overwrite { Placement::Overwrite } else { Placement::Append })
-            .await
+        let placement = self.placement(insert, &head, Placement::Overwrite).await?;
+        self.writer(&permit).insert(&head, rows.boxed(), placement).await
     }
 
     pub(super) async fn insert_query(&self, insert: &Insert, parsed: &Parsed) -> Result<u64> {
@@ -116,12 +129,7 @@ impl Binder<'_> {
             listed_columns(insert, &table, self.context.zone)
         }?;
         columns.check_count(source.fields().len())?;
-        self.writer(&permit)
-            .insert(
-                &head,
-                fitted(rows, columns),
-                if insert.overwrite { Placement::OverwriteAlone } else { Placement::Append },
-            )
-            .await
+        let placement = self.placement(insert, &head, Placement::OverwriteAlone).await?;
+        self.writer(&permit).insert(&head, fitted(rows, columns), placement).await
     }
 }

@@ -155,7 +155,7 @@ impl Engine {
         parameters: Parameters,
         parts: usize,
     ) -> Result<Executed> {
-        let activity = self.begin(call, "statement", &sql::masked(text));
+        let activity = self.begin(call, "statement", &sql::masked(text, self.options.sql.sql_bytes));
         let run = async {
             let parsed = self.parse(&activity, text)?;
             match parsed.statement.is_read() {
@@ -181,8 +181,13 @@ impl Engine {
         text.len() < 4096 && sql::parse(text, self.options.sql).is_ok_and(|parsed| parsed.statement.kind() == "set")
     }
 
-    pub fn kill(&self, caller: &Principal, query_id: &str) -> Result<()> {
-        self.activities.kill(caller, query_id).then_some(()).ok_or_else(|| {
+    /// Ends the statement of a ticket that the caller shows. False if it is not running here.
+    pub fn cancel(&self, call: &Call, query_id: &str) -> bool {
+        self.activities.cancel(call, query_id)
+    }
+
+    fn kill(&self, call: &Call, query_id: &str) -> Result<()> {
+        self.activities.kill(call, query_id).then_some(()).ok_or_else(|| {
             Error::new(crate::error::Kind::NotFound, "no statement of yours with that id is running on this replica")
         })
     }

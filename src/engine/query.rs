@@ -244,7 +244,7 @@ impl Engine {
         else {
             return Err(damaged_ticket());
         };
-        let activity = self.begin(call, "query", &sql::masked(text));
+        let activity = self.begin(call, "query", &sql::masked(text, self.options.sql.sql_bytes));
         let start = async {
             if let Some(planned) = self.plans.remove(&cache_key(call, &read))
                 && let Some(started) = self.resume(call, &activity, planned).boxed().await
@@ -267,7 +267,7 @@ impl Engine {
     /// Pins and runs a read in one step.
     pub async fn query(self: &Arc<Self>, call: &Call, text: &str) -> Result<Rows> {
         let (activity, read) = (
-            self.begin(call, "query", &sql::masked(text)),
+            self.begin(call, "query", &sql::masked(text, self.options.sql.sql_bytes)),
             pb::PinnedRead { now_nanos: SystemClock.now_nanos(), ..Default::default() },
         );
         let start = async {

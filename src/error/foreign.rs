@@ -43,6 +43,11 @@ impl Error {
     pub fn is_missing_file(&self) -> bool {
         self.kind == Kind::CorruptData && self.message.ends_with(MISSING_FILE)
     }
+
+    /// Lance reports a file that ends too early as a failed read.
+    pub fn is_cut_short(&self) -> bool {
+        self.in_full().contains("file size is too small")
+    }
 }
 
 fn corrupt() -> Error {

@@ -85,6 +85,11 @@ impl Kind {
         matches!(self, Self::WindowNotReady | Self::VisibleWaitTimeout)
     }
 
+    /// Storage or a namespace failed, and may well answer the same request later.
+    pub fn is_passing(self) -> bool {
+        matches!(self, Self::Storage | Self::Namespace)
+    }
+
     /// The table, or what should hold it, is not there.
     pub fn is_missing_name(self) -> bool {
         matches!(self, Self::TableNotFound | Self::DatabaseNotFound | Self::CatalogNotFound)

@@ -151,7 +151,7 @@ impl Flight {
         let mut status = CancelStatus::NotCancellable;
         for ticket in info.ok_or_else(damaged_body)?.endpoint.into_iter().filter_map(|endpoint| endpoint.ticket) {
             if tickets::decode(&ticket.ticket)?
-                .is_some_and(|ticket| self.engine.kill(&session.call.principal, &ticket.query_id).is_ok())
+                .is_some_and(|ticket| self.engine.cancel(&session.call, &ticket.query_id))
             {
                 status = CancelStatus::Cancelled;
             }

@@ -94,18 +94,22 @@ pub struct Gate {
     pub(super) authenticator: Arc<Authenticator>,
 }
 
+fn scheme_and_text(value: &http::HeaderValue) -> (&str, &str) {
+    let (scheme, text) = value.to_str().ok().and_then(|value| value.trim().split_once(' ')).unwrap_or_default();
+    (scheme, text.trim())
+}
+
 async fn credential(
     authenticator: &Authenticator,
     value: &http::HeaderValue,
     may_log_in: bool,
     peer: IpAddr,
 ) -> Result<Identity> {
-    let (scheme, text) = value.to_str().ok().and_then(|value| value.trim().split_once(' ')).unwrap_or_default();
+    let (scheme, text) = scheme_and_text(value);
     if scheme.eq_ignore_ascii_case("bearer") {
-        authenticator.bearer(Some(text.trim())).await
+        authenticator.bearer(Some(text)).await
     } else if scheme.eq_ignore_ascii_case("basic") && may_log_in {
-        let decoded =
-            BASE64.decode(text.trim()).ok().and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default();
+        let decoded = BASE64.decode(text).ok().and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default();
         let (user, password) = decoded.split_once(':').ok_or_else(|| refused("the Basic credentials are damaged"))?;
         authenticator.login(user, password, peer).await
     } else {
@@ -113,7 +117,8 @@ async fn credential(
     }
 }
 
-/// Clients that adopt a new token may send it beside the old one. All must be valid, and name one caller.
+/// A client that adopts a returned token sends it for good, beside its own. All must name one caller and be valid,
+/// but for the returned one, which may have expired since the client renewed its own.
 async fn identify(
     authenticator: &Authenticator,
     headers: &HeaderMap,
@@ -122,15 +127,22 @@ async fn identify(
 ) -> Result<Identity> {
     let mut values: Vec<_> = headers.get_all(http::header::AUTHORIZATION).iter().take(4).collect();
     values.dedup();
-    let mut identity: Option<Identity> = None;
+    let (mut identity, mut lapsed) = (None::<Identity>, Vec::new());
+    let mut refusal = None;
     for value in values {
-        let next = credential(authenticator, value, may_log_in, peer).await?;
-        if identity.as_ref().is_some_and(|first| first.principal.name() != next.principal.name()) {
-            return Err(refused("the call carries the credentials of two users"));
+        match credential(authenticator, value, may_log_in, peer).await {
+            Ok(next) => identity = Some(if let Some(first) = identity { first.joined(next)? } else { next }),
+            Err(error) => {
+                lapsed.push(authenticator.lapsed(scheme_and_text(value).1).ok_or_else(|| error.clone())?);
+                refusal = Some(error);
+            }
         }
-        identity = identity.filter(|first| next.settings.is_empty() && !first.settings.is_empty()).or(Some(next));
     }
-    if let Some(identity) = identity { Ok(identity) } else { authenticator.bearer(None).await }
+    match (identity, refusal) {
+        (Some(identity), _) => lapsed.into_iter().try_fold(identity, Identity::with_settings_of),
+        (None, Some(refusal)) => Err(refusal),
+        (None, None) => authenticator.bearer(None).await,
+    }
 }
 
 fn span_of(method: &str, query_id: &str, headers: &HeaderMap) -> Span {

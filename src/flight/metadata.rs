@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{Int32Array, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow_flight::sql::metadata::SqlInfoDataBuilder;
-use arrow_flight::sql::{Command, CommandGetTables};
+use arrow_flight::sql::{Command, CommandGetPrimaryKeys, CommandGetTables};
 use arrow_flight::{Criteria, FlightDescriptor, FlightInfo};
 
 use super::command::select_all;
@@ -15,10 +15,11 @@ use super::{Flight, sql_info};
 use crate::engine::{Pattern, Rows, TableEntry};
 use crate::error::{Error, Result};
 use crate::model::TableName;
+use crate::model::types::{optional_texts, texts};
 
 const TABLE_TYPE: &str = "TABLE";
 
-/// Lance has no keys, so these results have no rows. A `?` marks a column that may be NULL.
+/// Lance has no foreign keys, so those results have no rows. A `?` marks a column that may be NULL.
 fn key_schema(command: &Command) -> Option<Schema> {
     let names = match command {
         Command::CommandGetPrimaryKeys(_) => {
@@ -85,6 +86,24 @@ impl Flight {
         builder.build().map_err(Error::internal)
     }
 
+    async fn primary_keys(&self, session: &Session, command: CommandGetPrimaryKeys) -> Result<RecordBatch> {
+        let schema = schema(Command::CommandGetPrimaryKeys(command.clone()))?;
+        let database = command.db_schema.map_or(Pattern::Any, Pattern::Exact);
+        let patterns = [catalog_pattern(command.catalog), database, Pattern::Exact(command.table)];
+        let keys = self.engine.primary_keys(&session.call.principal, &patterns).await?;
+        let tables = || keys.iter().flat_map(|key| std::iter::repeat_n(&key.table, key.columns.len()));
+        let sequence = keys.iter().flat_map(|key| (1..).take(key.columns.len()));
+        let columns = vec![
+            texts(tables().map(|name| &name.catalog)),
+            texts(tables().map(|name| &name.database)),
+            texts(tables().map(|name| &name.table)),
+            texts(keys.iter().flat_map(|key| &key.columns)),
+            optional_texts(tables().map(|_| None::<&str>)),
+            Arc::new(Int32Array::from(sequence.collect::<Vec<i32>>())),
+        ];
+        Ok(RecordBatch::try_new(schema, columns)?)
+    }
+
     async fn metadata_rows(&self, session: &Session, command: Command) -> Result<RecordBatch> {
         let caller = &session.call.principal;
         match command {
@@ -113,6 +132,7 @@ impl Flight {
                 builder.build()
             }
             Command::CommandGetTables(command) => return self.tables(session, command).await,
+            Command::CommandGetPrimaryKeys(command) => return self.primary_keys(session, command).await,
             Command::CommandGetTableTypes(command) => {
                 let mut builder = command.into_builder();
                 builder.append(TABLE_TYPE);

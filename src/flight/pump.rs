@@ -61,6 +61,8 @@ impl Pump {
             let batch = match tokio::time::timeout(self.options.keepalive, batches.try_next()).await {
                 Ok(Ok(Some(batch))) if batch.num_rows() == 0 => continue,
                 Ok(Ok(Some(batch))) => conform_batch(&batch, &self.schema)?,
+                // gRPC's C core breaks a connection that has had too many empty frames.
+                Ok(Ok(None)) if messages.is_empty() => return Ok(()),
                 Ok(Ok(None)) => return self.send(messages).await,
                 Ok(Err(error)) => return Err(error),
                 Err(_quiet) => RecordBatch::new_empty(self.schema.clone()),

@@ -29,6 +29,8 @@ use crate::snapshot::{Snapshot, Timeline};
 use owner::Owner;
 use worker::{Built, Task};
 
+const DROP_RETRIES: usize = 5;
+
 #[derive(Clone, Copy)]
 pub struct Options {
     pub mutations: bool,
@@ -153,7 +155,7 @@ impl Indexer {
         let job = self.committer.tasks.spawn(async move {
             let _place = place;
             let owner = Owner::start(&this.jobs, &request, &budget).await.map_err(rejected)?;
-            let outcome = this.carry_out(&request, &owner, &budget).await.unwrap_or_else(Outcome::NotCommitted);
+            let outcome = this.carry_out_until_settled(&request, &owner, &budget).await;
             owner.finish(&outcome).await;
             let (id, timeline) = (owner.id, &request.head.timeline);
             let incomplete = |error: Error| {
@@ -170,6 +172,19 @@ impl Indexer {
             }
         });
         job.await.unwrap_or_else(|error| Err(Error::from(error).with_kind(Kind::IndexIndeterminate)))
+    }
+
+    /// A drop has built nothing, so after a conflict it simply looks again.
+    async fn carry_out_until_settled(&self, request: &Request, owner: &Arc<Owner>, budget: &Budget) -> Outcome<bool> {
+        let mut tries_left = if matches!(request.change, Change::Drop { .. }) { DROP_RETRIES } else { 0 };
+        loop {
+            match self.carry_out(request, owner, budget).await.unwrap_or_else(Outcome::NotCommitted) {
+                Outcome::NotCommitted(error) if error.kind() == Kind::WriteConflict && tries_left > 0 => {
+                    tries_left -= 1
+                }
+                outcome => return outcome,
+            }
+        }
     }
 
     /// Inside the fence. An error means that nothing was committed.
@@ -196,7 +211,8 @@ impl Indexer {
         };
         let Some((base, existing, built)) = budget.run(build).await? else { return Ok(Outcome::Committed(false)) };
         owner.report("committing");
-        let commit = Commit::after(&base).gated(owner.gate(&base));
+        let name = existing.as_ref().map_or(&request.name.text, |index| &index.name);
+        let commit = Commit::after(&base).gated(owner.gate(&base, name));
         let new_indices = match built {
             None => Vec::new(),
             Some(Built::Segment(encoded)) => vec![worker::decode_segment(&encoded)?],

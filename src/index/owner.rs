@@ -1,9 +1,11 @@
 //! The replica that runs a job: it takes an id and the fence, sends heartbeats, and writes each step before it acts.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use lance::index::DatasetIndexExt;
 use tokio::sync::watch;
 
 use super::jobs::{HEARTBEATS, PAYLOADS, now_ms, step, steps_of};
@@ -20,7 +22,8 @@ use crate::snapshot::Snapshot;
 use crate::storage::{State, numbered};
 
 const IDS: &str = "jobs/ids";
-const SHORTEST_HEARTBEAT_GAP: Duration = Duration::from_millis(200);
+/// GCS allows one write a second to an object.
+const SHORTEST_HEARTBEAT_GAP: Duration = Duration::from_secs(1);
 /// For the last step, which is written whatever is left of the statement's time.
 const FINISH_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -66,8 +69,9 @@ async fn beat(state: Arc<State>, id: u64, mut latest: watch::Receiver<JobHeartbe
         if heartbeat.gave_up && matches!(written, Ok(Ok(()))) {
             return;
         }
-        tokio::time::sleep(SHORTEST_HEARTBEAT_GAP.min(interval)).await;
-        if let Ok(Err(_)) = tokio::time::timeout(interval, latest.changed()).await {
+        let gap = SHORTEST_HEARTBEAT_GAP.min(interval);
+        tokio::time::sleep(gap).await;
+        if let Ok(Err(_)) = tokio::time::timeout(interval - gap, latest.changed()).await {
             return;
         }
     }
@@ -76,7 +80,8 @@ async fn beat(state: Arc<State>, id: u64, mut latest: watch::Receiver<JobHeartbe
 impl Owner {
     pub async fn start(jobs: &Arc<Jobs>, request: &Request, budget: &Budget) -> Result<Arc<Self>> {
         let (timeline, name) = (&request.head.timeline, &request.name.text);
-        let fence = format!("fences/{}", hashed_name([timeline.key(), &name.to_lowercase()]));
+        let table = budget.run(jobs.state.key_in_store(timeline.key(), timeline.store())).await?;
+        let fence = format!("fences/{}", hashed_name([table, name.to_lowercase()]));
         let owner = budget.run(async {
             free_slot(jobs, &fence, name).await?;
             if jobs.all().await?.iter().filter(|job| !job.is_resolved()).count() >= jobs.options.max_unresolved {
@@ -165,20 +170,41 @@ impl Owner {
         tokio::spawn(async move { jobs.all().await.map(drop) });
     }
 
-    pub fn gate(self: &Arc<Self>, base: &Snapshot) -> Arc<dyn Gate> {
-        Arc::new(Committing { owner: self.clone(), base: base.stamped() })
+    /// For a commit that changes the index of this name.
+    pub fn gate(self: &Arc<Self>, base: &Snapshot, index: &str) -> Arc<dyn Gate> {
+        Arc::new(Committing { owner: self.clone(), base: base.clone(), index: index.into() })
     }
 }
 
 struct Committing {
     owner: Arc<Owner>,
-    base: Stamped,
+    base: Snapshot,
+    index: String,
+}
+
+impl Committing {
+    async fn segments(&self, snapshot: &Snapshot) -> Result<BTreeSet<uuid::Uuid>> {
+        let all = snapshot.dataset().load_indices().await?;
+        Ok(all.iter().filter(|segment| segment.name == self.index).map(|segment| segment.uuid).collect())
+    }
+
+    /// The commit names the segments that it removes. Lance lets it pass a compaction that gave them other names.
+    async fn check_segments(&self, version: u64) -> Result<()> {
+        if version == self.base.version() + 1 {
+            return Ok(());
+        }
+        match self.base.timeline.find(Some(version - 1)).await? {
+            Some(previous) if self.segments(&previous).await? == self.segments(&self.base).await? => Ok(()),
+            _ => Err(Error::new(Kind::WriteConflict, "another commit changed the index")),
+        }
+    }
 }
 
 #[async_trait]
 impl Gate for Committing {
     async fn before_attempt(&self, Stamped { version, fingerprint, .. }: Stamped) -> Result<()> {
-        let (base_version, base_fingerprint) = (self.base.version, self.base.fingerprint);
+        self.check_segments(version).await?;
+        let Stamped { version: base_version, fingerprint: base_fingerprint, .. } = self.base.stamped();
         match self
             .owner
             .append(JobStep { version, fingerprint, base_version, base_fingerprint, ..step(StepKind::Committing, "") })

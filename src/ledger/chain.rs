@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{Resolved, expired};
+use super::{History, Resolved, expired};
 use crate::error::{Error, Kind, Result};
 use crate::model::pb::{Seal, SealedVersion};
 use crate::storage::{State, find_tip, numbered};
@@ -15,6 +15,11 @@ const CACHED_BYTES: u64 = 32 << 20;
 
 #[async_trait]
 pub trait SealStore: Send + Sync {
+    /// The key of this history's chain.
+    async fn key_of(&self, history: &dyn History) -> Result<String> {
+        Ok(history.key().into())
+    }
+
     async fn check_writable(&self) -> Result<()>;
 
     async fn read(&self, key: &str, number: u64) -> Result<Option<Seal>>;
@@ -25,6 +30,10 @@ pub trait SealStore: Send + Sync {
 
 #[async_trait]
 impl SealStore for State {
+    async fn key_of(&self, history: &dyn History) -> Result<String> {
+        self.key_in_store(history.key(), history.store()).await
+    }
+
     async fn check_writable(&self) -> Result<()> {
         match self.probe().await? {
             lead if lead > MOST_CLOCK_LEAD_MS => Err(Error::new(

@@ -17,6 +17,7 @@ use crate::clock::Clock;
 use crate::error::{Error, Kind, Result};
 use crate::metrics::METRICS;
 use crate::model::pb::{Seal, SealedVersion};
+use crate::storage::StoreName;
 use chain::{Chains, SealStore};
 use in_flight::Registry;
 
@@ -33,6 +34,11 @@ pub struct Stamped {
 pub trait History: Send + Sync {
     /// The same on every replica, and safe in a path.
     fn key(&self) -> &str;
+
+    /// Where the key alone does not tell it from a dataset in another store.
+    fn store(&self) -> Option<StoreName> {
+        None
+    }
 
     /// Those that exist now, from `version` on, in order. Never from a cache.
     async fn since(&self, version: u64) -> Result<Vec<Stamped>>;
@@ -111,8 +117,9 @@ impl Ledger {
             Kind::Storage => self.refusal("TSO_RECOVERING", needed, timeout).caused_by(error.in_full()),
             _ => error,
         };
-        let tip = self.seal_until(history, needed, timeout, &recovering).await?;
-        self.chains.window(history.key(), tip, (start, end), with_steps).await.map_err(recovering)
+        let key = self.chains.store.key_of(history).await.map_err(recovering)?;
+        let tip = self.seal_until(history, &key, needed, timeout, &recovering).await?;
+        self.chains.window(&key, tip, (start, end), with_steps).await.map_err(recovering)
     }
 
     /// Records the times of all versions so far, before cleanup removes their manifests.
@@ -121,18 +128,19 @@ impl Ledger {
             true => Error::new(Kind::WriteConflict, "a commit to the table is still in flight; try again"),
             false => error,
         };
-        self.seal_until(history, self.clock.now_ms(), timeout, &|error| error).await.map(drop).map_err(unready)
+        let key = self.chains.store.key_of(history).await?;
+        self.seal_until(history, &key, self.clock.now_ms(), timeout, &|error| error).await.map(drop).map_err(unready)
     }
 
     /// The number of a durable seal that reaches `end`. `on_state` is applied to failures of the ledger's own store.
     async fn seal_until(
         &self,
         history: &dyn History,
+        key: &str,
         end: i64,
         timeout: Duration,
         on_state: &(dyn Fn(Error) -> Error + Sync),
     ) -> Result<u64> {
-        let key = history.key();
         loop {
             let (number, previous) = self.chains.reaching(key, end).await.map_err(on_state)?;
             if previous.as_ref().is_some_and(|seal| end <= seal.until_ms) {
@@ -148,11 +156,11 @@ impl Ledger {
             }
             tokio::select! {
                 biased;
-                () = self.registry.finished(key, end) => {}
+                () = self.registry.finished(history.key(), end) => {}
                 () = self.clock.sleep(timeout) => return Err(self.refusal("VISIBLE_WAIT_TIMEOUT", end, timeout)),
             }
             // The time is taken before the head is read: the other way round loses acknowledged commits.
-            let until = self.registry.sealable(key);
+            let until = self.registry.sealable(history.key());
             if until >= end {
                 let seal = self.next_seal(history, number, previous.as_deref(), until).await?;
                 self.chains.append(key, number + 1, seal).await.map_err(on_state)?;

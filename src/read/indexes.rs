@@ -1,14 +1,18 @@
 //! A snapshot's indexes, each with its segments and the fragments that it covers.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
+use lance::Dataset;
 use lance::index::{DatasetIndexExt, DatasetIndexInternalExt};
+use lance_index::frag_reuse::FRAG_REUSE_INDEX_NAME;
 use lance_index::metrics::NoOpMetricsCollector;
 use lance_index::scalar::ScalarIndex;
+use lance_index::scalar::inverted::InvertedIndex;
+use lance_index::scalar::inverted::document_tokenizer::LanceTokenizer;
 use lance_index::vector::VectorIndex;
-use lance_table::format::IndexMetadata;
+use lance_table::format::{IndexMetadata, Manifest};
 use lance_table::system_index::is_system_index;
 use parking_lot::Mutex;
 use roaring::RoaringBitmap;
@@ -39,8 +43,8 @@ pub struct IndexInfo {
     pub path: String,
     pub segments: Vec<IndexMetadata>,
     pub covered: RoaringBitmap,
-    /// Compaction put off remapping it. Some sequences of such maintenance lose rows from an index.
-    pub awaits_remap: bool,
+    /// Set from the start unless it takes a look at the index: see [`super::Reader::is_damaged`].
+    pub(super) is_damaged: OnceLock<bool>,
 }
 
 fn kind_of(segment: &IndexMetadata) -> IndexKind {
@@ -64,7 +68,6 @@ pub async fn indexes_of(snapshot: &Snapshot) -> Result<Arc<[Arc<IndexInfo>]>> {
     let load = async || {
         let all =
             if dataset.manifest().index_section.is_some() { dataset.load_indices().await? } else { Arc::default() };
-        let awaits_remap = all.iter().any(|segment| is_system_index(segment) && segment.name.contains("frag_reuse"));
         let mut indexes: Vec<IndexInfo> = Vec::new();
         for segment in all.iter().filter(|segment| !is_system_index(segment)) {
             let Some(&field_id) = segment.fields.first() else { continue };
@@ -74,7 +77,13 @@ pub async fn indexes_of(snapshot: &Snapshot) -> Result<Arc<[Arc<IndexInfo>]>> {
                 index.covered |= covered;
             } else if let Ok(path) = dataset.schema().field_path(field_id) {
                 let (name, kind, segments) = (segment.name.clone(), kind_of(segment), vec![segment.clone()]);
-                indexes.push(IndexInfo { name, kind, field_id, path, segments, covered, awaits_remap });
+                indexes.push(IndexInfo { name, kind, field_id, path, segments, covered, is_damaged: OnceLock::new() });
+            }
+        }
+        let has_deferred = all.iter().any(|segment| segment.name == FRAG_REUSE_INDEX_NAME);
+        for index in &mut indexes {
+            if let Some(is_damaged) = index.plain_verdict(dataset.manifest(), has_deferred) {
+                index.is_damaged = is_damaged.into();
             }
         }
         Ok::<_, Error>(indexes.into_iter().map(Arc::new).collect())
@@ -104,6 +113,47 @@ async fn kept_open<T: ?Sized + Send + Sync + 'static>(
 }
 
 impl IndexInfo {
+    /// Whether it is damaged, if the manifest tells. `has_deferred` says that some compaction put off its remap.
+    fn plain_verdict(&self, manifest: &Manifest, has_deferred: bool) -> Option<bool> {
+        // Before 0.8.15 Lance listed too few fragments for an index, and up to 0.21 some for two segments.
+        let is_too_old = manifest.writer_version.as_ref().is_none_or(|writer| {
+            writer.lance_lib_version().is_some_and(|version| (version.major, version.minor, version.patch) < (0, 8, 15))
+        });
+        let bitmaps = self.segments.iter().filter_map(|segment| segment.fragment_bitmap.as_ref());
+        let listed: u64 = bitmaps.map(|fragments| fragments.intersection_len(&self.covered)).sum();
+        match self.kind {
+            _ if is_too_old || listed > self.covered.len() => Some(true),
+            IndexKind::Inverted | IndexKind::LabelList => None,
+            IndexKind::Vector
+                if manifest.schema.field_by_id(self.field_id).is_some_and(|field| !field.children.is_empty()) =>
+            {
+                None
+            }
+            IndexKind::BTree | IndexKind::NGram if has_deferred && !manifest.uses_stable_row_ids() => None,
+            _ => Some(false),
+        }
+    }
+
+    /// Whether a compaction has moved its rows and left it to readers to follow them.
+    pub async fn awaits_remap(&self, dataset: &Dataset) -> Result<bool> {
+        let Some(moves) = dataset.frag_reuse_index().await? else { return Ok(false) };
+        let segments = dataset.load_indices_by_name(&self.name).await?;
+        let is_behind = |segment: &IndexMetadata| {
+            let later =
+                moves.details.versions.iter().filter(|version| version.dataset_version >= segment.dataset_version);
+            let mut moved = later.flat_map(|version| &version.groups).flat_map(|group| &group.new_frags);
+            moved.any(|fragment| segment.fragment_bitmap.as_ref().is_none_or(|ids| ids.contains(fragment.id as u32)))
+        };
+        Ok(segments.iter().any(is_behind))
+    }
+
+    /// Of an INVERTED index.
+    pub(super) async fn tokenizer(&self, snapshot: &Snapshot) -> Result<Box<dyn LanceTokenizer>> {
+        let opened = self.open_scalar(snapshot, &self.segments[0]).await?;
+        let index = opened.as_any().downcast_ref::<InvertedIndex>();
+        Ok(index.ok_or_else(|| Error::internal("a text index of another kind"))?.tokenizer())
+    }
+
     pub(super) async fn open_scalar(
         &self,
         snapshot: &Snapshot,

@@ -133,21 +133,27 @@ impl Layout {
         1 << (BLOCK_BYTES / row_bytes).clamp(1, MOST_BLOCK_ROWS as usize).ilog2()
     }
 
-    /// Names the values of a column in a fragment by the files that hold them, which never change.
-    pub(super) fn key(&self, snapshot: &Snapshot, position: usize, column: usize) -> u128 {
+    /// Names the values of a column in a fragment by the files that hold them, among the versions of one table.
+    pub(super) fn source(&self, snapshot: &Snapshot, position: usize, column: usize) -> u128 {
         let keys = || {
-            let (dataset, table) = (snapshot.dataset(), snapshot.table().place.cache_key().to_string());
+            let dataset = snapshot.dataset();
             let fragment = &dataset.fragments()[position];
+            let base = |id: u32| dataset.manifest().base_paths.get(&id).map(|base| &base.path);
             let key = |(column, field): (usize, &StoredField)| {
                 let ids = field_ids(field);
                 let files = fragment.files.iter().filter(|file| file.fields.iter().any(|id| ids.contains(id)));
-                let files: Vec<_> = files.map(|file| &file.path).collect();
+                let files: Vec<_> = files.map(|file| (file.base_id.and_then(base), &file.path)).collect();
                 let ids = if files.is_empty() { &[][..] } else { &ids };
-                digest128([&table, &format!("{files:?}{ids:?}{:?}{:?}", fragment.overlays, self.data_type(column))])
+                digest128([format!("{files:?}{ids:?}{:?}{:?}", fragment.overlays, self.data_type(column))])
             };
             dataset.schema().fields.iter().enumerate().map(key).collect()
         };
         self.keys[position].get_or_init(keys)[column]
+    }
+
+    /// The same among all tables, for ever.
+    pub(super) fn key(&self, snapshot: &Snapshot, position: usize, column: usize) -> u128 {
+        self.source(snapshot, position, column) ^ snapshot.cache_salt()
     }
 }
 

@@ -65,7 +65,7 @@ impl Translator<'_> {
         let is_sound = |index: &&Arc<IndexInfo>| {
             let hashes_or_summarises = matches!(index.kind, IndexKind::ZoneMap | IndexKind::BloomFilter);
             let misses_floats = hashes_or_summarises && data_type.is_floating();
-            !index.awaits_remap && !misses_floats && field.data_type() == *data_type
+            !misses_floats && field.data_type() == *data_type
         };
         let of_kind = |kind: &IndexKind| {
             self.indexes.iter().filter(is_sound).find(|index| index.field_id == field.id && index.kind == *kind)
@@ -228,10 +228,11 @@ impl Translator<'_> {
 }
 
 impl Lookup {
-    pub fn index_names(&self) -> std::collections::BTreeSet<&str> {
+    /// By their names.
+    pub fn indexes(&self) -> std::collections::BTreeMap<&str, &Arc<IndexInfo>> {
         match self {
-            Self::Ask(index, _) => [index.name.as_str()].into(),
-            Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::index_names).collect(),
+            Self::Ask(index, _) => [(index.name.as_str(), index)].into(),
+            Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::indexes).collect(),
         }
     }
 
@@ -257,7 +258,10 @@ impl Lookup {
     }
 }
 
-async fn ask(rows: &Rows, index: &IndexInfo, query: &dyn AnyQuery) -> Result<Candidates> {
+async fn ask(rows: &Rows, index: &Arc<IndexInfo>, query: &dyn AnyQuery) -> Result<Candidates> {
+    if rows.reader.is_damaged(&rows.snapshot, index).await? {
+        return Ok(Candidates::new());
+    }
     let dataset = rows.snapshot.dataset();
     // An overlay changes values behind an index's back.
     let covered = dataset

@@ -2,8 +2,10 @@
 
 mod cache;
 mod changes;
+mod damage;
 mod decode;
 mod dictionaries;
+mod documents;
 mod indexes;
 mod late;
 mod layout;
@@ -45,6 +47,7 @@ pub struct Options {
 pub struct Reader {
     cache: cache::DecodedCache,
     samples: cache::DecodedCache,
+    verdicts: damage::Verdicts,
     options: Options,
 }
 
@@ -54,7 +57,7 @@ impl Reader {
             cache::DecodedCache::new("decoded", options.decoded_bytes),
             cache::DecodedCache::new("samples", SAMPLE_BYTES),
         );
-        Arc::new(Self { cache, samples, options })
+        Arc::new(Self { cache, samples, verdicts: damage::Verdicts::new(10_000), options })
     }
 
     pub fn publish_metrics(&self) {
@@ -71,7 +74,8 @@ impl Reader {
 fn described(snapshot: &Snapshot) -> String {
     let table = snapshot.table();
     format!(
-        "table={}, lanceCatalogType={}, lanceVersion={}, lanceManagedVersioning={}{}, lanceFragments={}",
+        "table={}, lanceCatalogType={}, lanceVersion={}, lanceManagedVersioning={}{}, lanceFragments={}, \
+         lanceFragmentGrouping=FRAGMENT",
         table.name,
         table.catalog_type,
         snapshot.version(),

@@ -126,6 +126,16 @@ impl Rows {
         all.0[position].get_or_try_init(|| Box::pin(load())).await.cloned().map(Some)
     }
 
+    /// The offsets of the rows that are not deleted.
+    pub async fn live(&self, position: usize) -> Result<RoaringBitmap> {
+        let mut live = RoaringBitmap::new();
+        live.insert_range(0..self.physical_rows(position).await?);
+        if let Some(deleted) = self.deleted(position).await? {
+            live -= deleted.as_ref();
+        }
+        Ok(live)
+    }
+
     /// The ids of rows at rising offsets.
     pub async fn row_ids(&self, position: usize, offsets: &[u32]) -> Result<Vec<u64>> {
         let dataset = self.snapshot.dataset();

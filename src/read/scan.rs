@@ -50,6 +50,8 @@ pub struct ScanExec {
     hints: Vec<Arc<Test>>,
     indexes: Arc<[Arc<IndexInfo>]>,
     lookup: Option<Lookup>,
+    /// The names of the indexes that the filter would have asked.
+    damaged: Vec<String>,
     morsels: Arc<OnceCell<Vec<Arc<Morsel>>>>,
     late: Arc<LateLookup>,
     properties: Arc<PlanProperties>,
@@ -85,7 +87,22 @@ fn is_narrow(lower: &Bound<ScalarValue>, upper: &Bound<ScalarValue>) -> bool {
 impl ScanExec {
     pub async fn new(reader: &Arc<Reader>, snapshot: &Snapshot, scan: Scan) -> Result<Self> {
         let indexes = if scan.use_indexes { indexes_of(snapshot).await? } else { Arc::default() };
-        Self::with_indexes(reader, snapshot, scan, indexes)
+        let mut planned = Self::with_indexes(reader, snapshot, scan, indexes)?;
+        while let Some(name) = planned.first_damaged().await? {
+            let sound = planned.indexes.iter().filter(|index| index.name != name).cloned().collect();
+            planned.damaged.push(name);
+            planned = Self { damaged: planned.damaged, ..Self::with_indexes(reader, snapshot, planned.scan, sound)? };
+        }
+        Ok(planned)
+    }
+
+    async fn first_damaged(&self) -> Result<Option<String>> {
+        for (name, index) in self.lookup.as_ref().map(Lookup::indexes).unwrap_or_default() {
+            if self.rows.reader.is_damaged(self.snapshot(), index).await? {
+                return Ok(Some(name.into()));
+            }
+        }
+        Ok(None)
     }
 
     pub fn with_indexes(
@@ -108,6 +125,7 @@ impl ScanExec {
             hints: Vec::new(),
             indexes,
             lookup,
+            damaged: Vec::new(),
             morsels: Arc::default(),
             late: Arc::default(),
             properties,
@@ -264,8 +282,9 @@ impl DisplayAs for ScanExec {
             predicate_text(&self.scan.filters)
         )?;
         if let Some(lookup) = &self.lookup {
-            write!(f, ", lanceScalarIndex={}", Vec::from_iter(lookup.index_names()).join("+"))?;
+            write!(f, ", lanceScalarIndex={}", Vec::from_iter(lookup.indexes().into_keys()).join("+"))?;
         }
+        self.damaged.iter().try_for_each(|name| write!(f, ", lanceUnusedIndex={name} (damaged)"))?;
         if let Some(limit) = self.scan.limit {
             write!(f, ", limit={limit}")?;
         }

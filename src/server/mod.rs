@@ -20,7 +20,7 @@ use tonic::service::Routes;
 use tonic_health::ServingStatus;
 
 use crate::auth::{Authenticator, Vault};
-use crate::catalog::Catalogs;
+use crate::catalog::{Catalogs, Source};
 use crate::clock::SystemClock;
 use crate::cluster::Cluster;
 use crate::commit::Committer;
@@ -31,7 +31,7 @@ use crate::index::{Indexer, Jobs};
 use crate::ledger::Ledger;
 use crate::read::Reader;
 use crate::snapshot::Snapshots;
-use crate::storage::{State, Storage};
+use crate::storage::{Fence, Location, State, Storage, check_hard_links};
 use config::Config;
 use listener::Listener;
 
@@ -63,6 +63,23 @@ pub fn engine(config: &Config, storage: &Arc<Storage>, vault: &Arc<Vault>) -> Re
 
 pub fn check(config: &Config) -> Result<()> {
     config.tls.clone().map(tls::Tls::new).transpose().map(drop)
+}
+
+/// A replica that could never commit must not turn ready.
+fn check_volumes(config: &Config) -> Result<()> {
+    for catalog in config.catalogs.iter().filter(|catalog| !catalog.read_only) {
+        if let Source::Folder(root) = &catalog.source {
+            check_hard_links(root, &format!("the catalog '{}', which is not read_only,", catalog.name))?;
+        }
+    }
+    let is_in_read_only_warehouse = |state| {
+        let holds = |root: &Location| Fence(vec![root.clone()]).allows(state);
+        config.catalogs.iter().any(|c| c.read_only && matches!(&c.source, Source::Folder(root) if holds(root)))
+    };
+    match &config.state {
+        Some((state, _)) if !is_in_read_only_warehouse(state) => check_hard_links(state, "the state"),
+        _ => Ok(()),
+    }
 }
 
 async fn bind(address: SocketAddr) -> Result<(TcpListener, SocketAddr)> {
@@ -105,6 +122,7 @@ async fn sweep_jobs(jobs: Arc<Jobs>) {
 async fn serve(config: Config, compute: Handle, on_ready: impl FnOnce(&str)) -> Result<()> {
     let tracer = telemetry::start(&config.telemetry)?;
     allocator::watch(&config)?;
+    check_volumes(&config)?;
     let (storage, vault) = (Arc::new(Storage::new(&config.cache)), Arc::new(Vault::new(config.auth.secrets.clone())));
     let (engine, authenticator) =
         (engine(&config, &storage, &vault)?, Arc::new(Authenticator::new(config.auth.clone())?));

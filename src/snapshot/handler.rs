@@ -32,6 +32,8 @@ pub trait Publisher: Send + Sync + std::fmt::Debug {
         scheme: ManifestNamingScheme,
         transaction: Option<Transaction>,
     ) -> Result<ManifestLocation, CommitError>;
+
+    fn has_published(&self) -> bool;
 }
 
 #[derive(Clone, Debug)]
@@ -89,9 +91,14 @@ pub async fn confirmed(
 }
 
 impl Handler {
-    async fn recorded(&self, managed: &ManagedVersions, base: &Path) -> Result<Vec<Listed>> {
+    /// One version, or all.
+    async fn recorded(&self, managed: &ManagedVersions, base: &Path, version: Option<u64>) -> Result<Vec<Listed>> {
         let branch = base.as_ref().strip_prefix(self.root.as_ref()).and_then(|rest| rest.strip_prefix("/tree/"));
-        match managed.list(branch).await {
+        let versions = match version {
+            Some(version) => managed.describe(branch, version).await.map(Vec::from_iter),
+            None => managed.list(branch).await,
+        };
+        match versions {
             Err(error) if error.kind().is_missing_name() || error.kind() == Kind::SnapshotNotFound => Ok(Vec::new()),
             versions => versions?.into_iter().map(listed).collect(),
         }
@@ -100,7 +107,7 @@ impl Handler {
     /// The versions from `least` on, in order.
     pub(super) async fn list(&self, base: &Path, store: &ObjectStore, least: u64) -> Result<Vec<Listed>> {
         let mut all = match &self.managed {
-            Some(managed) => self.recorded(managed, base).await?,
+            Some(managed) => self.recorded(managed, base, None).await?,
             None => {
                 let locations = match least {
                     0 => InStorage.list_manifest_locations(base, store, false),
@@ -144,11 +151,7 @@ impl Handler {
             )
             .await;
         };
-        let mut recorded = self.recorded(managed, base).await?.into_iter().map(|listed| listed.location);
-        let Some(location) = recorded.rfind(|location| version.is_none_or(|version| version == location.version))
-        else {
-            return Ok(None);
-        };
+        let Some(Listed { location, .. }) = self.recorded(managed, base, version).await?.pop() else { return Ok(None) };
         match confirmed(store, base, location).await? {
             None if version.is_none() => {
                 Err(Error::new(Kind::CorruptData, "the manifest of the namespace's latest version is missing"))
@@ -224,7 +227,12 @@ impl CommitHandler for Handler {
         store: &'a ObjectStore,
         descending: bool,
     ) -> BoxStream<'a, lance::Result<ManifestLocation>> {
-        if self.managed.is_some() {
+        // After each commit Lance runs the cleanup that `lance.auto_cleanup.*` asks for, and most of its operations
+        // cannot be told not to. That cleanup begins with this list, and its failure is only logged.
+        if self.publisher.as_ref().is_some_and(|publisher| publisher.has_published()) {
+            let refusal = Error::new(Kind::FailedPrecondition, "only VACUUM removes versions");
+            futures::stream::iter([Err(refusal.into())]).boxed()
+        } else if self.managed.is_some() {
             self.descending(base, store, 0)
         } else {
             InStorage.list_manifest_locations(base, store, descending)

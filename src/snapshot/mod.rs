@@ -1,6 +1,10 @@
 //! A permit and a selector to an immutable [`Snapshot`].
 
+mod clones;
+mod format;
 mod handler;
+mod lineage;
+mod mem_wal;
 mod select;
 mod timeline;
 mod window;
@@ -13,7 +17,9 @@ use lance_table::format::Manifest;
 use lance_table::io::commit::ManifestLocation;
 use parking_lot::Mutex;
 
+pub use clones::ShallowClone;
 pub use handler::Publisher;
+pub use lineage::Lineage;
 pub use timeline::Timeline;
 pub use window::Changes;
 
@@ -34,6 +40,7 @@ pub struct Snapshot {
 struct Opened {
     dataset: Arc<Dataset>,
     stamped: Stamped,
+    salt: u128,
     /// What higher layers work out from this version, by its type.
     derived: Mutex<http::Extensions>,
 }
@@ -60,6 +67,11 @@ impl Snapshot {
 
     pub fn stamped(&self) -> Stamped {
         self.opened.stamped
+    }
+
+    /// Among the versions that share it, a file's name always stands for the same bytes.
+    pub fn cache_salt(&self) -> u128 {
+        self.opened.salt
     }
 
     pub fn version(&self) -> u64 {
@@ -99,6 +111,7 @@ impl std::fmt::Debug for Snapshot {
 #[derive(Clone)]
 struct Life {
     session: Arc<Session>,
+    salt: u128,
     witness: ManifestLocation,
 }
 

@@ -36,6 +36,13 @@ impl Timeline {
         self.find(None).await?.ok_or_else(|| self.no_versions())
     }
 
+    /// The latest version, if it has every row that the table has acknowledged.
+    pub(super) async fn whole_head(&self) -> Result<Snapshot> {
+        let head = self.head().await?;
+        head.check_mem_wal().await?;
+        Ok(head)
+    }
+
     async fn version(&self, version: u64, tag: Option<&str>) -> Result<Snapshot> {
         if let Some(snapshot) = self.find(Some(version)).await? {
             return Ok(snapshot);
@@ -94,7 +101,7 @@ impl Timeline {
         }
         let timeline = self.on(selector.branch())?;
         match selector.at {
-            At::Latest => timeline.head().await,
+            At::Latest => timeline.whole_head().await,
             At::Version(version) => timeline.version(version, None).await,
             At::Time(time) => timeline.at_time(time, selector.time_text.as_deref().unwrap_or_default(), zone).await,
         }

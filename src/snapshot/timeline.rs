@@ -15,11 +15,11 @@ use object_store::ObjectStoreExt;
 
 use super::handler::{Handler, Listed, Publisher, confirmed};
 use super::{Life, Opened, Snapshot, Snapshots, stamped};
-use crate::catalog::Table;
+use crate::catalog::{Table, is_tombstone};
 use crate::error::{Error, Kind, Result};
 use crate::ledger::{History, Stamped};
 use crate::model::{digest128, hashed_name};
-use crate::storage::{Location, Place, local};
+use crate::storage::{Location, Place, StoreName, has_random_name, local};
 
 const MANIFESTS_AT_ONCE: usize = 32;
 
@@ -83,13 +83,17 @@ impl Timeline {
         // A dataset holds its store, with that catalog's credentials.
         let key = self.cache_key(&location) ^ Arc::as_ptr(&self.place.store) as usize as u128;
         let load = async {
-            let dataset =
-                self.load(&location, self.session_for(&location).await, self.place.store.clone(), None).await?;
-            Ok(Arc::new(Opened {
-                stamped: stamped(dataset.manifest()),
-                dataset: dataset.into(),
-                derived: Default::default(),
-            }))
+            let store = &self.place.store;
+            let mut life = self.life_of(&location).await;
+            let mut dataset = self.load(&location, life.session.clone(), store.clone(), None).await?;
+            // A writer that chooses its files' names may write them again, so such a version shares no cache entry.
+            if has_chosen_file_names(&dataset) {
+                life = self.new_life(&location);
+                dataset = self.load(&location, life.session, store.clone(), None).await?;
+            }
+            let dataset = super::format::readable(dataset).await?;
+            let stamped = stamped(dataset.manifest());
+            Ok(Arc::new(Opened { stamped, salt: life.salt, dataset: dataset.into(), derived: Default::default() }))
         };
         let opened = match self.snapshots.opened.get(&key).await {
             Some(opened) => opened,
@@ -105,6 +109,9 @@ impl Timeline {
                 }
             },
         };
+        if is_tombstone(opened.dataset.manifest()) {
+            return Ok(None);
+        }
         self.check_fence(&opened.dataset)?;
         Ok(Some(Snapshot { timeline: self.clone(), opened }))
     }
@@ -122,20 +129,22 @@ impl Timeline {
         if self.branch.is_some() { fence.check("the branch", &self.place.location) } else { Ok(()) }
     }
 
-    async fn session_for(&self, location: &ManifestLocation) -> Arc<Session> {
+    fn new_life(&self, witness: &ManifestLocation) -> Life {
+        Life { session: self.snapshots.storage.new_session(), salt: rand::random(), witness: witness.clone() }
+    }
+
+    async fn life_of(&self, location: &ManifestLocation) -> Life {
         let key = self.place.cache_key() ^ Arc::as_ptr(&self.place.store) as usize as u128;
-        let mut life = Life { session: self.snapshots.storage.new_session(), witness: location.clone() };
-        if let Some(known) = self.snapshots.lives.get(&key)
-            && self.is_unchanged(&known.witness).await
-        {
-            life.session = known.session;
-            // The newest manifest is the last that cleanup removes.
-            if known.witness.version > location.version {
-                life.witness = known.witness;
-            }
+        let mut life = match self.snapshots.lives.get(&key) {
+            Some(known) if self.is_unchanged(&known.witness).await => known,
+            _ => self.new_life(location),
+        };
+        // The newest manifest is the last that cleanup removes.
+        if location.version >= life.witness.version {
+            life.witness = location.clone();
         }
         self.snapshots.lives.insert(key, life.clone());
-        life.session
+        life
     }
 
     async fn is_unchanged(&self, manifest: &ManifestLocation) -> bool {
@@ -198,6 +207,7 @@ impl Timeline {
             )
             .await
             {
+                Ok(manifest) if is_tombstone(&manifest) => Err(self.no_versions()),
                 Ok(manifest) => Ok(Some(stamped(&manifest)).inspect(|stamp| self.snapshots.stamps.insert(key, *stamp))),
                 Err(_) if self.is_gone(&location).await => Ok(None),
                 Err(error) => Err(error),
@@ -218,6 +228,11 @@ impl Timeline {
     }
 }
 
+fn has_chosen_file_names(dataset: &Dataset) -> bool {
+    let mut files = dataset.fragments().iter().flat_map(|fragment| fragment.referenced_lance_files());
+    files.any(|file| !has_random_name(&file.path))
+}
+
 /// Lance reports some damaged manifests as bad input, as its own faults or as a failed read, and panics on others.
 async fn parsed<T>(location: &ManifestLocation, read: BoxFuture<'_, lance::Result<T>>) -> Result<T> {
     const FOOTER_BYTES: u64 = 16;
@@ -226,10 +241,7 @@ async fn parsed<T>(location: &ManifestLocation, read: BoxFuture<'_, lance::Resul
         return Err(corrupt());
     }
     match std::panic::AssertUnwindSafe(read).catch_unwind().await.map_err(|_| corrupt())?.map_err(Error::from) {
-        Err(error)
-            if matches!(error.kind(), Kind::InvalidArgument | Kind::Internal)
-                || error.in_full().contains("file size is too small") =>
-        {
+        Err(error) if matches!(error.kind(), Kind::InvalidArgument | Kind::Internal) || error.is_cut_short() => {
             Err(corrupt().caused_by(error.in_full()))
         }
         result => result,
@@ -253,6 +265,10 @@ impl Snapshot {
 impl History for Timeline {
     fn key(&self) -> &str {
         &self.key
+    }
+
+    fn store(&self) -> Option<StoreName> {
+        self.place.store_name(&self.table.name.catalog)
     }
 
     async fn since(&self, version: u64) -> Result<Vec<Stamped>> {

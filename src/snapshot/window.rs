@@ -58,7 +58,7 @@ impl Timeline {
                 let sealed = ledger.resolve(self, (start, end), every_commit, timeout).await?;
                 let mut last = sealed.end.map(PinnedVersion::from);
                 if end.is_none() {
-                    let head = self.head().await?.stamped();
+                    let head = self.whole_head().await?.stamped();
                     last = last.filter(|last| last.fingerprint == head.fingerprint).or(Some(head.into()));
                 }
                 (sealed.start.map(PinnedVersion::from), last, sealed.steps.into_iter().map(Into::into).collect())
@@ -66,7 +66,7 @@ impl Timeline {
             Bounds::Versions(start, end) => {
                 let start = if start == 0 { None } else { Some(self.bound(start).await?) };
                 let last = match end {
-                    None => Some(self.head().await?.stamped().into()),
+                    None => Some(self.whole_head().await?.stamped().into()),
                     Some(0) => None,
                     Some(end) => Some(self.bound(end).await?),
                 };

@@ -153,16 +153,35 @@ fn number_placeholders(tokens: &mut [TokenWithSpan]) -> Result<usize> {
     Ok(anonymous.max(highest))
 }
 
+const SHOWN_BYTES: usize = 1000;
+
 /// The start of a statement for logs, on one line, without its literals and the values of its properties.
-pub fn masked(text: &str) -> String {
-    const SHOWN_BYTES: usize = 1000;
-    let head = &text[..text.floor_char_boundary(4 * SHOWN_BYTES)];
-    let (tokens, error) = tokenize(head);
+/// Comments and literals count for nothing, however long they are, within the first `most_bytes`.
+pub fn masked(text: &str, most_bytes: usize) -> String {
+    let mut length = 4 * SHOWN_BYTES;
+    loop {
+        let head = &text[..text.floor_char_boundary(length)];
+        let (tokens, error) = tokenize(head);
+        let mut shown = masked_tokens(&tokens);
+        let is_cut = head.len() < text.len();
+        if is_cut && shown.len() < SHOWN_BYTES && length < most_bytes {
+            length = (8 * length).min(most_bytes);
+            continue;
+        }
+        if error.is_some() || is_cut || shown.len() > SHOWN_BYTES {
+            shown.truncate(shown.floor_char_boundary(SHOWN_BYTES));
+            shown.push_str(" ...");
+        }
+        return shown;
+    }
+}
+
+fn masked_tokens(tokens: &[TokenWithSpan]) -> String {
     let mut shown = String::new();
     let mut previous = &Token::Period;
     // A property's value may be written as a name, and a typing error may move it anywhere.
     let mut in_properties = false;
-    for TokenWithSpan { token, .. } in &tokens {
+    for TokenWithSpan { token, .. } in tokens {
         let joined = matches!(previous, Token::Period | Token::LParen | Token::AtSign)
             || matches!(token, Token::Period | Token::LParen | Token::RParen | Token::Comma | Token::AtSign);
         shown.push_str(if joined { "" } else { " " });
@@ -183,10 +202,6 @@ pub fn masked(text: &str) -> String {
             },
         }
         previous = token;
-    }
-    if error.is_some() || head.len() < text.len() || shown.len() > SHOWN_BYTES {
-        shown.truncate(shown.floor_char_boundary(SHOWN_BYTES));
-        shown.push_str(" ...");
     }
     shown
 }
@@ -236,6 +251,6 @@ mod tests {
     #[test]
     fn masking_hides_literals_and_properties() {
         let text = "SELECT a.b, 'x', 12 FROM s3(\"s3.secret_key\"=\"k\", my_key => word) -- k";
-        assert_eq!(masked(text), "SELECT a.b, ?, ? FROM s3(? = ?, ? => ?)");
+        assert_eq!(masked(text, 1000), "SELECT a.b, ?, ? FROM s3(? = ?, ? => ?)");
     }
 }

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use foyer::{BlockEngineConfig, DeviceBuilder, FileDeviceBuilder, HybridCache, HybridCacheBuilder, HybridCachePolicy};
@@ -11,6 +13,7 @@ use object_store::path::Path;
 use object_store::{
     GetOptions, GetRange, GetResult, GetResultPayload, ObjectMeta, ObjectStore, ObjectStoreExt, Result,
 };
+use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::CacheOptions;
@@ -21,19 +24,23 @@ const BLOCK: u64 = 256 << 10;
 /// The name holds the format's version: an entry is the file's size, then the block.
 const FILE_NAME: &str = "blocks-1";
 
-#[derive(Debug)]
-struct Opened {
-    /// Entries have checksums, so what a crash leaves half-written is a miss.
-    blocks: HybridCache<u128, Bytes>,
-    /// Locked, since two processes must not share the file.
-    _owner: std::fs::File,
-}
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// A writer that has blocks waiting and writes none for this long is stuck.
+const STALL: Duration = Duration::from_secs(3);
+
+/// Entries have checksums, so what a crash leaves half-written is a miss.
+type Blocks = HybridCache<u128, Bytes>;
 
 #[derive(Debug)]
 pub struct DiskCache {
     folder: PathBuf,
     capacity: usize,
-    opened: OnceCell<Option<Opened>>,
+    /// Locked, since two processes must not share the cache's file.
+    owner: OnceCell<std::fs::File>,
+    first_open: OnceCell<()>,
+    blocks: Mutex<Option<Blocks>>,
+    /// Whether writes may have failed since the cache was opened. It is held during a check.
+    is_suspect: Arc<tokio::sync::Mutex<bool>>,
     counters: CacheCounters,
     written: AtomicUsize,
 }
@@ -45,7 +52,10 @@ impl DiskCache {
         Self {
             folder: options.disk_path.clone().unwrap_or_else(default),
             capacity: options.disk_bytes,
-            opened: OnceCell::new(),
+            owner: OnceCell::new(),
+            first_open: OnceCell::new(),
+            blocks: Mutex::default(),
+            is_suspect: Arc::default(),
             counters: CacheCounters::of("disk"),
             written: AtomicUsize::new(0),
         }
@@ -56,11 +66,15 @@ impl DiskCache {
         METRICS.cache_bytes.with_label_values(&["disk"]).set(bytes as i64);
     }
 
-    async fn open(&self) -> Result<Opened, Box<dyn std::error::Error + Send + Sync>> {
+    async fn open(&self) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
         use std::os::unix::fs::{DirBuilderExt, MetadataExt};
         std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
-        let owner = std::fs::File::create(self.folder.join("lock"))?;
-        owner.try_lock().map_err(|_| "another process uses cache.disk_path")?;
+        let lock = async || {
+            let owner = std::fs::File::create(self.folder.join("lock"))?;
+            owner.try_lock().map_err(|_| std::io::Error::other("another process uses cache.disk_path"))?;
+            Ok::<_, std::io::Error>(owner)
+        };
+        self.owner.get_or_try_init(lock).await?;
         let file = self.folder.join(FILE_NAME);
         self.written.store(file.metadata().map_or(0, |file| file.blocks() as usize * 512), Ordering::Relaxed);
         let region = (self.capacity / 16).clamp(4 * BLOCK as usize, 16 << 20).next_power_of_two();
@@ -76,26 +90,63 @@ impl DiskCache {
             .with_weighter(|_: &u128, block: &Bytes| block.len())
             .storage()
             .with_engine_config(engine);
-        Ok(Opened { blocks: blocks.build().await?, _owner: owner })
+        let blocks = blocks.build().await?;
+        *self.blocks.lock() = Some(blocks);
+        Ok(())
+    }
+
+    async fn has_room(&self) -> bool {
+        let folder = self.folder.clone();
+        let write = move || std::io::Write::write_all(&mut tempfile::tempfile_in(folder)?, &vec![0; BLOCK as usize]);
+        matches!(tokio::task::spawn_blocking(write).await, Ok(Ok(())))
+    }
+
+    async fn is_stuck(blocks: &Blocks) -> bool {
+        let written = blocks.statistics().disk_write_bytes();
+        tokio::time::timeout(STALL, blocks.storage().wait()).await.is_err()
+            && blocks.statistics().disk_write_bytes() == written
+    }
+
+    /// Foyer never again uses a region in which a write failed, and reports nothing. So after a time without room
+    /// the cache is opened anew, which keeps the blocks that it has.
+    fn check_soon(self: &Arc<Self>) {
+        let Ok(mut is_suspect) = self.is_suspect.clone().try_lock_owned() else { return };
+        let this = self.clone();
+        tokio::spawn(async move {
+            let blocks = this.blocks.lock().clone();
+            if !this.has_room().await && blocks.is_some() {
+                *is_suspect = true;
+            } else if let Some(blocks) = blocks.as_ref().filter(|_| !*is_suspect) {
+                *is_suspect = Self::is_stuck(blocks).await;
+            } else {
+                *is_suspect = this.open().await.is_err();
+            }
+            tokio::time::sleep(CHECK_INTERVAL).await;
+        });
     }
 
     /// `file` identifies `path` among all stores.
     pub async fn get(
-        &self,
+        self: &Arc<Self>,
         store: &dyn ObjectStore,
         file: u128,
         path: &Path,
         options: GetOptions,
     ) -> Result<GetResult> {
-        let open = async || self.open().await.inspect_err(|error| tracing::warn!(%error, "the disk cache is off")).ok();
+        let open = async || self.open().await.unwrap_or_else(|error| tracing::warn!(%error, "the disk cache is off"));
+        self.first_open.get_or_init(open).await;
+        let blocks = self.blocks.lock().clone();
+        if blocks.is_none() {
+            self.check_soon();
+        }
         let wanted = match &options.range {
             Some(GetRange::Bounded(range)) if range.start < range.end => Some(range.clone()),
             // Lance reads only small files whole.
             None => Some(0..BLOCK),
             _ => None,
         };
-        if let (Some(opened), Some(wanted)) = (self.opened.get_or_init(open).await, wanted) {
-            let (size, bytes) = self.read(&opened.blocks, store, file, path, &wanted).await?;
+        if let (Some(blocks), Some(wanted)) = (blocks, wanted) {
+            let (size, bytes) = self.read(&blocks, store, file, path, &wanted).await?;
             if !bytes.is_empty() && (options.range.is_some() || size <= BLOCK) {
                 let meta = ObjectMeta {
                     location: path.clone(),
@@ -119,8 +170,8 @@ impl DiskCache {
 
     /// The file's size, and as much of `wanted` as it has.
     async fn read(
-        &self,
-        cache: &HybridCache<u128, Bytes>,
+        self: &Arc<Self>,
+        cache: &Blocks,
         store: &dyn ObjectStore,
         file: u128,
         path: &Path,
@@ -152,6 +203,7 @@ impl DiskCache {
                 self.written.fetch_add(entry.len(), Ordering::Relaxed);
                 entries[position] = Some(cache.insert(key(position), entry.freeze()).value().clone());
             }
+            self.check_soon();
         }
         let (mut size, mut bytes) = (0, BytesMut::with_capacity((wanted.end - wanted.start) as usize));
         for (number, mut entry) in (first..).zip(entries.into_iter().map_while(|entry| entry)) {

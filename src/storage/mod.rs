@@ -4,27 +4,35 @@ mod disk_cache;
 pub mod local;
 mod location;
 mod observed;
+mod probe;
 mod sessions;
 mod state;
+mod vended;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use lance::session::Session;
-use lance_io::object_store::{
-    ObjectStore, ObjectStoreParams, ObjectStoreRegistry, StorageOptionsAccessor, StorageOptionsProvider,
-};
+use lance_io::object_store::{ObjectStore, ObjectStoreParams, ObjectStoreRegistry, StorageOptionsAccessor};
 use object_store::path::Path;
+use tokio::sync::OnceCell;
 
 pub use location::{Fence, Location};
-pub use state::{Record, State, find_tip, numbered};
+pub use observed::has_random_name;
+pub use probe::check_hard_links;
+pub use state::{Record, State, StoreName, find_tip, numbered};
+pub use vended::{Vendor, is_credential};
 
 use crate::error::{Error, Result};
 use crate::model::digest128;
+use vended::Vended;
 
 /// The `object_store` crate's keys, with their values.
 pub type StorageOptions = BTreeMap<String, String>;
+
+/// Our own key among the [`StorageOptions`]: the bucket's name goes in front of the endpoint's host.
+pub const BUCKET_IN_HOST: &str = "lancegate_bucket_in_host";
 
 #[derive(Clone, Default)]
 pub struct CacheOptions {
@@ -43,6 +51,8 @@ pub struct Place {
     pub params: ObjectStoreParams,
     /// Tells apart, in cache keys, stores with equal URIs.
     service: u128,
+    /// Set once the store has shown that it honours create-if-absent.
+    probed: Arc<OnceCell<()>>,
 }
 
 impl Place {
@@ -63,6 +73,27 @@ impl Place {
         digest128([&self.service.to_le_bytes()[..], self.location.uri().as_bytes()])
     }
 
+    /// For a table's folder. It is the one place in the store that the table's credentials surely cover.
+    pub async fn check_create_if_absent(&self) -> Result<()> {
+        if self.location.local().is_some() {
+            return Ok(());
+        }
+        let probe = async || {
+            let path = self.path.clone().join("_transactions").join(format!("{}.probe", uuid::Uuid::new_v4()));
+            probe::check_create_if_absent(self.store.inner.as_ref(), &path, "the table's store").await.map(drop)
+        };
+        self.probed.get_or_try_init(probe).await.copied()
+    }
+
+    pub fn is_in_bucket_of(&self, other: &Self) -> bool {
+        self.service == other.service && self.location.bucket() == other.location.bucket()
+    }
+
+    /// None on local disk, where a path names one folder.
+    pub fn store_name(&self, catalog: &str) -> Option<StoreName> {
+        self.location.local().is_none().then(|| StoreName { catalog: catalog.into(), service: self.service })
+    }
+
     /// Credentials as they are now, for another process.
     pub async fn current_options(&self) -> Result<StorageOptions> {
         let Some(accessor) = self.params.get_accessor() else { return Ok(StorageOptions::new()) };
@@ -70,12 +101,21 @@ impl Place {
     }
 }
 
+/// An open store, which keeps its connections and credentials between statements.
+#[derive(Clone)]
+struct Connection {
+    store: Arc<ObjectStore>,
+    params: ObjectStoreParams,
+    /// With the accessor through which the store reads them.
+    vended: Option<(Arc<Vended>, Arc<StorageOptionsAccessor>)>,
+    probed: Arc<OnceCell<()>>,
+}
+
 pub struct Storage {
     registry: Arc<ObjectStoreRegistry>,
     caches: sessions::Caches,
     disk: Option<Arc<disk_cache::DiskCache>>,
-    /// Keeps connections and credentials alive between statements.
-    stores: moka::future::Cache<u128, (Arc<ObjectStore>, ObjectStoreParams)>,
+    connections: moka::future::Cache<u128, Connection>,
 }
 
 impl Storage {
@@ -84,7 +124,7 @@ impl Storage {
             registry: Arc::default(),
             caches: sessions::Caches::new(options.index_bytes, options.metadata_bytes),
             disk: (options.disk_bytes > 0).then(|| disk_cache::DiskCache::new(options).into()),
-            stores: moka::future::Cache::new(256),
+            connections: moka::future::Cache::new(256),
         }
     }
 
@@ -103,38 +143,63 @@ impl Storage {
         self.disk.iter().for_each(|disk| disk.publish_metrics());
     }
 
-    /// `renewal` gives new options when these expire.
+    /// With a `vendor`, the credentials among the options are for this location alone.
     pub async fn open(
         &self,
         location: &Location,
         options: &StorageOptions,
-        renewal: Option<Arc<dyn StorageOptionsProvider>>,
+        vendor: Option<Arc<dyn Vendor>>,
     ) -> Result<Place> {
         let endpoints = options.iter().filter(|(key, _)| key.contains("endpoint") || key.contains("account_name"));
         let service = digest128(endpoints.map(|(_, value)| value));
-        let provider = renewal.as_ref().map(|provider| provider.provider_id()).unwrap_or_default();
-        // Options that renew themselves differ on each call, and the store does not.
-        let lasting = options.iter().filter(|_| renewal.is_none() || !options.contains_key("expires_at_millis"));
-        let parts = [location.bucket().to_string(), provider, service.to_string()];
-        let key = digest128(parts.iter().chain(lasting.flat_map(|(key, value)| [key, value])));
-        let connect = async {
-            let options = with_defaults(location, options);
-            let accessor = match renewal {
-                Some(provider) => StorageOptionsAccessor::with_initial_and_provider(options, provider),
-                None => StorageOptionsAccessor::with_static_options(options),
-            };
-            let disk = self.disk.clone().filter(|_| location.local().is_none());
-            let params = ObjectStoreParams {
-                storage_options_accessor: Some(accessor.into()),
-                object_store_wrapper: Some(Arc::new(observed::Observer { disk, service })),
-                ..ObjectStoreParams::default()
-            };
-            let (store, _) = ObjectStore::from_uri_and_params(self.registry.clone(), location.uri(), &params).await?;
-            Ok::<_, Error>((store, params))
+        let scope = match &vendor {
+            Some(vendor) => [location.uri(), vendor.id()],
+            None => [location.bucket(), ""],
         };
-        let (store, params) = self.stores.try_get_with(key, Box::pin(connect)).await.map_err(|e| Error::clone(&e))?;
-        Ok(Place { location: location.clone(), store, path: location.path()?, params, service })
+        // Vended credentials may differ on each call, and the store does not.
+        let lasting = options.iter().filter(|(key, _)| vendor.is_none() || !is_credential(key));
+        let key = digest128(scope.into_iter().chain(lasting.flat_map(|(key, value)| [key.as_str(), value])));
+        let vended = vendor.map(|vendor| Vended::new(key, vendor, options));
+        let connect = Box::pin(self.connect(location, options, service, vended));
+        let Connection { store, params, vended, probed } =
+            self.connections.try_get_with(key, connect).await.map_err(|error| Error::clone(&error))?;
+        if let Some((vended, in_use)) = vended {
+            vended.adopt(options, in_use).await?;
+        }
+        Ok(Place { location: location.clone(), store, path: location.path()?, params, service, probed })
     }
+
+    async fn connect(
+        &self,
+        location: &Location,
+        options: &StorageOptions,
+        service: u128,
+        vended: Option<Arc<Vended>>,
+    ) -> Result<Connection> {
+        let options = with_defaults(location, options);
+        let accessor = match vended.clone() {
+            Some(provider) => StorageOptionsAccessor::with_initial_and_provider(options, provider),
+            None => StorageOptionsAccessor::with_static_options(options),
+        };
+        let disk = self.disk.clone().filter(|_| location.local().is_none());
+        let params = ObjectStoreParams {
+            storage_options_accessor: Some(accessor.into()),
+            object_store_wrapper: Some(Arc::new(observed::Observer { disk, service })),
+            ..ObjectStoreParams::default()
+        };
+        // Lance would make this copy of the accessor by itself, out of our reach.
+        let scoped = params.scoped_to_base(None).into_owned();
+        let (store, _) = ObjectStore::from_uri_and_params(self.registry.clone(), location.uri(), &scoped).await?;
+        Ok(Connection { store, params, vended: vended.zip(scoped.storage_options_accessor), probed: Arc::default() })
+    }
+}
+
+/// None for an endpoint that is an IP address, which no name can stand in front of.
+fn virtual_host(location: &Location, endpoint: &str) -> Option<String> {
+    let mut url = url::Url::parse(endpoint).ok()?;
+    let (bucket, host) = (location.bucket().strip_prefix("s3://")?, url.domain()?.to_string());
+    url.set_host(Some(&format!("{bucket}.{host}"))).ok()?;
+    Some(url.as_str().trim_end_matches('/').into())
 }
 
 fn with_defaults(location: &Location, options: &StorageOptions) -> HashMap<String, String> {
@@ -143,6 +208,13 @@ fn with_defaults(location: &Location, options: &StorageOptions) -> HashMap<Strin
     let has = |options: &HashMap<String, String>, part: &str| options.keys().any(|key| key.contains(part));
     if endpoint.as_ref().is_some_and(|endpoint| endpoint.starts_with("http://")) && !has(&options, "allow_http") {
         options.insert("allow_http".into(), "true".into());
+    }
+    if options.remove(BUCKET_IN_HOST).is_some()
+        && let Some(endpoint) = options.get_mut("aws_endpoint")
+        && let Some(with_bucket) = virtual_host(location, endpoint)
+    {
+        *endpoint = with_bucket;
+        options.insert("aws_virtual_hosted_style_request".into(), "true".into());
     }
     // With an endpoint and no region, the AWS libraries would ask the instance metadata service for one.
     let region_in_environment =

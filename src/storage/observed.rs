@@ -46,11 +46,22 @@ pub fn count(operation: &str) {
     METRICS.storage_requests.with_label_values(&[operation]).inc();
 }
 
-/// Data and index files have random names and are written once. Manifests, tags and our own state are not cached.
+/// Whether Lance made this name up. A writer may choose a name instead, and use it again for other bytes.
+pub fn has_random_name(path: &str) -> bool {
+    const BINARY_DIGITS: usize = 24;
+    const LENGTH: usize = 50;
+    let stem = path.rsplit('/').next().unwrap_or_default().trim_end_matches(".lance");
+    let is_digit = |(position, digit): (usize, char)| digit.is_digit(if position < BINARY_DIGITS { 2 } else { 16 });
+    (stem.len() == LENGTH && stem.char_indices().all(is_digit))
+        || uuid::Uuid::try_parse(stem).is_ok_and(|id| id.get_version() == Some(uuid::Version::Random))
+}
+
+/// Data and index files under random names. Manifests, tags and our own state are not cached.
 fn never_changes(path: &Path) -> bool {
     let mut parts = path.as_ref().rsplit('/');
-    let (file, parent, grandparent) = (parts.next().unwrap_or_default(), parts.next(), parts.next());
-    (parent == Some("data") && file.ends_with(".lance")) || grandparent == Some("_indices")
+    let [file, parent, grandparent] = std::array::from_fn(|_| parts.next().unwrap_or_default());
+    (parent == "data" && file.ends_with(".lance") && has_random_name(file))
+        || (grandparent == "_indices" && has_random_name(parent))
 }
 
 impl fmt::Display for Observed {

@@ -10,9 +10,10 @@ use prost::Message;
 use tokio::sync::OnceCell;
 
 use super::observed::Observer;
+use super::probe::{check_create_if_absent, was_created};
 use super::{Location, Storage, StorageOptions};
 use crate::error::{Error, Kind, Result};
-use crate::model::{FORMAT_VERSION, digest, pb};
+use crate::model::{FORMAT_VERSION, digest, hashed_name, pb};
 
 const CHECKSUM_BYTES: usize = 8;
 
@@ -39,6 +40,7 @@ records! {
     JobPayload "record of an index job",
     JobHeartbeat "heartbeat of an index job",
     JobStep "step of an index job",
+    StoreClaim "claim of a table's URI",
 }
 
 /// The key of a chain's nth record. Keys sort as their numbers do.
@@ -61,17 +63,32 @@ pub async fn find_tip<F: Future<Output = Result<bool>>>(known: u64, exists: impl
     Ok(present)
 }
 
+/// Tells a store from others in which the same URIs exist.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct StoreName {
+    pub(super) catalog: String,
+    /// A digest of the endpoint and the account.
+    pub(super) service: u128,
+}
+
 pub struct State {
     storage: Arc<Storage>,
     source: Option<(Location, StorageOptions)>,
     opened: OnceCell<(Arc<dyn ObjectStore>, Path)>,
     /// By how many milliseconds our clock was ahead of the store's.
     probed: OnceCell<i64>,
+    claimed: moka::sync::Cache<(String, StoreName), String>,
 }
 
 impl State {
     pub fn new(storage: Arc<Storage>, source: Option<(Location, StorageOptions)>) -> Self {
-        Self { storage, source, opened: OnceCell::new(), probed: OnceCell::new() }
+        Self {
+            storage,
+            source,
+            opened: OnceCell::new(),
+            probed: OnceCell::new(),
+            claimed: moka::sync::Cache::new(100_000),
+        }
     }
 
     pub fn is_configured(&self) -> bool {
@@ -100,17 +117,8 @@ impl State {
         let probe = async || {
             let (store, path) = self.at(&format!("probes/{}", uuid::Uuid::new_v4())).await?;
             let before = chrono::Utc::now();
-            let create = || store.put_opts(&path, "probe".into(), PutMode::Create.into());
-            // The first may be refused too, if it was sent again after a lost reply.
-            was_created(create().await)?;
-            let created_twice = was_created(create().await)?;
-            let written = store.head(&path).await?.last_modified;
-            drop(store.delete(&path).await);
-            if created_twice {
-                let message = "the store of --state ignores create-if-absent (If-None-Match); use one that honours it";
-                return Err(Error::new(Kind::FailedPrecondition, message));
-            }
-            Ok((before - written).num_milliseconds())
+            let written = check_create_if_absent(store, &path, "the store of --state").await?;
+            Ok::<_, Error>((before - written).num_milliseconds())
         };
         self.probed.get_or_try_init(probe).await.copied().map_err(explained)
     }
@@ -156,7 +164,46 @@ impl State {
             Err(error) => error,
         };
         // Our own write may be what is there: a reply can be lost.
-        self.read(key).await?.ok_or_else(|| explained(failure))
+        let holder = self.read(key).await?.ok_or_else(|| explained(failure))?;
+        self.sync_folders(key).await.map_err(explained)?;
+        Ok(holder)
+    }
+
+    /// On local disk a record shows before its folder is synced, and that sync may be what failed.
+    async fn sync_folders(&self, key: &str) -> Result<()> {
+        let Some(root) = self.source.as_ref().and_then(|(location, _)| location.local()) else { return Ok(()) };
+        for folder in root.join(key).ancestors().skip(1).take_while(|folder| folder.starts_with(root)) {
+            tokio::fs::File::open(folder).await?.sync_all().await?;
+        }
+        Ok(())
+    }
+
+    /// The key of a table's records. `key` comes from its URI, and stays with the first store that claims it.
+    ///
+    /// Replicas may reach one store by different endpoints, and a catalog may be renamed, so either name is a match.
+    pub async fn key_in_store(&self, key: &str, store: Option<StoreName>) -> Result<String> {
+        let Some(store) = store else { return Ok(key.into()) };
+        let service = format!("{:032x}", store.service);
+        let ours = pb::StoreClaim { format_version: FORMAT_VERSION, catalog: store.catalog.clone(), service };
+        let asked = (key.to_string(), store);
+        if let Some(known) = self.claimed.get(&asked) {
+            return Ok(known);
+        }
+        let mut number = 1;
+        loop {
+            let slot = numbered(&format!("stores/{key}"), number);
+            let holder = match self.read::<pb::StoreClaim>(&slot).await? {
+                Some(holder) => holder,
+                None => self.create(&slot, ours.clone()).await?,
+            };
+            if holder.catalog == ours.catalog || holder.service == ours.service {
+                break;
+            }
+            number += 1;
+        }
+        let own_key = if number == 1 { key.into() } else { hashed_name([key, &number.to_string()]) };
+        self.claimed.insert(asked, own_key.clone());
+        Ok(own_key)
     }
 
     pub async fn overwrite<R: Record>(&self, key: &str, record: &R) -> Result<()> {
@@ -186,14 +233,6 @@ fn encoded(record: &impl Record) -> object_store::PutPayload {
     let mut bytes = record.encode_to_vec();
     bytes.extend_from_slice(&digest([&bytes])[..CHECKSUM_BYTES]);
     bytes.into()
-}
-
-fn was_created(result: object_store::Result<object_store::PutResult>) -> Result<bool> {
-    match result {
-        Ok(_) => Ok(true),
-        Err(object_store::Error::AlreadyExists { .. } | object_store::Error::Precondition { .. }) => Ok(false),
-        Err(error) => Err(error.into()),
-    }
 }
 
 fn explained(error: Error) -> Error {

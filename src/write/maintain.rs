@@ -1,29 +1,46 @@
 //! Compaction and cleanup.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use lance::dataset::cleanup::CleanupPolicy;
+use lance::dataset::optimize::remapping::remap_column_index;
 use lance::dataset::optimize::{CompactionOptions, compact_files};
 
 use super::Writer;
 use crate::commit::Commit;
 use crate::error::{Error, Kind, Result};
-use crate::read::indexes_of;
-use crate::snapshot::Snapshot;
+use crate::read::{IndexInfo, indexes_of};
+use crate::snapshot::{ShallowClone, Snapshot};
 
 const SEAL_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Makes the remaps that an earlier compaction put off, since one more compaction would lose rows from those indexes.
+/// Returns the fragments of any that Lance cannot remap, which must be left as they are.
+async fn catch_up(dataset: &mut lance::Dataset, indexes: &[Arc<IndexInfo>]) -> Result<Vec<u32>> {
+    let mut excluded = Vec::new();
+    for index in indexes {
+        if !index.awaits_remap(dataset).await? {
+            continue;
+        }
+        Box::pin(remap_column_index(dataset, &[&index.path], Some(index.name.clone()))).await?;
+        if index.awaits_remap(dataset).await? {
+            excluded.extend(&index.covered);
+        }
+    }
+    Ok(excluded)
+}
 
 impl Writer<'_> {
     /// The numbers of fragments removed and added.
     pub async fn compact(&self, base: &Snapshot) -> Result<(usize, usize)> {
-        // Remapping an index whose earlier remap was put off loses its rows, so its fragments are left as they are.
         let indexes = self.budget.run(indexes_of(base)).await?;
-        let excluded_fragment_ids =
-            indexes.iter().filter(|index| index.awaits_remap).flat_map(|index| &index.covered).collect();
-        let options =
-            CompactionOptions { defer_index_remap: false, excluded_fragment_ids, ..CompactionOptions::default() };
-        let compact =
-            |mut dataset: lance::Dataset| async move { Ok(compact_files(&mut dataset, options, None).await?) };
+        let of_table = CompactionOptions::from_dataset_config(&base.dataset().manifest().config)?;
+        let compact = move |mut dataset: lance::Dataset| async move {
+            let excluded_fragment_ids = catch_up(&mut dataset, &indexes).await?;
+            let options = CompactionOptions { defer_index_remap: false, excluded_fragment_ids, ..of_table };
+            Ok(compact_files(&mut dataset, options, None).await?)
+        };
         let metrics = self.committer.operate(self.permit, Commit::after(base), self.budget, compact).await.landed()?;
         let lost = || {
             Error::new(Kind::WritePartlyApplied, "the table was compacted, and then the statement failed; run it again")
@@ -32,7 +49,14 @@ impl Writer<'_> {
     }
 
     /// Removes the versions that were replaced longer ago than `retention`. Returns their number and their bytes.
-    pub async fn vacuum(&self, head: &Snapshot, retention: Duration, dry_run: bool) -> Result<(u64, u64)> {
+    /// It removes nothing if one of `clones` needs any of their files.
+    pub async fn vacuum(
+        &self,
+        head: &Snapshot,
+        retention: Duration,
+        dry_run: bool,
+        clones: impl Future<Output = Result<Vec<ShallowClone>>> + Send,
+    ) -> Result<(u64, u64)> {
         self.permit.check(&head.table().name, true)?;
         if retention < self.min_vacuum_retention {
             let least = humantime::format_duration(self.min_vacuum_retention);
@@ -55,7 +79,15 @@ impl Writer<'_> {
             error_if_tagged_old_versions: false,
             ..CleanupPolicy::default()
         };
-        let cleanup = head.dataset().cleanup(policy);
+        let clones = self.budget.run(clones).await?;
+        let mut cleanup = head.dataset().cleanup(policy);
+        if !clones.is_empty() {
+            cleanup = cleanup.with_max_candidate_files(usize::MAX);
+            let doomed = self.budget.run(async { Ok(cleanup.explain().await?.candidate_files) }).await?;
+            if let Some(clone) = clones.iter().find(|clone| doomed.iter().any(|file| clone.needs(&file.path))) {
+                return Err(clone.refusal("files of the versions to remove"));
+            }
+        }
         if dry_run {
             let stats = self.budget.run(async { Ok(cleanup.explain().await?.stats) }).await?;
             return Ok((stats.old_versions, stats.bytes_removed));

@@ -1,6 +1,7 @@
 //! Stages changes to tables, and hands them to `commit`.
 
 mod alter;
+mod blobs;
 mod columns;
 mod maintain;
 mod mutate;

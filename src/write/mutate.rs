@@ -15,6 +15,7 @@ use roaring::RoaringTreemap;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 
+use super::blobs::keep_references;
 use super::stage::{self, Destination};
 use super::{Columns, Writer, written};
 use crate::commit::Commit;
@@ -84,6 +85,7 @@ struct Touched {
 
 /// Sends each row where its action says. The writers end when the senders are dropped.
 async fn distribute(
+    base: &Snapshot,
     mut rows: Batches,
     steps: &[Step],
     repeats: Repeats,
@@ -111,15 +113,9 @@ async fn distribute(
             match step {
                 Step::Update(columns, values, old) if count > 0 => {
                     touched.updated_ids.extend(ids);
-                    drop(
-                        updated
-                            .send(columns.rows(
-                                &batch.columns()[values.clone()],
-                                count,
-                                Some(&batch.columns()[old.clone()]),
-                            )?)
-                            .await,
-                    );
+                    let (values, old) = (&batch.columns()[values.clone()], &batch.columns()[old.clone()]);
+                    let rows = columns.rows(values, count, Some(old))?;
+                    drop(updated.send(keep_references(base, rows, addresses, &columns.targets).await?).await);
                 }
                 Step::Insert(columns, values) if count > 0 => {
                     drop(inserted.send(columns.rows(&batch.columns()[values.clone()], count, None)?).await)
@@ -171,7 +167,7 @@ impl Writer<'_> {
         let stage = async {
             let ((updates, updated), (inserts, inserted)) = (mpsc::channel(2), mpsc::channel(2));
             let staged = tokio::try_join!(
-                distribute(rows, &steps, repeats, [updates, inserts]),
+                distribute(base, rows, &steps, repeats, [updates, inserts]),
                 fragments(base, updated),
                 fragments(base, inserted)
             )?;

@@ -3,7 +3,7 @@
 use lance::dataset::refs::{Ref, branch_contents_path, check_valid_branch, check_valid_tag};
 
 use super::Writer;
-use crate::commit::{Commit, sync_refs, unknown};
+use crate::commit::{Commit, check_store, sync_refs, unknown};
 use crate::error::{Error, Kind, Result};
 use crate::model::Outcome;
 use crate::model::{IfExists, RefKind};
@@ -46,6 +46,7 @@ impl Writer<'_> {
 
     async fn create_tag(&self, target: &Snapshot, name: &str, reference: Ref, replaces: bool) -> Result<()> {
         check_valid_tag(name)?;
+        self.budget.run(check_store(&target.timeline)).await?;
         let is_ours = || async move {
             let tag = target.timeline.tag(name).await?;
             Ok(tag.is_some_and(|tag| tag.version == target.version() && tag.branch == target.timeline.branch))

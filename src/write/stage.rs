@@ -12,7 +12,7 @@ use lance::dataset::{InsertBuilder, WriteDestination, WriteMode, WriteParams};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use crate::commit::EarlyWriteback;
+use crate::commit::{EarlyWriteback, check_store};
 use crate::error::{Error, Kind, Result};
 use crate::read::Batches;
 use crate::snapshot::{Snapshot, Timeline};
@@ -40,11 +40,16 @@ pub async fn write(destination: Destination<'_>, schema: SchemaRef, rows: Batche
             ));
         }
         Destination::Existing(base, mode) => {
+            check_store(&base.timeline).await?;
+            // Only an update gives references, and only those that the table already has.
+            params.allow_external_blob_outside_bases =
+                super::blobs::has_references(base) && matches!(mode, WriteMode::Append);
             (params.mode, params.enable_stable_row_ids) = (mode, base.dataset().manifest().uses_stable_row_ids());
             params.progress = EarlyWriteback::to(&base.timeline.place);
             WriteDestination::Dataset(base.for_writing())
         }
         Destination::New(timeline, stable_row_ids) => {
+            check_store(timeline).await?;
             (params.enable_stable_row_ids, params.session) = (stable_row_ids, Some(timeline.session_for_writing()));
             params.progress = EarlyWriteback::to(&timeline.place);
             params.store_params = Some(timeline.place.params.clone());

@@ -8,9 +8,10 @@ use futures::{StreamExt, TryStreamExt};
 use crate::auth::Principal;
 use crate::catalog::Catalog;
 use crate::engine::Engine;
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Result};
 use crate::model::TableName;
 use crate::read::Layout;
+use crate::snapshot::Snapshot;
 
 const TABLES_AT_ONCE: usize = 16;
 /// No name is longer, and clients send whole statements as patterns.
@@ -64,14 +65,19 @@ pub struct TableEntry {
     pub schema: Option<SchemaRef>,
 }
 
-/// One catalog that is down must not hide the others, unless it was asked for by name.
-fn or_nothing<T>(found: Result<Vec<T>>, catalog: &Catalog, is_alone: bool) -> Result<Vec<T>> {
-    found.or_else(|error| match error.kind() {
-        Kind::Namespace | Kind::Storage | Kind::StorageDenied if !is_alone => {
-            tracing::warn!(catalog = ?catalog.name, error = error.in_full(), "a catalog is left out of a listing");
-            Ok(Vec::new())
+pub struct PrimaryKey {
+    pub table: TableName,
+    pub columns: Vec<String>,
+}
+
+/// A catalog or a database that cannot be listed must not hide the others, unless it was asked for by name.
+fn or_nothing<T>(found: Result<Vec<T>>, name: &str, is_alone: bool) -> Result<Vec<T>> {
+    found.or_else(|error| {
+        if is_alone {
+            return Err(error);
         }
-        _ => Err(error),
+        tracing::warn!(?name, error = error.in_full(), "a catalog or a database is left out of a listing");
+        Ok(Vec::new())
     })
 }
 
@@ -85,22 +91,33 @@ impl Engine {
         let (mut catalogs, mut found) = (self.parts.catalogs.visible(caller).await?, Vec::new());
         catalogs.retain(|candidate| catalog.matches(&candidate.name));
         for catalog in &catalogs {
-            let names = or_nothing(catalog.visible_databases(caller).await, catalog, catalogs.len() == 1)?;
+            let names = or_nothing(catalog.visible_databases(caller).await, &catalog.name, catalogs.len() == 1)?;
             found.extend(database.keep(names).into_iter().map(|name| (catalog.clone(), name)));
         }
         Ok(found)
     }
 
-    async fn columns(&self, caller: &Principal, catalog: &Catalog, name: &TableName) -> Result<Option<SchemaRef>> {
+    async fn head(&self, caller: &Principal, catalog: &Catalog, name: &TableName) -> Result<Option<Snapshot>> {
         let open = async {
             let Some(table) = catalog.backend.locate(name).await? else { return Ok(None) };
-            let head = self.parts.snapshots.timeline(&caller.permit_schema(name)?, table)?.find(None).await?;
-            Ok::<_, Error>(head.map(|head| Layout::of(&head).schema.clone()))
+            self.parts.snapshots.timeline(&caller.permit_schema(name)?, table)?.find(None).await
         };
         // A damaged table fails only the statements that read it.
-        open.await.or_else(
-            |error| if matches!(error.kind(), Kind::Storage | Kind::Namespace) { Err(error) } else { Ok(None) },
-        )
+        open.await.or_else(|error| if error.kind().is_passing() { Err(error) } else { Ok(None) })
+    }
+
+    /// The columns of the key that a table declares and Lance does not enforce, in the key's order.
+    pub async fn primary_keys(&self, caller: &Principal, patterns: &[Pattern; 3]) -> Result<Vec<PrimaryKey>> {
+        let mut keys = Vec::new();
+        for TableEntry { name, .. } in self.tables(caller, patterns, false).await? {
+            let Some(catalog) = self.parts.catalogs.stored(&name.catalog).await? else { continue };
+            let Some(head) = self.head(caller, &catalog, &name).await? else { continue };
+            let schema = head.dataset().schema();
+            let path = |field: &lance_core::datatypes::Field| Ok(schema.field_path_minimal(field.id)?.replace('`', ""));
+            let columns = schema.unenforced_primary_key().into_iter().map(path).collect::<Result<_>>()?;
+            keys.push(PrimaryKey { table: name, columns });
+        }
+        Ok(keys)
     }
 
     pub async fn tables(
@@ -110,12 +127,16 @@ impl Engine {
         with_columns: bool,
     ) -> Result<Vec<TableEntry>> {
         let mut names = Vec::new();
-        for (catalog, database) in self.databases(caller, catalog, database).await? {
-            let tables = table.keep(catalog.visible_tables(caller, &database).await?);
+        let databases = self.databases(caller, catalog, database).await?;
+        let is_alone = databases.len() == 1;
+        for (catalog, database) in databases {
+            let listed = catalog.visible_tables(caller, &database).await;
+            let tables = table.keep(or_nothing(listed, &format!("{}.{database}", catalog.name), is_alone)?);
             names.extend(tables.iter().map(|table| (catalog.clone(), TableName::new(&catalog.name, &database, table))));
         }
         let entry = |(catalog, name): (Arc<Catalog>, TableName)| async move {
-            let schema = if with_columns { self.columns(caller, &catalog, &name).await? } else { None };
+            let head = if with_columns { self.head(caller, &catalog, &name).await? } else { None };
+            let schema = head.map(|head| Layout::of(&head).schema.clone());
             Ok::<_, Error>(TableEntry { name, schema })
         };
         let entries: Vec<_> = names.into_iter().map(entry).collect();

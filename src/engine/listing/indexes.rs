@@ -1,5 +1,7 @@
 //! `SHOW INDEX`, `lance_index_entries` and `SHOW LANCE INDEX JOBS`.
 
+use std::sync::Arc;
+
 use arrow::array::RecordBatch;
 use lance::index::DatasetIndexExt;
 use lance_table::format::IndexMetadata;
@@ -10,7 +12,7 @@ use crate::index::Job;
 use crate::model::TableName;
 use crate::model::pb::job_step::Kind as StepKind;
 use crate::model::types::{flags, integers, optional_texts, table, texts, times};
-use crate::read::indexes_of;
+use crate::read::{Reader, indexes_of};
 use crate::snapshot::Snapshot;
 use crate::sql::Argument;
 
@@ -22,9 +24,10 @@ struct Described {
     properties: String,
     unindexed: usize,
     rows: usize,
+    is_damaged: bool,
 }
 
-async fn describe(snapshot: Snapshot) -> Result<Vec<Described>> {
+async fn describe(reader: Arc<Reader>, snapshot: Snapshot) -> Result<Vec<Described>> {
     let (dataset, mut described) = (snapshot.dataset(), Vec::new());
     let (descriptions, rows) = (dataset.describe_indices(None).await?, dataset.count_rows(None).await?);
     for index in indexes_of(&snapshot).await?.iter() {
@@ -41,6 +44,7 @@ async fn describe(snapshot: Snapshot) -> Result<Vec<Described>> {
             properties: description.and_then(|description| description.details().ok()).unwrap_or_else(|| "{}".into()),
             unindexed: index.unindexed(&snapshot).1,
             rows,
+            is_damaged: reader.is_damaged(&snapshot, index).await?,
         });
     }
     described.sort_by(|left, right| left.name.cmp(&right.name));
@@ -56,6 +60,7 @@ fn indexes(all: &[Described]) -> Result<RecordBatch> {
         ("Properties", texts(all.iter().map(|index| &index.properties))),
         ("Indexed_rows", integers(all.iter().map(|index| index.rows.saturating_sub(index.unindexed) as i64))),
         ("Unindexed_rows", integers(all.iter().map(|index| index.unindexed as i64))),
+        ("State", texts(all.iter().map(|index| if index.is_damaged { "damaged" } else { "ready" }))),
     ])
 }
 
@@ -99,7 +104,9 @@ fn jobs(all: &[Job]) -> Result<RecordBatch> {
 
 impl Binder<'_> {
     pub(super) fn indexes(&self, snapshot: Snapshot) -> Result<Bound> {
-        self.lazy("indexes", Some(&snapshot.clone()), indexes, |_| describe(snapshot))
+        self.lazy("indexes", Some(&snapshot.clone()), indexes, |asker| {
+            describe(asker.engine.parts.reader.clone(), snapshot)
+        })
     }
 
     pub(super) fn index_entries(&self, snapshot: Snapshot) -> Result<Bound> {

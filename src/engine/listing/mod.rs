@@ -24,6 +24,7 @@ pub use browse::{Pattern, TableEntry, sql_type_name};
 use super::activity::Process;
 use super::bind::{Binder, Bound};
 use super::{Call, Engine};
+use crate::auth::Right;
 use crate::dialect::SourceName;
 use crate::error::Result;
 use crate::model::types::{integers, table, texts};
@@ -171,7 +172,11 @@ impl Binder<'_> {
                     return self.lazy("columns", None, columns, |_| async move { Ok(fields) });
                 }
                 let (_, found) = self.find(&reference.path, pin).await?;
-                let timeline = self.engine.parts.snapshots.timeline(&principal.permit_schema(&found.name)?, found)?;
+                let permit = match listing {
+                    Listing::Indexes(_) => principal.permit(&found.name, Right::Read)?,
+                    _ => principal.permit_schema(&found.name)?,
+                };
+                let timeline = self.engine.parts.snapshots.timeline(&permit, found)?;
                 let snapshot = self.snapshot(&timeline, self.selector(reference)?, pin).await?;
                 if matches!(listing, Listing::Indexes(_)) {
                     return self.indexes(snapshot);
@@ -204,7 +209,7 @@ impl Binder<'_> {
                 self.lazy("functions", None, shape, |_| async move { Ok(rows) })
             }
             Listing::Processes => self.lazy("processes", None, processes, |asker| async move {
-                Ok(asker.engine.activities.visible(&asker.call.principal))
+                Ok(asker.engine.activities.visible(&asker.call))
             }),
             Listing::Jobs(id) => self.jobs(id.as_ref()).await,
         }

@@ -13,12 +13,6 @@ pub struct Diff {
 }
 
 impl Side {
-    async fn live(&self, position: usize) -> Result<RoaringBitmap> {
-        let mut live = RoaringBitmap::new();
-        live.insert_range(0..self.rows.physical_rows(position).await?);
-        Ok(self.rows.deleted(position).await?.map_or(live.clone(), |deleted| live - deleted.as_ref()))
-    }
-
     /// Names the files of each column that is read.
     fn sources(&self, position: usize) -> impl Iterator<Item = Option<u128>> {
         let (rows, fields) = (&self.rows, &self.rows.snapshot.dataset().schema().fields);
@@ -29,9 +23,9 @@ impl Side {
                 || !fragment.overlays.is_empty()
                 || fragment.files.iter().any(|file| file.fields.contains(&fields[*column].id))
         };
-        self.positions
-            .iter()
-            .map(move |column| column.filter(is_stored).map(|column| rows.layout.key(&rows.snapshot, position, column)))
+        self.positions.iter().map(move |column| {
+            column.filter(is_stored).map(|column| rows.layout.source(&rows.snapshot, position, column))
+        })
     }
 
     /// The ids of the rows at these addresses, with the addresses, a few at a time.
@@ -66,7 +60,7 @@ impl Diff {
             let Some((before, &earlier)) =
                 before.and_then(|before| Some((before, before.rows.layout.positions.get(&fragment.id)?)))
             else {
-                added.push((id, after.live(position).await?));
+                added.push((id, after.rows.live(position).await?));
                 continue;
             };
             let old = &before.rows.snapshot.dataset().fragments()[earlier];
@@ -77,14 +71,14 @@ impl Diff {
             if same_values && old.deletion_file == fragment.deletion_file {
                 continue;
             }
-            let (was, is) = (before.live(earlier).await?, after.live(position).await?);
+            let (was, is) = (before.rows.live(earlier).await?, after.rows.live(position).await?);
             removed.push((id, if same_values { &was - &is } else { was.clone() }));
             added.push((id, if same_values { is - was } else { is }));
         }
         if let Some(before) = before {
             for (position, fragment) in before.rows.snapshot.dataset().fragments().iter().enumerate() {
                 if !after.rows.layout.positions.contains_key(&fragment.id) {
-                    removed.push((fragment.id as u32, before.live(position).await?));
+                    removed.push((fragment.id as u32, before.rows.live(position).await?));
                 }
             }
         }

@@ -17,13 +17,16 @@ use crate::error::{Error, Kind, Result};
 use crate::model::Increment;
 use crate::model::pb::PinnedVersion;
 use crate::model::types::{conform, texts, times};
+use crate::read::Layout;
 use crate::read::morsel::Test;
+use crate::snapshot::{Lineage, Snapshot};
 
 /// Looking for compactions reads every manifest of the window. Beyond this many, comparing the rows is the bound.
 const MOST_VERSIONS_SEARCHED: u64 = 2000;
 
 pub struct Emitter {
     pub table: ChangeTable,
+    pub lineage: Lineage,
     pub columns: Vec<usize>,
     /// Every worker works out the whole change, and reads and sends the rows of its own fragments.
     pub share: crate::read::Share,
@@ -34,13 +37,17 @@ pub struct Emitter {
 }
 
 impl Emitter {
-    fn side(&self, snapshot: &crate::snapshot::Snapshot) -> Side {
-        Side::new(&self.table.reader, snapshot, &self.table.changes.end)
+    async fn side(&self, snapshot: &Snapshot) -> Result<Side> {
+        Side::new(&self.table.reader, snapshot, &self.table.changes.end, &self.lineage).await
     }
 
     async fn open(&self, pin: &PinnedVersion) -> Result<Side> {
         let end = &self.table.changes.end;
-        Ok(if pin.version == end.version() { self.side(end) } else { self.side(&end.timeline.needed(pin).await?) })
+        if pin.version == end.version() {
+            self.side(end).await
+        } else {
+            self.side(&end.timeline.needed(pin).await?).await
+        }
     }
 
     pub async fn run(self) -> Result<()> {
@@ -110,11 +117,11 @@ impl Emitter {
         let (mut cuts, mut start, mut previous) = (Vec::new(), first.clone(), first.clone());
         for version in versions {
             let Some(snapshot) = last.timeline.find(Some(version)).await? else { return Ok(None) };
-            let current = self.side(&snapshot);
             // A column that came and went, or changed its type, is known only to the versions between.
-            if current.rows.layout.schema != first.rows.layout.schema {
+            if Layout::of(&snapshot).schema != first.rows.layout.schema {
                 return Ok(None);
             }
+            let current = self.side(&snapshot).await?;
             if current.is_rewrite().await? == Some(true) {
                 cuts.push((std::mem::replace(&mut start, current.clone()), previous));
             }

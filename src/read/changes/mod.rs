@@ -25,7 +25,7 @@ use super::source::{Batches, SourceExec, predicate_text, properties};
 use super::{Layout, Reader, Scan, Share, described};
 use crate::error::{Error, Kind, Result};
 use crate::model::Increment;
-use crate::snapshot::Changes;
+use crate::snapshot::{Changes, Lineage};
 use emit::Emitter;
 
 #[derive(Clone)]
@@ -85,7 +85,9 @@ impl ChangeScan {
         let mut builder = RecordBatchReceiverStreamBuilder::new(schema.clone(), 2);
         let memory = MemoryConsumer::new("changes").register(context.memory_pool());
         let (table, columns, share) = (self.table.clone(), self.scan.columns.clone(), self.scan.share);
-        let emitter = Emitter { table, columns, share, filter, schema, memory, output: builder.tx() };
+        let Changes { end, window } = &table.changes;
+        let lineage = Lineage::new(end, window.start.iter().chain(&window.steps).next().map_or(0, |pin| pin.version));
+        let emitter = Emitter { table, lineage, columns, share, filter, schema, memory, output: builder.tx() };
         builder.spawn(async move { Ok(emitter.run().await?) });
         builder.build().err_into().boxed()
     }

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, new_null_array};
 use arrow::datatypes::SchemaRef;
 use lance::dataset::transaction::Operation;
+use lance_core::datatypes::Field;
 
 use crate::error::{Kind, Result};
+use crate::ledger::expired;
 use crate::model::lossless;
 use crate::read::{Layout, Reader, Rows};
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Lineage, Snapshot};
 
 #[derive(Clone)]
 pub struct Side {
@@ -20,21 +22,26 @@ pub struct Side {
 }
 
 impl Side {
-    /// Columns match by name. One that was renamed is known by its field id.
-    pub fn new(reader: &Arc<Reader>, snapshot: &Snapshot, last: &Snapshot) -> Self {
+    /// Columns match by name, or else by their lineage, which knows one that was renamed.
+    pub async fn new(reader: &Arc<Reader>, snapshot: &Snapshot, last: &Snapshot, lineage: &Lineage) -> Result<Self> {
         let (own, wanted) = (&snapshot.dataset().schema().fields, &last.dataset().schema().fields);
-        let position = |field: &lance_core::datatypes::Field| {
-            let renamed = || {
-                let same = own.iter().position(|old| old.id == field.id && old.logical_type == field.logical_type)?;
-                wanted.iter().all(|kept| kept.name != own[same].name).then_some(same)
-            };
-            own.iter().position(|old| old.name == field.name).or_else(renamed)
-        };
-        Self {
-            rows: reader.rows(snapshot),
-            positions: wanted.iter().map(position).collect(),
-            wanted: Layout::of(last).schema.clone(),
+        let mut positions = Vec::new();
+        for field in wanted {
+            let named = own.iter().position(|old| old.name == field.name);
+            let has_lost_name = |old: &Field| wanted.iter().all(|kept| kept.name != old.name);
+            let renamed = own.iter().position(|old| old.id == field.id && has_lost_name(old));
+            positions.push(match (named, renamed) {
+                (None, Some(position)) => {
+                    let unknown = || {
+                        let name = &field.name;
+                        expired(format!("the versions that tell whether '{name}' is a new column were cleaned up"))
+                    };
+                    lineage.continues(snapshot, field.id).await?.ok_or_else(unknown)?.then_some(position)
+                }
+                _ => named,
+            });
         }
+        Ok(Self { rows: reader.rows(snapshot), positions, wanted: Layout::of(last).schema.clone() })
     }
 
     pub fn has_stable_ids(&self) -> bool {

@@ -32,7 +32,7 @@ impl<'a> Whole<'a> {
         let mut fragments = snapshot.dataset().fragments().iter();
         let is_current =
             fragments.all(|fragment| index.covered.contains(fragment.id as u32) && fragment.overlays.is_empty());
-        (is_current && !index.awaits_remap).then_some(Self { snapshot, index, segment })
+        is_current.then_some(Self { snapshot, index, segment })
     }
 
     /// It hides the rows that were deleted since the index was built.

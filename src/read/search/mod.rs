@@ -16,6 +16,7 @@ use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt};
 use lance::dataset::scanner::{RowAddrMask, RowAddrTreeMap, Scanner};
+use tokio::sync::OnceCell;
 
 use super::source::{Batches, SourceExec, predicate_text, properties};
 use super::{IndexInfo, Reader, Rows, Scan, ScanExec, Share, described, indexes_of};
@@ -38,6 +39,12 @@ struct Hit {
     /// A distance, or a score with its sign turned: less is better.
     rank: f32,
     query: i32,
+}
+
+impl Hit {
+    fn best_first(&self, other: &Self) -> std::cmp::Ordering {
+        self.rank.total_cmp(&other.rank).then(self.id.cmp(&other.id))
+    }
 }
 
 /// A request that was checked against its table.
@@ -75,7 +82,7 @@ async fn best<F: Future<Output = Result<Vec<Hit>>>>(
     let (mut count, mut last) = (first_try, None);
     loop {
         let mut hits = fetch(count, last).await?;
-        hits.sort_unstable_by(|a, b| a.rank.total_cmp(&b.rank).then(a.id.cmp(&b.id)));
+        hits.sort_unstable_by(Hit::best_first);
         if count == wanted || hits.len() < count || hits[wanted - 1].rank < hits[hits.len() - 1].rank {
             hits.truncate(wanted);
             return Ok(hits);
@@ -100,6 +107,18 @@ async fn hits_of(scanner: &mut Scanner, column: &str, sign: f32) -> Result<Vec<H
         hits.extend(hits_in(&batch, column, sign)?);
     }
     Ok(hits)
+}
+
+struct LiveRows(RowAddrMask);
+
+impl LiveRows {
+    async fn of(rows: &Rows) -> Result<Self> {
+        let mut ids = RowAddrTreeMap::new();
+        for position in 0..rows.snapshot.dataset().fragments().len() {
+            ids.extend(rows.row_ids(position, &Vec::from_iter(rows.live(position).await?)).await?);
+        }
+        Ok(Self(RowAddrMask::from_allowed(ids)))
+    }
 }
 
 /// The rows that a search may find.
@@ -133,10 +152,13 @@ impl Search {
     ) -> Result<Self> {
         let (rows, indexes) = (reader.rows(snapshot), indexes_of(snapshot).await?);
         let vector = match &request.vector {
-            Some(query) => Some(VectorSearch::new(snapshot, &indexes, query).await?),
+            Some(query) => Some(VectorSearch::new(&rows, &indexes, query).await?),
             None => None,
         };
-        let text = request.text.as_ref().map(|query| TextSearch::new(snapshot, &indexes, query)).transpose()?;
+        let text = match &request.text {
+            Some(query) => Some(TextSearch::new(&rows, &indexes, query).await?),
+            None => None,
+        };
         let table = if with_row_ids { &rows.layout.with_row_ids } else { &rows.layout.schema };
         let schema = Self::result_schema(table, request.kind, vector.as_ref().is_some_and(|vector| vector.is_batch))?;
         let mut metadata = HashMap::from([("lance.version".to_string(), snapshot.version().to_string())]);
@@ -183,6 +205,18 @@ impl Search {
         Ok(Some(RowAddrMask::from_allowed(allowed)))
     }
 
+    async fn rankings(&self, mask: Option<RowAddrMask>, depth: usize) -> Result<Vec<Vec<Hit>>> {
+        let among = Among { snapshot: &self.rows.snapshot, mask };
+        let mut rankings = match &self.vector {
+            Some(vector) => vector.rankings(&among, depth).await?,
+            None => Vec::new(),
+        };
+        if let Some(text) = &self.text {
+            rankings.push(text.ranking(&among, depth).await?);
+        }
+        Ok(rankings)
+    }
+
     /// The page of hits, each with its row's address.
     async fn hits(&self) -> Result<Vec<(Hit, u64)>> {
         let (request, mask) = (&self.request, self.prefilter().await?);
@@ -193,13 +227,17 @@ impl Search {
         }
         let least = if request.kind == SearchKind::Hybrid { LEAST_FUSED_ROWS } else { 0 };
         let depth = least.max(request.top_k + request.offset);
-        let among = Among { snapshot: &self.rows.snapshot, mask };
-        let mut rankings = match &self.vector {
-            Some(vector) => vector.rankings(&among, depth).await?,
-            None => Vec::new(),
-        };
-        if let Some(text) = &self.text {
-            rankings.push(text.ranking(&among, depth).await?);
+        // An index keeps the rows of fragments that are gone, and in some cases Lance fails to hide them. Once one
+        // has shown, the searches of this version are held to its live rows.
+        let live = self.rows.snapshot.derived(OnceCell::<LiveRows>::new);
+        let mask = mask.or_else(|| live.get().map(|live| live.0.clone()));
+        let is_open = mask.is_none();
+        let mut rankings = self.rankings(mask, depth).await?;
+        let ids: Vec<_> = rankings.iter().flatten().map(|hit| hit.id).collect();
+        let is_present = |address: u64| self.rows.layout.positions.contains_key(&(address >> 32));
+        if is_open && !self.rows.addresses(&ids).await?.into_iter().all(|address| address.is_some_and(is_present)) {
+            let live = live.get_or_try_init(|| Box::pin(LiveRows::of(&self.rows))).await?;
+            rankings = Box::pin(self.rankings(Some(live.0.clone()), depth)).await?;
         }
         if request.kind == SearchKind::Hybrid {
             rankings = vec![fused(&rankings, request.rrf_k)];

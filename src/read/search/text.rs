@@ -1,16 +1,22 @@
-//! BM25 search through an INVERTED index.
+//! BM25 search through an INVERTED index, or with its tokenizer over every row if the index is damaged.
 
 use std::sync::Arc;
 
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use futures::TryStreamExt;
 use lance_index::pbold::InvertedIndexDetails;
 use lance_index::scalar::FullTextSearchQuery;
 use lance_index::scalar::inverted::query::{FtsQuery, MatchQuery, Operator, PhraseQuery};
+use lance_index::scalar::inverted::{
+    DocumentGranularity, FlatBm25SearchOptions, flat_bm25_search_stream_with_options_and_scorer,
+};
 use prost::Message;
 
-use super::{Among, Hit, best, field_named, hits_of};
+use super::{Among, Hit, best, field_named, hits_in, hits_of};
 use crate::error::{Error, Kind, Result};
 use crate::model::{Coverage, TextQuery};
-use crate::read::{IndexInfo, IndexKind};
+use crate::read::documents::{self, documents};
+use crate::read::{IndexInfo, IndexKind, Rows};
 use crate::snapshot::Snapshot;
 
 /// Scores tie often, and a few more hits cost far less than a second search.
@@ -20,6 +26,7 @@ pub struct TextSearch {
     index: Arc<IndexInfo>,
     query: FtsQuery,
     index_only: bool,
+    is_damaged: bool,
 }
 
 fn precondition(message: String) -> Error {
@@ -59,8 +66,10 @@ fn chosen_index(snapshot: &Snapshot, indexes: &[Arc<IndexInfo>], column: Option<
 }
 
 impl TextSearch {
-    pub fn new(snapshot: &Snapshot, indexes: &[Arc<IndexInfo>], request: &TextQuery) -> Result<Self> {
+    pub async fn new(rows: &Rows, indexes: &[Arc<IndexInfo>], request: &TextQuery) -> Result<Self> {
+        let snapshot = &rows.snapshot;
         let index = chosen_index(snapshot, indexes, request.column.as_deref())?;
+        let is_damaged = rows.reader.is_damaged(snapshot, &index).await?;
         let (name, (_, unindexed)) = (&index.name, index.unindexed(snapshot));
         let details = index.segments[0]
             .index_details
@@ -69,6 +78,11 @@ impl TextSearch {
         if request.phrase && details.is_some_and(|details| !details.with_position) {
             return Err(precondition(format!(
                 "the index '{name}' has no positions, which a phrase needs; build it again with \"with_position\"=\"true\""
+            )));
+        }
+        if is_damaged && request.fuzziness > 0 {
+            return Err(precondition(format!(
+                "the index '{name}' is damaged, and a fuzzy match needs it; CREATE OR REPLACE INDEX repairs it"
             )));
         }
         // Lance matches unindexed rows exactly, whatever the distance.
@@ -92,14 +106,50 @@ impl TextSearch {
                 .with_fuzziness(Some(request.fuzziness))
                 .into(),
         };
-        Ok(Self { index, query, index_only: request.coverage == Coverage::IndexOnly })
+        Ok(Self { index, query, index_only: request.coverage == Coverage::IndexOnly, is_damaged })
     }
 
     pub fn describe(&self, snapshot: &Snapshot) -> String {
+        if self.is_damaged {
+            return format!("lanceIndex=none, lanceNoIndexReason=the index {} is damaged", self.index.name);
+        }
         format!("lanceIndex={}, lanceUnindexedFragments={}", self.index.name, self.index.unindexed(snapshot).0)
     }
 
+    async fn ranking_by_scan(&self, among: &Among<'_>, depth: usize) -> Result<Vec<Hit>> {
+        let (terms, operator, phrase_slop) = match &self.query {
+            FtsQuery::Phrase(phrase) => (&phrase.terms, Operator::And, Some(phrase.slop)),
+            FtsQuery::Match(words) => (&words.terms, words.operator, None),
+            _ => return Err(Error::internal("a text query of another kind")),
+        };
+        let options = FlatBm25SearchOptions {
+            target_batch_size: 8192,
+            elapsed_compute: None,
+            document_granularity: DocumentGranularity::Row,
+            operator,
+            boost: 1.0,
+            phrase_slop,
+        };
+        let texts = documents(among.snapshot, &self.index, self.index_only).await?;
+        let texts = Box::pin(RecordBatchStreamAdapter::new(documents::schema(), texts.err_into()));
+        let (column, tokenizer) = (documents::TEXT.into(), self.index.tokenizer(among.snapshot).await?);
+        let (mut scored, _) =
+            flat_bm25_search_stream_with_options_and_scorer(texts, column, terms.clone(), tokenizer, None, options)
+                .await?;
+        let mut hits = Vec::new();
+        while let Some(batch) = scored.try_next().await? {
+            let is_allowed = |hit: &Hit| among.mask.as_ref().is_none_or(|mask| mask.selected(hit.id));
+            hits.extend(hits_in(&batch, "_score", -1.0)?.into_iter().filter(is_allowed));
+            hits.sort_unstable_by(Hit::best_first);
+            hits.truncate(depth);
+        }
+        Ok(hits)
+    }
+
     pub async fn ranking(&self, among: &Among<'_>, depth: usize) -> Result<Vec<Hit>> {
+        if self.is_damaged {
+            return Box::pin(self.ranking_by_scan(among, depth)).await;
+        }
         let field = among.snapshot.dataset().schema().field_by_id(self.index.field_id);
         let whole = among
             .whole(&self.index)

@@ -12,7 +12,7 @@ use super::{Among, Hit, best, field_named, hits_of};
 use crate::error::{Error, Result};
 use crate::model::types::strict_cast;
 use crate::model::{Metric, QueryVectors, VectorQuery};
-use crate::read::{IndexInfo, IndexKind};
+use crate::read::{IndexInfo, IndexKind, Rows};
 use crate::snapshot::Snapshot;
 
 const QUERIES_AT_ONCE: usize = 4;
@@ -124,7 +124,8 @@ fn chosen_column(snapshot: &Snapshot, column: Option<&str>) -> Result<(i32, Stri
 }
 
 impl VectorSearch {
-    pub async fn new(snapshot: &Snapshot, indexes: &[Arc<IndexInfo>], request: &VectorQuery) -> Result<Self> {
+    pub async fn new(rows: &Rows, indexes: &[Arc<IndexInfo>], request: &VectorQuery) -> Result<Self> {
+        let snapshot = &rows.snapshot;
         let (field_id, path, shape) = chosen_column(snapshot, request.column.as_deref())?;
         let is_bytes = shape.element == DataType::UInt8;
         let mut metric = request.metric.map(DistanceType::from);
@@ -151,6 +152,10 @@ impl VectorSearch {
             let opened = candidate.open_vector(snapshot, segment).await?;
             if *metric.get_or_insert(opened.metric_type()) != opened.metric_type() {
                 index = Err("no index has this metric");
+                continue;
+            }
+            if rows.reader.is_damaged(snapshot, candidate).await? {
+                index = Err("the index is damaged");
                 continue;
             }
             index = if candidate.covered.is_empty() { Err("the index covers no rows") } else { Ok(candidate.clone()) };

@@ -1,0 +1,96 @@
+//! A commit may land after its table was dropped: the version's slot is free again by then. It is taken back here.
+
+use std::time::Duration;
+
+use lance_table::io::commit::CommitHandler;
+use object_store::ObjectStoreExt;
+use object_store::path::Path;
+
+use super::Commit;
+use crate::catalog::is_being_dropped;
+use crate::error::Result;
+
+/// A manifest that has landed.
+pub struct Landed<'a> {
+    /// Its branch's folder.
+    pub folder: &'a Path,
+    pub path: &'a Path,
+    pub version: u64,
+    pub transaction_file: Option<&'a str>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Standing {
+    /// It is, or was, a version of the table.
+    Stands,
+    /// It came after the drop, and has been removed.
+    TookBack,
+    /// It overlapped the drop, and may have been a version for a moment.
+    Unclear,
+}
+
+impl Commit {
+    /// Whether the table that this commit builds on has been dropped, or its base cleaned up.
+    pub(super) async fn has_lost_base(&self) -> Result<bool> {
+        let Some(base) = &self.base else { return Ok(false) };
+        let table = &self.timeline.table;
+        Ok(!self.timeline.still_holds(base.dataset().manifest_location()).await?
+            || (table.managed.is_none() && is_being_dropped(&table.place).await?))
+    }
+
+    /// If storage cannot say, the manifest is there all the same.
+    pub(super) async fn standing(&self, landed: &Landed<'_>) -> Standing {
+        for pause in [Duration::ZERO, Duration::from_millis(100)] {
+            tokio::time::sleep(pause).await;
+            if let Ok(standing) = self.take_back_if_dropped(landed).await {
+                return standing;
+            }
+        }
+        Standing::Stands
+    }
+
+    async fn take_back_if_dropped(&self, landed: &Landed<'_>) -> Result<Standing> {
+        let (timeline, table) = (&self.timeline, &self.timeline.table);
+        let store = &table.place.store;
+        // A drop removes the older versions before all else, so it will find this one if its base is still there.
+        let is_safe = match &self.base {
+            _ if table.managed.is_some() => true,
+            Some(base) if *landed.folder == table.place.path => {
+                timeline.still_holds(base.dataset().manifest_location()).await?
+            }
+            _ => false,
+        };
+        if is_safe {
+            return Ok(Standing::Stands);
+        }
+        let is_dropping = is_being_dropped(&table.place).await?;
+        // Cleanup may have removed the base too, but it keeps the transaction file of the latest version.
+        let was_swept = match landed.transaction_file.filter(|name| !name.is_empty()) {
+            Some(name) => !store.exists(&landed.folder.clone().join("_transactions").join(name)).await?,
+            None => false,
+        };
+        if !(is_dropping || was_swept) || !store.exists(landed.path).await? {
+            return Ok(Standing::Stands);
+        }
+        if !is_dropping {
+            let latest = timeline.handler(None).resolve_latest_location(landed.folder, store).await?;
+            if latest.version != landed.version {
+                return Ok(Standing::Unclear);
+            }
+        }
+        match store.inner.delete(landed.path).await {
+            Ok(()) | Err(object_store::Error::NotFound { .. }) => {}
+            Err(_) => return Ok(Standing::Unclear),
+        }
+        if let Some(folder) = timeline.place.location.local() {
+            remove_empty_table(folder);
+        }
+        Ok(if was_swept { Standing::TookBack } else { Standing::Unclear })
+    }
+}
+
+/// The write of the manifest made these folders again. One that a new table uses is not empty, and stays.
+fn remove_empty_table(folder: &std::path::Path) {
+    drop(std::fs::remove_file(folder.join("_versions/latest_version_hint.json")));
+    drop(std::fs::remove_dir(folder.join("_versions")).and_then(|()| std::fs::remove_dir(folder)));
+}
