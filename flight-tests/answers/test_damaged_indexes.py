@@ -108,8 +108,8 @@ def assert_right(sql: Sql, table: Table, kinds: Iterable[str], note: object = ""
 
 def state(sql: Sql, table: Table, kind: str) -> str:
     [row] = [row for row in sql.dicts(f"SHOW INDEX FROM {table}") if row["Column_name"] == COLUMNS[kind]]
-    assert list(row)[-1] == "state"
-    return row["state"]
+    assert list(row)[-1] == "State"
+    return row["State"]
 
 
 def plan(sql: Sql, table: Table, kind: str) -> str:

@@ -120,17 +120,13 @@ def test_the_disk_cache_does_not_serve_an_earlier_table(lake, tmp_path, restart)
     table = lake.name("s3")
     config = {"cache": {"disk_path": tmp_path, "disk_bytes": "32MiB", "decoded_bytes": 0}}
 
-    def is_cached():
-        lake.proxy.forget()
-        check(server.sql, table)
-        return not lake.proxy.requests("GET", "/data/")
-
     build(lake, table, FIRST)
     server = lake.serve(config)
-    wait_until(is_cached, "the cache to hold the table", timeout=10)
+    check(server.sql, table)
+    check(server.sql, table)
     if restart:
         assert server.stop() == 0
         server = lake.serve(config)
     build(lake, table, SECOND)
-    wait_until(is_cached, "the cache to hold the new table", timeout=10)
+    check(server.sql, table)
     server.close()

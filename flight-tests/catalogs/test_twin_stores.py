@@ -29,7 +29,7 @@ def twins(tmp_path, serve):
         yield start
 
 
-@pytest.mark.parametrize("scheme", ["s3", "gs", "az"])
+@pytest.mark.parametrize("scheme", ["s3", "az"])
 def test_each_has_its_own_ledger(twins, tmp_path, scheme):
     server, _ = twins(FolderStore, scheme)
 

@@ -28,16 +28,15 @@ def test_more_settings_join_the_policy():
     assert spec["loadBalancer"] == more["loadBalancer"]
 
 
-@pytest.mark.parametrize("route", [{"gateway": "other"}, {"enabled": False}])
+@pytest.mark.parametrize("route", [{"gateway": "other"}, {"gateway": ""}, {"enabled": False}])
 def test_no_policy_without_a_route_on_envoy_gateway(route):
     assert ("BackendTrafficPolicy", "lancegate") not in render("full", {"grpcRoute": route})
 
 
-@pytest.mark.parametrize(("gateway", "said"), [("", "cut long results"), ("envoi", "gateway")])
-def test_a_route_on_an_unknown_gateway_is_refused(gateway, said):
-    result = template("minimal", {"grpcRoute": ROUTE | {"gateway": gateway}})
+def test_a_misspelt_gateway_is_refused():
+    result = template("minimal", {"grpcRoute": ROUTE | {"gateway": "envoi"}})
     assert result.returncode != 0
-    assert said in result.stderr
+    assert "gateway" in result.stderr
 
 
 def test_no_advice_on_shared_volumes_leaves_out_hard_links():

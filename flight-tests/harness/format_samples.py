@@ -10,6 +10,10 @@ from harness.server import Server, Servers
 SAMPLES = FIXTURES / "format-1"
 # A state of its own, with an UNKNOWN index job and a released one.
 UNKNOWN_JOBS = SAMPLES / "unknown-jobs"
+# The folder `stores` of a state, with the claim of `time_travel`.
+CLAIMS = SAMPLES / "stores"
+# What a drop of `people` that was cut short has added to its `_versions`.
+TOMBSTONE = SAMPLES / "tombstone"
 WINDOW = """time_travel@incr("startTimestamp"="2026-09-19 13:06:08", "endTimestamp"="2026-09-19 13:06:10")"""
 
 

@@ -91,9 +91,13 @@ def test_a_namesake_neither_sees_nor_ends_a_statement(server, bearers, running, 
         [query_id] = running()
         assert not sees(other, query_id)
         assert kill(other, query_id) == kill(other, "none") != "OK"
-        other.call("DoAction", action("CancelFlightInfo", encode({1: info})))
-        assert sees(own, query_id)
-        assert kill(own, query_id) == "OK"
+        cancel = action("CancelFlightInfo", encode({1: info}))
+        # Only the ticket tells one anonymous caller from another.
+        if owner != stranger:
+            other.call("DoAction", cancel)
+        assert running() == [query_id]
+        assert sees(own, query_id) == (owner != "anonymous")
+        assert own.call("DoAction", cancel).status == "OK"
         assert finish(call).name == "ERR_CANCELLED"
 
 

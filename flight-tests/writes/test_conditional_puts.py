@@ -79,7 +79,7 @@ def test_a_store_that_ignores_the_condition_takes_no_write(lake, careless, sql, 
     assert refused.status != "UNKNOWN"
     assert careless.requests("PUT", MANIFEST) == []
     assert (table.versions, table.open().tags.list(), table.open().branches.list()) == ([1, 2], {}, {})
-    assert f"{table.name}_new" not in sql.column("SHOW TABLES FROM s3.default")
+    assert sql.fails(f"SELECT * FROM {table}_new").name == "ERR_TABLE_NOT_FOUND"
 
 
 @pytest.mark.parametrize("mode", ["create", "append", "replace", "create_append"])

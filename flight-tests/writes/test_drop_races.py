@@ -163,8 +163,7 @@ def test_a_creation_that_began_before_a_drop_is_refused_or_stays_whole(lake, sec
 
 def assert_whole_or_gone(sql, table, where):
     """Dropping it again is all that it takes to free the name."""
-    if is_listed(sql, table):
-        assert table.exists(), where
+    if table.exists() and "lancegate.dropped" not in table.open().metadata:
         assert sql.column(f"SELECT id FROM {table} ORDER BY id") == [1, 2], where
     else:
         assert sql.fails(f"SELECT * FROM {table}").name == "ERR_TABLE_NOT_FOUND", where

@@ -267,7 +267,7 @@ grpcRoute:
   # The host names that clients use.
   hostnames: []
   # What runs those gateways: `envoy` for Envoy Gateway, or `other`, whose timeouts you lift yourself.
-  # Empty means `envoy` if the cluster has Envoy Gateway's kinds, and is an error if not.
+  # Empty means `envoy` if the cluster has Envoy Gateway's kinds, and `other` if not.
   gateway: ""
   # With `envoy`, the spec of the route's BackendTrafficPolicy, without its target.
   envoyPolicy:

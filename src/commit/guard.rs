@@ -1,9 +1,11 @@
 //! Stands between Lance and the write of a manifest, and so knows what became of it whatever Lance reports.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use lance_core::datatypes::Field;
 use lance_io::object_store::ObjectStore;
 use lance_table::format::{IndexMetadata, Manifest, Transaction, pb};
 use lance_table::io::commit::{
@@ -19,7 +21,7 @@ use crate::clock::Budget;
 use crate::error::{Error, Kind, Result};
 use crate::ledger::{History, InFlight, Ledger, Stamped};
 use crate::model::Outcome;
-use crate::snapshot::{Lineage, Publisher, Snapshot, stamped};
+use crate::snapshot::{Lineage, Publisher, Snapshot, fields_in_shared_files, stamped};
 
 const SETTLE_PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_millis(100), Duration::from_millis(400)];
 const MOST_SENDS: usize = 4;
@@ -72,24 +74,25 @@ fn conflict(message: &str) -> Error {
     Error::new(Kind::WriteConflict, message)
 }
 
+/// A list or a struct is in no file itself, so any field within it speaks for it.
+fn is_among(field: &Field, ids: &HashSet<i32>) -> bool {
+    ids.contains(&field.id) || field.children.iter().any(|child| is_among(child, ids))
+}
+
 /// Lance lets a commit pass the drop of a column and the addition of another, which may have been given its id.
 async fn check_fields(base: &Snapshot, manifest: &Manifest) -> Result<()> {
     if manifest.version <= base.version() + 1 {
         return Ok(());
     }
-    let has_changed = |old: &&lance_core::datatypes::Field| {
-        let is_other = |new: &lance_core::datatypes::Field| {
-            new.name != old.name || new.logical_type != old.logical_type || new.parent_id != old.parent_id
-        };
-        manifest.schema.field_by_id(old.id).is_some_and(is_other)
-    };
-    let changed: Vec<_> = base.dataset().schema().fields_pre_order().filter(has_changed).collect();
-    if changed.is_empty() {
+    let proven = fields_in_shared_files(base.dataset().manifest(), manifest);
+    let is_in_doubt = |old: &&Field| manifest.schema.field_by_id(old.id).is_some() && !is_among(old, &proven);
+    let in_doubt: Vec<_> = base.dataset().schema().fields_pre_order().filter(is_in_doubt).collect();
+    if in_doubt.is_empty() {
         return Ok(());
     }
     let previous = base.timeline.find(Some(manifest.version - 1)).await?;
     let lineage = Lineage::new(&previous.ok_or_else(|| conflict("another commit came first"))?, base.version());
-    for field in changed {
+    for field in in_doubt {
         if lineage.continues(base, field.id).await? != Some(true) {
             return Err(conflict(&format!("another commit dropped the column '{}'", field.name)));
         }

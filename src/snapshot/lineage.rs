@@ -1,14 +1,16 @@
 //! Whether a field of an older version is still the same column. Its id does not say: Lance gives the id of a
 //! dropped column to a new one, and starts again from 0 when a table is replaced.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use lance::dataset::transaction::Operation;
 use lance_core::datatypes::Field;
+use lance_table::format::Manifest;
 use tokio::sync::OnceCell;
 
 use super::Snapshot;
 use crate::error::Result;
+use crate::storage::has_random_name;
 
 /// How far back the columns of one version reach. The versions before it are read once, and only if needed.
 pub struct Lineage {
@@ -25,19 +27,21 @@ struct Traced {
     oldest: u64,
 }
 
+/// The fields that a file of both versions holds. An id is not given out again while a file holds it.
+pub fn fields_in_shared_files(one: &Manifest, other: &Manifest) -> HashSet<i32> {
+    let known: HashSet<_> = one.fragments.iter().flat_map(|fragment| &fragment.files).map(|file| &file.path).collect();
+    let files = other.fragments.iter().flat_map(|fragment| &fragment.files);
+    let shared = files.filter(|file| known.contains(&file.path) && has_random_name(&file.path));
+    shared.flat_map(|file| file.fields.iter().copied()).collect()
+}
+
 impl Snapshot {
-    fn field(&self, id: i32) -> Option<&Field> {
-        self.dataset().schema().field_by_id(id)
+    fn shares_a_file(&self, other: &Self, id: i32) -> bool {
+        fields_in_shared_files(self.dataset().manifest(), other.dataset().manifest()).contains(&id)
     }
 
-    /// An id is not given out again while a file holds it.
-    fn shares_a_file(&self, other: &Self, id: i32) -> bool {
-        let files = |snapshot: &Self| {
-            let all = snapshot.dataset().fragments().iter().flat_map(|fragment| &fragment.files);
-            let holding = all.filter(|file| file.fields.contains(&id) && crate::storage::has_random_name(&file.path));
-            holding.map(|file| file.path.clone()).collect::<std::collections::HashSet<_>>()
-        };
-        !files(self).is_disjoint(&files(other))
+    fn field(&self, id: i32) -> Option<&Field> {
+        self.dataset().schema().field_by_id(id)
     }
 
     /// Whether this version brought columns of its own, where any other commit changes those that were there.
@@ -61,7 +65,7 @@ impl Lineage {
         if old.logical_type != new.logical_type || old.parent_id != new.parent_id {
             return Ok(Some(false));
         }
-        if old.name == new.name || older.shares_a_file(&self.last, id) {
+        if older.shares_a_file(&self.last, id) {
             return Ok(Some(true));
         }
         let Traced { began, oldest } = self.traced.get_or_try_init(|| Box::pin(self.trace())).await?;

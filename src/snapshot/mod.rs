@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 
 pub use clones::ShallowClone;
 pub use handler::Publisher;
-pub use lineage::Lineage;
+pub use lineage::{Lineage, fields_in_shared_files};
 pub use timeline::Timeline;
 pub use window::Changes;
 

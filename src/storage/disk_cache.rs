@@ -24,7 +24,7 @@ const BLOCK: u64 = 256 << 10;
 /// The name holds the format's version: an entry is the file's size, then the block.
 const FILE_NAME: &str = "blocks-1";
 
-const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+const CHECK_INTERVAL: Duration = Duration::from_millis(100);
 /// A writer that has blocks waiting and writes none for this long is stuck.
 const STALL: Duration = Duration::from_secs(3);
 
@@ -97,7 +97,7 @@ impl DiskCache {
 
     async fn has_room(&self) -> bool {
         let folder = self.folder.clone();
-        let write = move || std::io::Write::write_all(&mut tempfile::tempfile_in(folder)?, &vec![0; BLOCK as usize]);
+        let write = move || std::io::Write::write_all(&mut tempfile::tempfile_in(folder)?, &[0; 4096]);
         matches!(tokio::task::spawn_blocking(write).await, Ok(Ok(())))
     }
 
@@ -113,15 +113,17 @@ impl DiskCache {
         let Ok(mut is_suspect) = self.is_suspect.clone().try_lock_owned() else { return };
         let this = self.clone();
         tokio::spawn(async move {
-            let blocks = this.blocks.lock().clone();
-            if !this.has_room().await && blocks.is_some() {
+            tokio::time::sleep(CHECK_INTERVAL).await;
+            let Some(blocks) = this.blocks.lock().clone() else {
+                drop(this.open().await);
+                return;
+            };
+            *is_suspect = *is_suspect || Self::is_stuck(&blocks).await;
+            if !this.has_room().await {
                 *is_suspect = true;
-            } else if let Some(blocks) = blocks.as_ref().filter(|_| !*is_suspect) {
-                *is_suspect = Self::is_stuck(blocks).await;
-            } else {
+            } else if *is_suspect {
                 *is_suspect = this.open().await.is_err();
             }
-            tokio::time::sleep(CHECK_INTERVAL).await;
         });
     }
 

@@ -150,7 +150,9 @@ impl Storage {
         options: &StorageOptions,
         vendor: Option<Arc<dyn Vendor>>,
     ) -> Result<Place> {
-        let endpoints = options.iter().filter(|(key, _)| key.contains("endpoint") || key.contains("account_name"));
+        let endpoints = options
+            .iter()
+            .filter(|(key, _)| ["endpoint", "account_name", "base_url"].iter().any(|part| key.contains(part)));
         let service = digest128(endpoints.map(|(_, value)| value));
         let scope = match &vendor {
             Some(vendor) => [location.uri(), vendor.id()],

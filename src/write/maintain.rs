@@ -8,7 +8,7 @@ use lance::dataset::optimize::remapping::remap_column_index;
 use lance::dataset::optimize::{CompactionOptions, compact_files};
 
 use super::Writer;
-use crate::commit::Commit;
+use crate::commit::{Commit, check_store};
 use crate::error::{Error, Kind, Result};
 use crate::read::{IndexInfo, indexes_of};
 use crate::snapshot::{ShallowClone, Snapshot};
@@ -92,6 +92,7 @@ impl Writer<'_> {
             let stats = self.budget.run(async { Ok(cleanup.explain().await?.stats) }).await?;
             return Ok((stats.old_versions, stats.bytes_removed));
         }
+        self.budget.run(check_store(&head.timeline)).await?;
         if let Some(ledger) = self.ledger {
             self.budget.run(ledger.seal_all(&head.timeline, SEAL_TIMEOUT)).await?;
         }

@@ -48,7 +48,7 @@ labels:
 {{- else if .Capabilities.APIVersions.Has "gateway.envoyproxy.io/v1alpha1/BackendTrafficPolicy" -}}
   envoy
 {{- else -}}
-  {{- fail "A gateway's own timeout can cut long results. Set grpcRoute.gateway=envoy for Envoy Gateway, or lift the timeout yourself and set grpcRoute.gateway=other." -}}
+  other
 {{- end -}}
 {{- end -}}
 

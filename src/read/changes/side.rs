@@ -5,7 +5,6 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, new_null_array};
 use arrow::datatypes::SchemaRef;
 use lance::dataset::transaction::Operation;
-use lance_core::datatypes::Field;
 
 use crate::error::{Kind, Result};
 use crate::ledger::expired;
@@ -22,24 +21,26 @@ pub struct Side {
 }
 
 impl Side {
-    /// Columns match by name, or else by their lineage, which knows one that was renamed.
+    /// A column is known through its renames. One that replaced another, as a new type does, is known by its name.
     pub async fn new(reader: &Arc<Reader>, snapshot: &Snapshot, last: &Snapshot, lineage: &Lineage) -> Result<Self> {
         let (own, wanted) = (&snapshot.dataset().schema().fields, &last.dataset().schema().fields);
         let mut positions = Vec::new();
         for field in wanted {
+            let name = &field.name;
+            let unknown =
+                || expired(format!("the versions that tell whether '{name}' is a new column were cleaned up"));
+            let mut position = own.iter().position(|old| old.id == field.id);
+            if position.is_some_and(|position| own[position].name != *name) {
+                let is_same = lineage.continues(snapshot, field.id).await?.ok_or_else(unknown)?;
+                position = position.filter(|_| is_same);
+            }
+            positions.push(position);
+        }
+        for (slot, field) in wanted.iter().enumerate() {
             let named = own.iter().position(|old| old.name == field.name);
-            let has_lost_name = |old: &Field| wanted.iter().all(|kept| kept.name != old.name);
-            let renamed = own.iter().position(|old| old.id == field.id && has_lost_name(old));
-            positions.push(match (named, renamed) {
-                (None, Some(position)) => {
-                    let unknown = || {
-                        let name = &field.name;
-                        expired(format!("the versions that tell whether '{name}' is a new column were cleaned up"))
-                    };
-                    lineage.continues(snapshot, field.id).await?.ok_or_else(unknown)?.then_some(position)
-                }
-                _ => named,
-            });
+            if positions[slot].is_none() && !positions.contains(&named) {
+                positions[slot] = named;
+            }
         }
         Ok(Self { rows: reader.rows(snapshot), positions, wanted: Layout::of(last).schema.clone() })
     }
