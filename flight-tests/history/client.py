@@ -22,6 +22,7 @@ CLIENT_ERRORS = (adbc_driver_manager.Error, pa.ArrowException, OSError)
 # Any other error from the server promises that nothing was written.
 OUTCOMES = {
     "ERR_WRITE_OUTCOME_UNKNOWN": Outcome.UNKNOWN,
+    "ERR_WRITE_PARTLY_APPLIED": Outcome.UNKNOWN,
     "ERR_LANCE_INDEX_MUTATION_INDETERMINATE": Outcome.UNKNOWN,
     "ERR_LANCE_INDEX_MUTATION_COMMITTED_REFRESH_INCOMPLETE": Outcome.ACKNOWLEDGED,
 }

@@ -200,8 +200,11 @@ class Inspector(Tenant):
 
     def work(self, seen: Sighting) -> bool:
         try:
-            found = lance.dataset(self._uri_of_table, storage_options=self._storage).to_table()
-            sighting = Sighting.of(found, seen.began, now())
+            dataset = lance.dataset(self._uri_of_table, storage_options=self._storage)
+            if "lancegate.dropped" in dataset.metadata:
+                sighting = Sighting(seen.began, now())
+            else:
+                sighting = Sighting.of(dataset.to_table(), seen.began, now())
         except (OSError, ValueError, pa.ArrowException) as error:
             sighting = Sighting(seen.began, now(), damage=f"pylance: {error}")
         return not self.saw(sighting).damage

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from harness.proxy import Rule
+from harness.proxy import Request, Rule
 from history.replica import LEASE_SECONDS, Replica
 
 WEIGHTS = {
@@ -87,11 +87,13 @@ def _deliver(fault: Fault) -> str:
             time.sleep(fault.seconds)
             replica.server.resume()
         elif fault.kind == "kill":
+            if _removes_a_manifest(rule.hits[0]):
+                rule.release()
             replica.restart(gently=False)
         elif fault.kind == "restart":
             rule.release()
             replica.restart(gently=True)
-        elif fault.kind == "late":
+        elif fault.kind == "late" and _may_land_late(replica, rule.hits[0]):
             time.sleep(fault.seconds)
             replica.proxy.forward(rule.hits[0])
         else:
@@ -99,6 +101,16 @@ def _deliver(fault: Fault) -> str:
         rule.release()
     replica.proxy.forget()
     return target
+
+
+def _removes_a_manifest(request: Request) -> bool:
+    return request.method in ("POST", "DELETE") and b".manifest" in request.path.encode() + request.body
+
+
+def _may_land_late(replica: Replica, request: Request) -> bool:
+    """Not the requests that the manual excepts, which could hit the next table of that name."""
+    is_repeated_commit = replica.retries and request.method == "PUT" and "/u.lance/_versions/" in request.path
+    return not is_repeated_commit and not _removes_a_manifest(request)
 
 
 def _strike(fault: Fault) -> tuple[str, Rule]:

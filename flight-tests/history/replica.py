@@ -12,6 +12,7 @@ LEASE_SECONDS = 2
 class Replica:
     def __init__(self, name: str, servers: Servers, bucket: Bucket, **storage: str) -> None:
         self.name = name
+        self.retries = storage.get("client_max_retries") != "0"
         self.proxy = Proxy(bucket.minio.endpoint)
         self.lock = threading.Lock()  # held by whoever pauses or ends the process
         self._servers = servers

@@ -15,7 +15,7 @@ use futures::{StreamExt, TryStreamExt};
 
 pub use properties::{s3_options, source_from_properties};
 pub use rest::{ManagedVersions, RestOptions};
-pub use tombstone::{is_being_dropped, is_tombstone, wait_out_drop};
+pub use tombstone::{COMMIT_GRACE, is_being_dropped, is_tombstone, wait_out_drop};
 
 use crate::auth::{Admin, Vault};
 use crate::error::{Error, Kind, Result};

@@ -3,6 +3,7 @@
 //! The drop first takes the table's next version with a tombstone: an empty manifest that no Lance writer builds on.
 //! The table is gone from then on, and its name stays taken until the tombstone, the last file, is removed.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,6 +18,7 @@ use lance_table::io::manifest::read_manifest;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStoreExt};
 
+use super::REQUESTS_AT_ONCE;
 use crate::error::{Error, Kind, Result};
 use crate::model::FORMAT_VERSION;
 use crate::storage::Place;
@@ -27,14 +29,27 @@ const KEY: &str = "lancegate.dropped";
 const NO_WRITER_FLAG: u64 = 1 << 62;
 /// A drop that is older was cut short, and a creation may finish it.
 const LEASE: Duration = Duration::from_secs(60);
+/// How long a drop waits for the commits that are on their way.
+pub const COMMIT_GRACE: Duration = Duration::from_secs(5);
 
 pub fn is_tombstone(manifest: &Manifest) -> bool {
     manifest.table_metadata.contains_key(KEY)
 }
 
+/// None if it is gone or damaged, which must not keep a table from being dropped.
+async fn read_if_sound(table: &Place, path: Path) -> Result<Option<Manifest>> {
+    let store = table.store.clone();
+    // Lance panics on some damaged manifests.
+    match tokio::spawn(async move { read_manifest(&store, &path, None).await.map_err(Error::from) }).await {
+        Ok(Err(error)) if matches!(error.kind(), Kind::Storage | Kind::StorageDenied) && !error.is_cut_short() => {
+            Err(error)
+        }
+        read => Ok(read.ok().and_then(Result::ok)),
+    }
+}
+
 struct Latest {
     location: ManifestLocation,
-    /// None if it is damaged, which must not keep a table from being dropped.
     manifest: Option<Manifest>,
 }
 
@@ -44,16 +59,7 @@ impl Latest {
             Err(lance::Error::NotFound { .. }) => return Ok(None),
             found => found?,
         };
-        // Lance panics on some damaged manifests.
-        let (store, path) = (table.store.clone(), location.path.clone());
-        let read = tokio::spawn(async move { read_manifest(&store, &path, None).await.map_err(Error::from) });
-        let manifest = match read.await {
-            Ok(Err(error)) if matches!(error.kind(), Kind::Storage | Kind::StorageDenied) && !error.is_cut_short() => {
-                return Err(error);
-            }
-            read => read.ok().and_then(Result::ok),
-        };
-        Ok(Some(Self { location, manifest }))
+        Ok(Some(Self { manifest: read_if_sound(table, location.path.clone()).await?, location }))
     }
 
     fn is_tombstone(&self) -> bool {
@@ -114,6 +120,42 @@ async fn still_there(table: &Place, tombstone: &ManifestLocation) -> Result<Opti
     }
 }
 
+/// The transaction files of the last minute that no manifest names. Lance writes one before each attempt to commit,
+/// and removes it when the attempt has failed.
+async fn pending_commits(table: &Place, tombstone: &ObjectMeta) -> Result<Vec<Path>> {
+    let (mut transactions, mut manifests) = (Vec::new(), Vec::new());
+    let mut files = table.store.inner.list(Some(&table.path));
+    while let Some(file) = files.try_next().await? {
+        match file.location.extension() {
+            _ if file.last_modified + LEASE < tombstone.last_modified || file.location == tombstone.location => {}
+            Some("txn") => transactions.push(file.location),
+            Some("manifest") => manifests.push(file.location),
+            _ => {}
+        }
+    }
+    let reads = futures::stream::iter(manifests).map(|path| read_if_sound(table, path)).buffered(REQUESTS_AT_ONCE);
+    let named: HashSet<_> = reads
+        .try_filter_map(|read| std::future::ready(Ok(read.and_then(|manifest| manifest.transaction_file))))
+        .try_collect()
+        .await?;
+    transactions.retain(|path| !named.contains(path.filename().unwrap_or_default()));
+    Ok(transactions)
+}
+
+/// While the versions are there, a commit that is on its way finds its slot taken. Later it would find it free.
+async fn wait_for_commits(table: &Place, tombstone: &ObjectMeta) -> Result<()> {
+    let pending = pending_commits(table, tombstone).await?;
+    let all_ended = async {
+        for path in pending {
+            while table.store.exists(&path).await? {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+        Ok(())
+    };
+    tokio::time::timeout(COMMIT_GRACE, all_ended).await.unwrap_or(Ok(()))
+}
+
 /// Removes the files under `folder` that `is_chosen`, but none that was listed after the tombstone had gone.
 async fn remove(table: &Place, tombstone: &ManifestLocation, folder: Path, is_chosen: fn(&Path) -> bool) -> Result<()> {
     const FILES_AT_ONCE: usize = 10_000;
@@ -137,6 +179,8 @@ async fn remove(table: &Place, tombstone: &ManifestLocation, folder: Path, is_ch
 /// Manifests go before the other files are listed. A commit checks its base after it has written its transaction
 /// file, so that listing holds the file of every commit that can still land. `commit::dropped` goes by this.
 async fn sweep(table: &Place, tombstone: &ManifestLocation) -> Result<()> {
+    let Some(file) = still_there(table, tombstone).await? else { return Ok(()) };
+    wait_for_commits(table, &file).await?;
     for folder in ["_versions", "tree"] {
         remove(table, tombstone, table.path.clone().join(folder), |path| path.extension() == Some("manifest")).await?;
     }

@@ -1,22 +1,30 @@
-//! A commit may land after its table was dropped: the version's slot is free again by then. It is taken back here.
+//! A commit may land after its table was dropped, in a slot that is free again. It is taken back here.
+//!
+//! Our own drop on an object store waits for it, but not for ever. A drop on disk or by another program does not.
 
 use std::time::Duration;
 
-use lance_table::io::commit::CommitHandler;
+use lance_table::io::commit::{CommitHandler, ManifestLocation};
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
 
 use super::Commit;
-use crate::catalog::is_being_dropped;
+use crate::catalog::{COMMIT_GRACE, is_being_dropped};
 use crate::error::Result;
 
 /// A manifest that has landed.
 pub struct Landed<'a> {
     /// Its branch's folder.
-    pub folder: &'a Path,
-    pub path: &'a Path,
-    pub version: u64,
-    pub transaction_file: Option<&'a str>,
+    folder: &'a Path,
+    path: &'a Path,
+    version: u64,
+    transaction_file: Option<&'a str>,
+}
+
+impl<'a> Landed<'a> {
+    pub fn new(folder: &'a Path, location: &'a ManifestLocation, transaction_file: Option<&'a str>) -> Self {
+        Self { folder, path: &location.path, version: location.version, transaction_file }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,7 +33,7 @@ pub enum Standing {
     Stands,
     /// It came after the drop, and has been removed.
     TookBack,
-    /// It overlapped the drop, and may have been a version for a moment.
+    /// It overlapped the drop and may have been a version for a moment, or storage could not tell.
     Unclear,
 }
 
@@ -38,31 +46,37 @@ impl Commit {
             || (table.managed.is_none() && is_being_dropped(&table.place).await?))
     }
 
-    /// If storage cannot say, the manifest is there all the same.
-    pub(super) async fn standing(&self, landed: &Landed<'_>) -> Standing {
-        for pause in [Duration::ZERO, Duration::from_millis(100)] {
-            tokio::time::sleep(pause).await;
-            if let Ok(standing) = self.take_back_if_dropped(landed).await {
-                return standing;
-            }
+    /// `flight` is the time since the commit's base was last seen.
+    pub(super) async fn standing(&self, landed: &Landed<'_>, flight: Duration) -> Standing {
+        let has_base = self.has_base(landed).await;
+        let unchecked = if flight < COMMIT_GRACE && !matches!(has_base, Ok(Some(false))) {
+            Standing::Stands
+        } else {
+            Standing::Unclear
+        };
+        match has_base {
+            Ok(Some(true)) => Standing::Stands,
+            Ok(_) => self.take_back_if_dropped(landed).await.unwrap_or(unchecked),
+            Err(_) => unchecked,
         }
-        Standing::Stands
+    }
+
+    /// A drop removes the older versions before all else, so it will find this one if its base is still there.
+    /// None for a first version, and on a branch.
+    async fn has_base(&self, landed: &Landed<'_>) -> Result<Option<bool>> {
+        let table = &self.timeline.table;
+        match &self.base {
+            _ if table.managed.is_some() => Ok(Some(true)),
+            Some(base) if *landed.folder == table.place.path => {
+                self.timeline.still_holds(base.dataset().manifest_location()).await.map(Some)
+            }
+            _ => Ok(None),
+        }
     }
 
     async fn take_back_if_dropped(&self, landed: &Landed<'_>) -> Result<Standing> {
         let (timeline, table) = (&self.timeline, &self.timeline.table);
         let store = &table.place.store;
-        // A drop removes the older versions before all else, so it will find this one if its base is still there.
-        let is_safe = match &self.base {
-            _ if table.managed.is_some() => true,
-            Some(base) if *landed.folder == table.place.path => {
-                timeline.still_holds(base.dataset().manifest_location()).await?
-            }
-            _ => false,
-        };
-        if is_safe {
-            return Ok(Standing::Stands);
-        }
         let is_dropping = is_being_dropped(&table.place).await?;
         // Cleanup may have removed the base too, but it keeps the transaction file of the latest version.
         let was_swept = match landed.transaction_file.filter(|name| !name.is_empty()) {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use lance_core::datatypes::Field;
@@ -166,12 +166,6 @@ impl Guard {
         Ok(())
     }
 
-    async fn standing(&self, folder: &Path, location: &ManifestLocation, transaction_file: Option<&str>) -> Standing {
-        self.commit
-            .standing(&Landed { folder, path: &location.path, version: location.version, transaction_file })
-            .await
-    }
-
     fn refuse(&self, error: Error) -> CommitError {
         self.progress.lock().refusal.get_or_insert(error.clone());
         CommitError::OtherError(error.into())
@@ -209,12 +203,15 @@ impl Guard {
             loop {
                 match self.slot(&attempt.folder, attempt.manifest).await {
                     Ok(Slot::Ours(location)) => {
-                        self.standing(&attempt.folder, &location, attempt.transaction_file.as_deref()).await;
-                        return;
+                        let landed = Landed::new(&attempt.folder, &location, attempt.transaction_file.as_deref());
+                        if self.commit.standing(&landed, Duration::MAX).await != Standing::Unclear {
+                            return;
+                        }
                     }
                     Ok(Slot::Foreign) => return,
-                    _ => tokio::time::sleep(Duration::from_millis(500)).await,
+                    _ => {}
                 }
+                tokio::time::sleep(Duration::from_millis(500)).await;
             }
         };
         drop(tokio::time::timeout_at(deadline, watch).await);
@@ -233,7 +230,7 @@ impl Publisher for Guard {
         scheme: ManifestNamingScheme,
         transaction: Option<Transaction>,
     ) -> Result<ManifestLocation, CommitError> {
-        let timeline = &self.commit.timeline;
+        let (timeline, began) = (&self.commit.timeline, Instant::now());
         self.admit(manifest, indices.as_deref()).await.map_err(|error| self.refuse(error))?;
         let in_flight = self.ledger.begin_commit(timeline.key());
         manifest.set_timestamp(in_flight.stamp_nanos as u128);
@@ -291,10 +288,16 @@ impl Publisher for Guard {
             }
         };
         if let Ok(location) = &result {
-            match self.standing(folder, location, transaction_file.as_deref()).await {
+            match self
+                .commit
+                .standing(&Landed::new(folder, location, transaction_file.as_deref()), began.elapsed())
+                .await
+            {
                 Standing::Stands => {}
                 Standing::TookBack => result = Err(self.refuse(conflict("the table was dropped"))),
-                Standing::Unclear => return Err(self.refuse(conflict("the table was dropped during the commit"))),
+                Standing::Unclear => {
+                    return Err(self.refuse(conflict("the table may have been dropped during the commit")));
+                }
             }
         }
         let mut progress = self.progress.lock();
@@ -302,6 +305,10 @@ impl Publisher for Guard {
         progress.landed |= is_change && result.is_ok();
         progress.has_published |= result.is_ok();
         result
+    }
+
+    fn is_unsettled(&self) -> bool {
+        self.progress.lock().open.is_some()
     }
 
     fn has_published(&self) -> bool {

@@ -34,6 +34,9 @@ pub trait Publisher: Send + Sync + std::fmt::Debug {
     ) -> Result<ManifestLocation, CommitError>;
 
     fn has_published(&self) -> bool;
+
+    /// Whether a manifest was sent that may still land.
+    fn is_unsettled(&self) -> bool;
 }
 
 #[derive(Clone, Debug)]
@@ -201,6 +204,10 @@ impl CommitHandler for Handler {
         version: u64,
         store: &dyn object_store::ObjectStore,
     ) -> lance::Result<ManifestLocation> {
+        // Lance would take a free slot for a failed commit, and remove the transaction file that the manifest names.
+        if self.publisher.as_ref().is_some_and(|publisher| publisher.is_unsettled()) {
+            return Err(Error::new(Kind::Storage, "the commit is not settled").into());
+        }
         if let Some((_, known)) =
             self.known.as_ref().filter(|(folder, known)| folder == base && known.version == version)
         {
