@@ -300,6 +300,7 @@ def test_a_restore_brings_back_a_stale_row(sql, table):
     table.open().delete("id = 0")
     assert_right(sql, table, ["INVERTED"])
     table.open(damaged).restore()
+    table.open().delete("id = 1")
     assert_right(sql, table, ["INVERTED"])
 
 

@@ -11,7 +11,6 @@ from lance.fragment import DataFile, FragmentMetadata
 
 from harness.lake import pairs, tuples
 from harness.lake_fixtures import lake, module_lake
-from harness.wait import wait_until
 from harness.windows import between, events
 
 __all__ = ["lake", "module_lake"]

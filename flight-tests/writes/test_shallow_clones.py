@@ -114,3 +114,19 @@ def test_a_branch_of_its_own_is_no_clone(lake, statement):
     table.write(pairs([2]), "overwrite")
     lake.sql.execute(statement.format(t=table))
     assert table.on("dev").ids() == [1] if statement == VACUUM else not table.exists()
+
+
+def test_a_branch_is_kept_while_a_clone_reads_its_files(lake):
+    source = lake.table(pairs([1]))
+    lake.sql.execute(f"ALTER TABLE {source} CREATE BRANCH dev")
+    lake.sql.execute(f"ALTER TABLE {source} CREATE BRANCH other")
+    lake.sql.execute(f"INSERT INTO {source}@branch(dev) VALUES (2, 20)")
+    clone = replace(
+        source,
+        name=f"copy_of_{source.name}",
+        uri=source.uri.replace(source.name + ".", f"copy_of_{source.name}."),
+    )
+    source.open().shallow_clone(clone.uri, ("dev", None))
+    assert_refused(lake, "ALTER TABLE {t} DROP BRANCH dev", source, clone)
+    lake.sql.execute(f"ALTER TABLE {source} DROP BRANCH other")
+    assert clone.rows() == [(1, 10), (2, 20)]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Catalog, Catalogs, Databases, Table};
+use super::{Catalog, Catalogs, Databases, Table, unless_hidden};
 use crate::auth::Principal;
 use crate::error::{Error, Kind, Result, suggestion};
 use crate::model::{Name, Settings, TableName};
@@ -39,14 +39,9 @@ impl Catalog {
 
     /// Whoever may see them. What the catalog refuses to list is left out.
     async fn all_tables(&self) -> Result<Vec<Table>> {
-        let Databases { names, failure } = self.backend.databases().await?;
-        failure.map_or(Ok(()), Err)?;
         let mut all = Vec::new();
-        for database in std::collections::BTreeSet::from_iter(names) {
-            match self.backend.locate_all(&self.name, &database).await {
-                Err(error) if !error.kind().is_passing() => {}
-                tables => all.extend(tables?),
-            }
+        for database in std::collections::BTreeSet::from_iter(self.backend.databases().await?.names) {
+            all.extend(unless_hidden(self.backend.locate_all(&self.name, &database).await)?);
         }
         Ok(all)
     }
@@ -124,11 +119,7 @@ impl Catalogs {
             if !is_own && !catalog.backend.is_beside(&table.place).await {
                 continue;
             }
-            match catalog.all_tables().await {
-                Ok(tables) => found.extend(tables),
-                Err(error) if !is_own && !error.kind().is_passing() => {}
-                Err(error) => return Err(error),
-            }
+            found.extend(unless_hidden(catalog.all_tables().await)?);
         }
         let own = table.place.location.real();
         found.retain(|other| other.place.is_in_bucket_of(&table.place) && other.place.location.real() != own);

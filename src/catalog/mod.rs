@@ -88,12 +88,8 @@ pub trait Backend: Send + Sync {
     /// Every table of a database, for work that must look at them all.
     async fn locate_all(&self, catalog: &str, database: &str) -> Result<Vec<Table>> {
         let names = self.tables(database).await?.unwrap_or_default();
-        let locate = |name: String| async move {
-            match self.locate(&TableName::new(catalog, database, &name)).await {
-                Err(error) if !error.kind().is_passing() => Ok(None),
-                found => found,
-            }
-        };
+        let locate =
+            |name: String| async move { unless_hidden(self.locate(&TableName::new(catalog, database, &name)).await) };
         let found: Vec<_> = futures::stream::iter(names).map(locate).buffered(REQUESTS_AT_ONCE).try_collect().await?;
         Ok(found.into_iter().flatten().collect())
     }
@@ -109,6 +105,17 @@ pub trait Backend: Send + Sync {
     async fn create_database(&self, database: &str) -> Result<()>;
 
     async fn drop_database(&self, database: &str) -> Result<()>;
+}
+
+/// In a search among all tables, one that stays out of reach must not fail every search. A failure of storage does.
+pub fn unless_hidden<T: Default>(found: Result<T>) -> Result<T> {
+    found.or_else(|error| {
+        if error.kind() == Kind::Storage {
+            return Err(error.context("looking for shallow clones"));
+        }
+        tracing::warn!(error = error.in_full(), "something is left out of a search for shallow clones");
+        Ok(T::default())
+    })
 }
 
 pub struct Catalog {

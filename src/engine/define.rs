@@ -12,7 +12,7 @@ use crate::catalog::Table;
 use crate::error::{Error, Kind, Result};
 use crate::index::{Change, Job, Request, Spec};
 use crate::model::types::{flags, integers, table, texts};
-use crate::model::{Arguments, Name, Selector, check_ref_name};
+use crate::model::{Arguments, Name, RefKind, Selector, check_ref_name};
 use crate::read::indexes_of;
 use crate::snapshot::ShallowClone;
 use crate::sql::{Alteration, Argument, IndexChange, Statement, TableRef};
@@ -174,8 +174,7 @@ impl Binder<'_> {
         let select = |source: TableRef| {
             self.activity.budget.run(async move { self.snapshot(&head.timeline, self.selector(&source)?, None).await })
         };
-        let ref_name =
-            |kind: &crate::model::RefKind, name| check_ref_name(kind.name(), self.context.text("name", name)?);
+        let ref_name = |kind: &RefKind, name| check_ref_name(kind.name(), self.context.text("name", name)?);
         match alteration {
             Alteration::Truncate => return Done::counted(writer.truncate(head).await?),
             Alteration::Optimize => return self.optimize(&target).await.map(reported),
@@ -207,7 +206,15 @@ impl Binder<'_> {
                 writer.create_ref(&snapshot, *kind, &ref_name(kind, name)?, *if_exists).await?;
             }
             Alteration::DropRef { kind, name, if_exists } => {
-                writer.drop_ref(head, *kind, &ref_name(kind, name)?, *if_exists).await?
+                let name = ref_name(kind, name)?;
+                if *kind == RefKind::Branch && name != "main" {
+                    let branch = head.timeline.on(Some(&name))?;
+                    let clones = self.activity.budget.run(self.clones_of(head.table())).await?;
+                    if let Some(clone) = clones.iter().find(|clone| clone.needs_any_in(&branch.place.path)) {
+                        return Err(clone.refusal("this branch's files"));
+                    }
+                }
+                writer.drop_ref(head, *kind, &name, *if_exists).await?
             }
             Alteration::Restore(source) => writer.restore(head, &select(TableRef::clone(source)).await?).await?,
         }

@@ -6,7 +6,7 @@
 //!
 //! Metadata cannot tell these from healthy indexes, so the rows that an index holds are compared with the table's, once.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
@@ -21,10 +21,10 @@ use lance_index::scalar::ngram::{NGRAM_TOKENIZER, TEXT_PREPPER};
 use lance_index::scalar::{IndexStore, LabelListQuery, SearchResult};
 use lance_select::RowSetOps;
 use lance_table::format::overlay::TOMBSTONE_FIELD_ID;
-use roaring::RoaringTreemap;
+use roaring::{RoaringBitmap, RoaringTreemap};
 
 use super::documents::documents;
-use super::{IndexInfo, IndexKind, Layout, Reader, Rows};
+use super::{IndexInfo, IndexKind, Layout, Reader, Rows, field_ids};
 use crate::error::{Error, Kind, Result};
 use crate::model::digest128;
 use crate::snapshot::Snapshot;
@@ -34,11 +34,22 @@ const ROWS_AT_ONCE: usize = 65_536;
 /// What was found of one set of segments.
 pub struct Verdict {
     is_damaged: bool,
-    /// Later versions only hide an index's rows. An earlier one, or a restore, may show others.
     version: u64,
-    covered_rows: usize,
+    /// By its id, each fragment that was compared, with its deleted rows.
+    fragments: BTreeMap<u64, Arc<RoaringBitmap>>,
     /// For LABEL_LIST, which goes stale while its segments stay: the column's sources that were compared.
     sources: HashSet<u128>,
+}
+
+impl Verdict {
+    /// Later versions only delete rows and move them to new fragments. An earlier one, or a restore, shows others.
+    fn holds_for(&self, version: u64, fragments: &BTreeMap<u64, Arc<RoaringBitmap>>) -> bool {
+        let shows_no_more = |(id, deleted): (&u64, &Arc<RoaringBitmap>)| match self.fragments.get(id) {
+            Some(earlier) => earlier.is_subset(deleted),
+            None => self.fragments.last_key_value().is_some_and(|(last, _)| last < id),
+        };
+        self.version <= version && fragments.iter().all(shows_no_more)
+    }
 }
 
 /// The lock makes all callers wait for one check.
@@ -51,7 +62,10 @@ impl Reader {
             return Ok(*known);
         }
         let check = Check { rows: self.rows(snapshot), index: index.clone() };
-        let is_damaged = tokio::spawn(async move { check.remembered().await }).await??;
+        let is_damaged = match tokio::spawn(async move { check.remembered().await }).await? {
+            Err(error) if error.kind() == Kind::CorruptData => true,
+            verdict => verdict?,
+        };
         Ok(*index.is_damaged.get_or_init(|| is_damaged))
     }
 }
@@ -104,9 +118,12 @@ impl Check {
         let segments = digest128(self.index.segments.iter().map(|segment| segment.uuid));
         let shared = self.rows.reader.verdicts.get_with(segments ^ snapshot.cache_salt(), Arc::default);
         let mut known = shared.lock().await;
-        let (fragments, version) = (snapshot.dataset().fragments(), snapshot.version());
-        let covered_rows = self.covered().iter().filter_map(|position| fragments[*position].num_rows()).sum();
-        let holds = |known: &&Verdict| known.version <= version && known.covered_rows >= covered_rows;
+        let (version, mut fragments) = (snapshot.version(), BTreeMap::new());
+        for position in self.covered() {
+            let deleted = self.rows.deleted(position).await?.unwrap_or_default();
+            fragments.insert(snapshot.dataset().fragments()[position].id, deleted);
+        }
+        let holds = |known: &&Verdict| known.holds_for(version, &fragments);
         let mut sources = HashSet::new();
         let is_damaged = match (self.index.kind, known.as_ref().filter(holds)) {
             (IndexKind::LabelList, known) => {
@@ -125,7 +142,7 @@ impl Check {
             let (table, index) = (snapshot.table().name.to_string(), &self.index.name);
             tracing::warn!(?table, ?index, "an index is damaged and is not used; CREATE OR REPLACE INDEX repairs it");
         }
-        *known = Some(Verdict { is_damaged, version, covered_rows, sources });
+        *known = Some(Verdict { is_damaged, version, fragments, sources });
         Ok(is_damaged)
     }
 
@@ -245,6 +262,12 @@ impl Check {
         Some(self.rows.layout.source(&self.rows.snapshot, position, self.column()?))
     }
 
+    fn source_in(&self, other: &Snapshot, fragment: u64) -> Option<u128> {
+        let column = other.dataset().schema().fields.iter().position(|field| field.id == self.index.field_id)?;
+        let layout = Layout::of(other);
+        Some(layout.source(other, *layout.positions.get(&fragment)?, column))
+    }
+
     /// For lists of texts or vectors, whose index cannot be compared: whether a fragment that it covers has other
     /// files for the column than it had when the index was built.
     async fn has_rewritten_list(&self) -> Result<bool> {
@@ -252,22 +275,26 @@ impl Check {
         let is_list =
             |column: &usize| matches!(self.rows.layout.data_type(*column), DataType::List(_) | DataType::LargeList(_));
         let Some(column) = self.column().filter(is_list) else { return Ok(false) };
+        let ids = field_ids(&snapshot.dataset().schema().fields[column]);
         for segment in &self.index.segments {
+            // A rewrite in place adds a file.
             let is_suspect = |position: &usize| {
                 let fragment = &fragments[*position];
-                segment.fragment_bitmap.as_ref().is_some_and(|ids| ids.contains(fragment.id as u32))
-                    && fragment.files.iter().any(|file| file.fields.contains(&TOMBSTONE_FIELD_ID))
+                segment.fragment_bitmap.as_ref().is_some_and(|covered| covered.contains(fragment.id as u32))
+                    && fragment.files.iter().skip(1).any(|file| file.fields.iter().any(|id| ids.contains(id)))
             };
-            for position in (0..fragments.len()).filter(is_suspect) {
-                let Some(built_on) = snapshot.timeline.find(Some(segment.dataset_version)).await? else {
-                    return Ok(true);
+            let suspects: Vec<_> = (0..fragments.len()).filter(is_suspect).collect();
+            if suspects.is_empty() {
+                continue;
+            }
+            let built_on = snapshot.timeline.find(Some(segment.dataset_version)).await?;
+            for position in suspects {
+                let fragment = &fragments[position];
+                let is_rewritten = match built_on.as_ref().and_then(|built_on| self.source_in(built_on, fragment.id)) {
+                    Some(then) => Some(then) != self.source(position),
+                    None => fragment.files.iter().any(|file| file.fields.contains(&TOMBSTONE_FIELD_ID)),
                 };
-                let layout = Layout::of(&built_on);
-                let old_column =
-                    built_on.dataset().schema().fields.iter().position(|field| field.id == self.index.field_id);
-                let then = layout.positions.get(&fragments[position].id).zip(old_column);
-                let now = self.rows.layout.source(snapshot, position, column);
-                if then.is_none_or(|(position, column)| layout.source(&built_on, *position, column) != now) {
+                if is_rewritten {
                     return Ok(true);
                 }
             }

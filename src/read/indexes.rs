@@ -137,14 +137,13 @@ impl IndexInfo {
     /// Whether a compaction has moved its rows and left it to readers to follow them.
     pub async fn awaits_remap(&self, dataset: &Dataset) -> Result<bool> {
         let Some(moves) = dataset.frag_reuse_index().await? else { return Ok(false) };
-        let segments = dataset.load_indices_by_name(&self.name).await?;
         let is_behind = |segment: &IndexMetadata| {
             let later =
                 moves.details.versions.iter().filter(|version| version.dataset_version >= segment.dataset_version);
             let mut moved = later.flat_map(|version| &version.groups).flat_map(|group| &group.new_frags);
             moved.any(|fragment| segment.fragment_bitmap.as_ref().is_none_or(|ids| ids.contains(fragment.id as u32)))
         };
-        Ok(segments.iter().any(is_behind))
+        Ok(self.segments.iter().any(is_behind))
     }
 
     /// Of an INVERTED index.

@@ -9,7 +9,7 @@ use lance_table::io::deletion::relative_deletion_file_path;
 
 use super::{Snapshot, Snapshots, Timeline};
 use crate::auth::Principal;
-use crate::catalog::Table;
+use crate::catalog::{Table, unless_hidden};
 use crate::error::{Error, Kind, Result};
 use crate::model::TableName;
 use crate::storage::{Fence, Location};
@@ -28,6 +28,10 @@ impl ShallowClone {
         let name = self.name.as_ref().map_or("another table".into(), |name| format!("the table '{name}'"));
         let message = format!("{name} is a shallow clone that reads {files}; drop it, or replace it with a full copy");
         Error::new(Kind::FailedPrecondition, message)
+    }
+
+    pub fn needs_any_in(&self, folder: &object_store::path::Path) -> bool {
+        self.borrowed.iter().any(|path| path.strip_prefix(folder.as_ref()).is_some_and(|rest| rest.starts_with('/')))
     }
 
     /// `path` is that of one of the source's files.
@@ -95,10 +99,7 @@ impl Snapshots {
         let look = |other: Table| async move {
             // One whose files lie outside the fence is a clone all the same.
             let timeline = Timeline::new(self.clone(), Table { fence: None, ..other }.into(), None)?;
-            match as_clone(caller, timeline, &source.place.location).await {
-                Err(error) if !error.kind().is_passing() => Ok::<_, Error>(None),
-                found => found,
-            }
+            unless_hidden(as_clone(caller, timeline, &source.place.location).await)
         };
         let found: Vec<_> = futures::stream::iter(others).map(look).buffered(TABLES_AT_ONCE).try_collect().await?;
         Ok(found.into_iter().flatten().collect())

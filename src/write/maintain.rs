@@ -15,32 +15,45 @@ use crate::snapshot::{ShallowClone, Snapshot};
 
 const SEAL_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Makes the remaps that an earlier compaction put off, since one more compaction would lose rows from those indexes.
-/// Returns the fragments of any that Lance cannot remap, which must be left as they are.
-async fn catch_up(dataset: &mut lance::Dataset, indexes: &[Arc<IndexInfo>]) -> Result<Vec<u32>> {
-    let mut excluded = Vec::new();
-    for index in indexes {
-        if !index.awaits_remap(dataset).await? {
-            continue;
-        }
-        Box::pin(remap_column_index(dataset, &[&index.path], Some(index.name.clone()))).await?;
-        if index.awaits_remap(dataset).await? {
-            excluded.extend(&index.covered);
+async fn awaiting_remap(snapshot: &Snapshot) -> Result<Vec<Arc<IndexInfo>>> {
+    let mut found = Vec::new();
+    for index in indexes_of(snapshot).await?.iter() {
+        if index.awaits_remap(snapshot.dataset()).await? {
+            found.push(index.clone());
         }
     }
-    Ok(excluded)
+    Ok(found)
 }
 
 impl Writer<'_> {
+    /// Makes the remaps that an earlier compaction put off, and returns the version after them.
+    async fn catch_up(&self, base: &Snapshot) -> Result<Snapshot> {
+        let indexes = self.budget.run(awaiting_remap(base)).await?;
+        if indexes.is_empty() {
+            return Ok(base.clone());
+        }
+        let remap = |mut dataset: lance::Dataset| async move {
+            for index in indexes {
+                Box::pin(remap_column_index(&mut dataset, &[&index.path], Some(index.name.clone()))).await?;
+            }
+            Ok(())
+        };
+        self.committer.operate(self.permit, Commit::after(base), self.budget, remap).await.landed()?;
+        self.budget.run(base.timeline.head()).await
+    }
+
     /// The numbers of fragments removed and added.
     pub async fn compact(&self, base: &Snapshot) -> Result<(usize, usize)> {
-        let indexes = self.budget.run(indexes_of(base)).await?;
-        let of_table = CompactionOptions::from_dataset_config(&base.dataset().manifest().config)?;
-        let compact = move |mut dataset: lance::Dataset| async move {
-            let excluded_fragment_ids = catch_up(&mut dataset, &indexes).await?;
-            let options = CompactionOptions { defer_index_remap: false, excluded_fragment_ids, ..of_table };
-            Ok(compact_files(&mut dataset, options, None).await?)
+        let base = &self.catch_up(base).await?;
+        // A compaction loses rows from an index that still awaits a remap, so its fragments are left as they are.
+        let behind = self.budget.run(awaiting_remap(base)).await?;
+        let options = CompactionOptions {
+            defer_index_remap: false,
+            excluded_fragment_ids: behind.iter().flat_map(|index| &index.covered).collect(),
+            ..CompactionOptions::from_dataset_config(&base.dataset().manifest().config)?
         };
+        let compact =
+            |mut dataset: lance::Dataset| async move { Ok(compact_files(&mut dataset, options, None).await?) };
         let metrics = self.committer.operate(self.permit, Commit::after(base), self.budget, compact).await.landed()?;
         let lost = || {
             Error::new(Kind::WritePartlyApplied, "the table was compacted, and then the statement failed; run it again")
