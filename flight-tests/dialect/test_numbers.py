@@ -79,3 +79,45 @@ def test_a_total_of_256_bit_decimals_is_checked(engines, sql):
     lance.write_dataset(data, engines.warehouse / "wide.lance", mode="overwrite")
     assert "overflow" in engines.refusal(sql).lower()
     assert engines.sql.value(f"SELECT sum(x) FROM wide WHERE x = {values[0]}") == values[0].as_py()
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        Case(
+            "SELECT (r - 1) / 2, -r FROM (SELECT row_number() OVER (ORDER BY id) AS r FROM t)", [5, 6, 7, 8]
+        ),
+        Case(
+            "SELECT rank() OVER w / 2, dense_rank() OVER w / 2, ntile(2) OVER w / 2 FROM t WINDOW w AS (ORDER BY x)",
+            [5, 6, 7],
+        ),
+        Case(
+            "SELECT id FROM (SELECT id, dense_rank() OVER (ORDER BY x) * 2 AS r FROM t) WHERE r > 3", [5, 6]
+        ),
+        Case(
+            "SELECT array_length(x) / 2, list_position(x, 3) / 2, x[array_length(x) - 1] FROM t", [[1, 2, 3]]
+        ),
+        Case("SELECT cardinality(x) / 2, length(x) / 2, array_ndims(x) / 2 FROM t", [[1, 2, 3]], [(1, 1, 0)]),
+        Case("SELECT approx_distinct(x) / 2, regr_count(x, x) / 2 FROM t", [5, 6, 7], [(1, 1)]),
+        Case(
+            "SELECT x / 2, x / -2, -7 / x FROM t",
+            pa.array([2**64 - 1], pa.uint64()),
+            [(2**63 - 1, 1 - 2**63, 0)],
+        ),
+        Case("SELECT y FROM (SELECT x * 2 AS y FROM t) WHERE y > 3", pa.array([1, 2], pa.uint64()), [4]),
+        Case("SELECT CAST(1 AS DECIMAL(76, 0)) = CAST(0.5 AS DECIMAL(76, 70))", right=[False]),
+        Case("SELECT TRY_CAST(CAST(x AS DECIMAL(76, 0)) AS DECIMAL(76, 70)) FROM t", [2, 10**7], [2, None]),
+    ],
+    ids=str,
+)
+def test_counts_and_unsigned_numbers_are_integers(engines, case):
+    engines.check(case)
+
+
+@pytest.mark.parametrize(
+    "pair", ["(0.0::DOUBLE), (-0.0::DOUBLE)", "(INTERVAL '1 day'), (INTERVAL '24 hours')"]
+)
+def test_a_recursive_union_keeps_one_of_two_equal_values(engines, pair):
+    first = f"SELECT x, 0 AS n FROM (VALUES {pair}) v(x)"
+    sql = f"WITH RECURSIVE r AS ({first} UNION SELECT x, n + 1 FROM r WHERE n < 2) SELECT n FROM r"
+    engines.check(Case(sql, right=[0, 1, 2]))

@@ -8,7 +8,7 @@ use arrow::compute::concat;
 use arrow::datatypes::{DataType, Decimal256Type, Field, Float32Type, Float64Type, i256};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
-use datafusion::logical_expr::{Cast, Expr, ExprSchemable, ScalarUDF, TryCast, lit};
+use datafusion::logical_expr::{Cast, Expr, ExprSchemable, ScalarUDF, TryCast, expr_fn, lit};
 
 use super::kernel::{Kernel, converted, texts};
 use super::rounding::scale_of;
@@ -41,6 +41,15 @@ fn conversion(from: &DataType, to: &DataType) -> Option<Conversion> {
     })
 }
 
+/// Arrow counts the digits of a widened decimal in a byte, and past 127 takes any value to fit. This type has only
+/// the digits that do fit, so a cast to it makes the check.
+fn step_between_decimals(from: &DataType, to: &DataType) -> Option<DataType> {
+    let (&DataType::Decimal256(precision, scale), &DataType::Decimal256(room, finer)) = (from, to) else { return None };
+    let added = i32::from(finer) - i32::from(scale);
+    let fitting = u8::try_from(i32::from(room) - added).ok()?.max(1);
+    (i32::from(precision) + added > i32::from(i8::MAX)).then_some(DataType::Decimal256(fitting, scale))
+}
+
 /// Turns a cast into a call of ours, where Arrow's would not do.
 pub fn own_cast(expr: Expr, schema: &DFSchema) -> Result<Expr> {
     let (Expr::Cast(Cast { expr: value, field }) | Expr::TryCast(TryCast { expr: value, field })) = &expr else {
@@ -48,6 +57,10 @@ pub fn own_cast(expr: Expr, schema: &DFSchema) -> Result<Expr> {
     };
     let (Ok(from), to) = (value.get_type(schema), field.data_type()) else { return Ok(expr) };
     let is_try = matches!(expr, Expr::TryCast(_));
+    if let Some(narrow) = step_between_decimals(&from, to) {
+        let convert = if is_try { expr_fn::try_cast } else { expr_fn::cast };
+        return Ok(convert(convert(value.as_ref().clone(), narrow), to.clone()));
+    }
     // Arrow fails for a time out of range even when it is asked to give NULL.
     let is_ours = conversion(&from, to).is_some() || (is_try && from.is_temporal() && to.is_temporal());
     if !is_ours || !field.metadata().is_empty() {

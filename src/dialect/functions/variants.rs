@@ -77,7 +77,7 @@ fn specialised_call(mut call: ScalarFunction, schema: &DFSchema, zone: &Zone) ->
         "concat" | "concat_ws" => cast_each(is_timestamp, DataType::Utf8),
         "round" | "trunc" | "floor" | "ceil" if first.is_numeric() => return rounded(call, &first, schema),
         "character_length" if first.is_list() && call.args.len() == 1 => {
-            return Ok(mended(array_length(call.args.remove(0))));
+            return Ok(cast(mended(array_length(call.args.remove(0))), DataType::Int64));
         }
         "character_length" if first.is_binary() && call.args.len() == 1 => {
             return Ok(mended(octet_length().call(call.args)));

@@ -15,6 +15,19 @@ use crate::sql::path_of;
 
 /// The functions for which `IGNORE NULLS` means something.
 const SKIP_NULLS: [&str; 6] = ["lag", "lead", "first_value", "last_value", "nth_value", "array_agg"];
+/// DataFusion's are unsigned, and its arithmetic on an unsigned and a signed number is that of decimals.
+const COUNTS: [&str; 10] = [
+    "row_number",
+    "rank",
+    "dense_rank",
+    "ntile",
+    "approx_distinct",
+    "regr_count",
+    "array_length",
+    "array_ndims",
+    "array_position",
+    "cardinality",
+];
 /// No partition has this many rows, and a row's position plus it cannot overflow.
 const FARTHEST_ROW: u64 = 1 << 62;
 
@@ -148,6 +161,12 @@ fn check_window(over: &mut WindowType, windows: Option<&Windows>) -> Result<()> 
         }
     }
     Ok(())
+}
+
+/// Whether its result is a count or a position, which is a `BIGINT` here.
+pub fn is_count(call: &Function, functions: &Functions) -> bool {
+    let name = name_of(call);
+    COUNTS.contains(&functions.scalar(&name).as_ref().map_or(name.as_str(), |function| function.name()))
 }
 
 /// DataFusion names a call of an alias after its whole text, and so doubles the text at each level of nesting.

@@ -228,8 +228,12 @@ impl VisitorMut for Slots<'_, '_> {
     }
 
     fn post_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<Error> {
-        if let ast::Expr::Function(_) = expr {
+        if let ast::Expr::Function(call) = expr {
             self.calls.pop();
+            if calls::is_count(call, self.lowering.context.functions) {
+                let (kind, data_type) = (ast::CastKind::Cast, ast::DataType::BigInt(None));
+                *expr = ast::Expr::Cast { kind, expr: taken(expr).into(), data_type, array: false, format: None };
+            }
         }
         ControlFlow::Continue(())
     }

@@ -18,7 +18,7 @@ use super::nodes::{check_row_wise, columns_of, project};
 use super::ordering::order_keys;
 use super::{Lowering, Rows, refuse_any, unsupported};
 use crate::dialect::names::{Names, Scope, common_table_name};
-use crate::dialect::rules::Position;
+use crate::dialect::rules::{self, Position};
 use crate::error::{Error, Result};
 use crate::sql::{has_subquery, path_of};
 
@@ -40,6 +40,14 @@ fn reads_table(query: &Query, identity: &str) -> bool {
         _ => ControlFlow::Continue(()),
     };
     ast::visit_relations(query, is_it).is_break()
+}
+
+/// A recursion finds duplicates by their bits.
+fn with_canonical_floats(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let schema = plan.schema().clone();
+    let columns = columns_of(&plan).into_iter().zip(schema.fields());
+    let canonical = columns.map(|(value, field)| rules::with_canonical_floats(value, &schema).alias(field.name()));
+    project(plan, canonical.collect())
 }
 
 impl Lowering<'_> {
@@ -138,6 +146,7 @@ impl Lowering<'_> {
         let Rows { plan: first, mut columns } = self.body(*left, outer)?;
         rename(&mut columns, alias, common_table_name(&identity))?;
         // An alias within also keeps DataFusion from dropping columns that the recursion reads or compares.
+        let first = if is_distinct { with_canonical_floats(first)? } else { first };
         let first = self.qualified(first, "first")?;
 
         let fields = first.schema().fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
@@ -163,7 +172,13 @@ impl Lowering<'_> {
         let typed = columns_of(&next).into_iter().zip(first.schema().fields());
         let typed = typed.map(|(value, field)| cast(value, field.data_type().clone()).alias(field.name()));
         let next = project(next, typed.collect())?;
+        let next = if is_distinct { with_canonical_floats(next)? } else { next };
         let plan = LogicalPlanBuilder::from(first).to_recursive_query(identity, next, is_distinct)?.build()?;
+        // The recursion tells '1 day' from '24 hours'.
+        let has_spellings = |column: Expr| !rules::group_key(column, plan.schema()).is_readable;
+        if is_distinct && columns_of(&plan).into_iter().any(has_spellings) {
+            return self.without_duplicates(Rows { plan, columns });
+        }
         Ok(Rows { plan, columns })
     }
 

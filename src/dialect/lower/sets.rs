@@ -90,7 +90,7 @@ impl Lowering<'_> {
         self.compare_sets(left, right, join_type)
     }
 
-    fn without_duplicates(&mut self, rows: Rows) -> Result<Rows> {
+    pub(super) fn without_duplicates(&mut self, rows: Rows) -> Result<Rows> {
         let columns = columns_of(&rows.plan);
         Ok(Rows { plan: self.distinct(rows.plan, columns)?, columns: rows.columns })
     }

@@ -3,13 +3,14 @@
 use arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, ScalarValue, plan_err};
 use datafusion::error::Result;
+use datafusion::functions::math::trunc;
 use datafusion::functions_nested::cosine_distance::cosine_distance_udf;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
 use datafusion::logical_expr::{Expr, ExprSchemable, Operator, binary_expr, cast, lit};
 use datafusion::sql::sqlparser::ast::BinaryOperator as Op;
 
 use super::arithmetic::keep_decimal;
-use super::common::{missing_common_type, nested_common_type};
+use super::common::{missing_common_type, nested_common_type, wider_decimal};
 use super::dates::keep_hours;
 use super::keys::is_span;
 use super::rows::cells_of;
@@ -17,6 +18,9 @@ use super::timestamps::is_time_of_day;
 use crate::dialect::functions::shifted_time;
 use crate::model::types::children;
 use crate::sql::{DISTINCT_FROM, NOT_DISTINCT_FROM};
+
+const LONG_CHAIN: usize = 16;
+const ANY_INTEGER: DataType = DataType::Decimal128(20, 0);
 
 #[derive(Debug)]
 pub struct Operators;
@@ -26,6 +30,13 @@ impl ExprPlanner for Operators {
         let RawBinaryExpr { op, mut left, mut right } = expr;
         let planned = |expr| Ok(PlannerResult::Planned(expr));
         let is = |side: &Expr, test: fn(&DataType) -> bool| side.get_type(schema).is_ok_and(|of| test(&of));
+        let is_arithmetic = matches!(op, Op::Plus | Op::Minus | Op::Multiply | Op::Divide | Op::Modulo);
+        if is_arithmetic && mixes_signs(&left, &right, schema) {
+            (left, right) = (cast(left, ANY_INTEGER), cast(right, ANY_INTEGER));
+            if op == Op::Divide {
+                return planned(cast(trunc().call(vec![left / right]), ANY_INTEGER));
+            }
+        }
         match &op {
             Op::Plus | Op::Minus if is(&right, is_span) && is(&left, is_time_of_day) => {
                 return planned(shifted_time(left, right, op == Op::Plus));
@@ -63,16 +74,44 @@ impl ExprPlanner for Operators {
     }
 }
 
+/// No integer holds both sides then. DataFusion takes decimals too, but only after it has given the result a type.
+fn mixes_signs(left: &Expr, right: &Expr, schema: &DFSchema) -> bool {
+    // Finding the type of a long chain anew for each of its terms would take the square of its length.
+    let is_chain = std::iter::successors(Some(left), |side| match side {
+        Expr::BinaryExpr(inner) => Some(&inner.left),
+        _ => None,
+    })
+    .nth(LONG_CHAIN)
+    .is_some();
+    match right.get_type(schema) {
+        Ok(DataType::UInt64) => left.get_type(schema).is_ok_and(|ours| ours.is_signed_integer()),
+        Ok(theirs) if theirs.is_signed_integer() && !is_chain => matches!(left.get_type(schema), Ok(DataType::UInt64)),
+        _ => false,
+    }
+}
+
+/// The type for two decimals whose digits DataFusion cannot even count.
+fn beyond_counting(left: &DataType, right: &DataType) -> Option<DataType> {
+    let (&DataType::Decimal256(p1, s1), &DataType::Decimal256(p2, s2)) = (left, right) else { return None };
+    let whole = (i32::from(p1) - i32::from(s1)).max(i32::from(p2) - i32::from(s2));
+    (whole + i32::from(s1.max(s2)) > i32::from(i8::MAX)).then(|| wider_decimal(left, right))?
+}
+
 /// DataFusion asks for a comparison's type while it plans, and fails for sides that only we can compare.
 fn make_comparable(left: &mut Expr, right: &mut Expr, schema: &DFSchema) {
     // The right side comes first, since the left one of a long chain is deep.
     let Ok(theirs) = right.get_type(schema) else { return };
-    if !is_time_of_day(&theirs) && !theirs.is_binary() && !theirs.is_nested() {
+    if !is_time_of_day(&theirs)
+        && !theirs.is_binary()
+        && !theirs.is_nested()
+        && !matches!(theirs, DataType::Decimal256(..))
+    {
         return;
     }
     let Ok(ours) = left.get_type(schema) else { return };
     let are_rows = cells_of(left).is_some() && cells_of(right).is_some();
-    if let Some(common) = missing_common_type(&ours, &theirs).or_else(|| nested_common_type(&ours, &theirs))
+    let common = missing_common_type(&ours, &theirs).or_else(|| beyond_counting(&ours, &theirs));
+    if let Some(common) = common.or_else(|| nested_common_type(&ours, &theirs))
         && ours != theirs
         && !are_rows
     {
