@@ -1,10 +1,14 @@
 //! A warehouse on disk or in an object store: `x.lance` is a table, and any other folder a database.
 
+use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt};
+use lance_table::format::is_detached_version;
+use lance_table::io::commit::ManifestLocation;
+use object_store::path::Path;
 use object_store::{ObjectStoreExt, PutMode};
 
 use super::manifest_table::ManifestTable;
@@ -79,7 +83,7 @@ impl Folder {
     async fn raw_entries(&self, place: &Place) -> Result<Option<Entries>> {
         let Some(folder) = place.location.local() else {
             let listed = place.store.list_with_delimiter(Some(&place.path)).await?;
-            let name = |path: &object_store::path::Path| path.filename().map(String::from);
+            let name = |path: &Path| path.filename().map(String::from);
             let folders: Vec<_> = listed.common_prefixes.iter().filter_map(name).collect();
             let files: Vec<_> = listed.objects.iter().filter_map(|object| name(&object.location)).collect();
             return Ok((folders.len() + files.len() > 0).then_some(Entries { folders, files }));
@@ -213,6 +217,28 @@ impl Backend for Folder {
 
     async fn is_beside(&self, place: &Place) -> bool {
         self.root.bucket() == place.location.bucket() && self.root().await.is_ok_and(|root| root.is_in_bucket_of(place))
+    }
+
+    async fn latest_manifests(&self) -> Result<Option<HashMap<Path, ManifestLocation>>> {
+        const MOST_FILES: usize = 10_000;
+        let root = self.root().await?;
+        if root.location.local().is_some() {
+            return Ok(None);
+        }
+        let files: Vec<_> = root.store.inner.list(Some(&root.path)).take(MOST_FILES).try_collect().await?;
+        if files.len() == MOST_FILES {
+            return Ok(None);
+        }
+        let mut manifests: Vec<_> =
+            files.into_iter().filter_map(|file| ManifestLocation::try_from(file).ok()).collect();
+        manifests
+            .retain(|manifest| manifest.path.extension() == Some("manifest") && !is_detached_version(manifest.version));
+        manifests.sort_by_key(|manifest| manifest.version);
+        let by_table = |manifest: ManifestLocation| {
+            let folder = manifest.path.parent().filter(|folder| folder.filename() == Some("_versions"))?;
+            Some((folder.parent()?, manifest))
+        };
+        Ok(Some(manifests.into_iter().filter_map(by_table).collect()))
     }
 
     /// Without a request for each. A folder that holds no version is among them.

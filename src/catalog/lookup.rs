@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Catalog, Catalogs, Databases, Table, unless_hidden};
+use super::{Catalog, Catalogs, Databases, Neighbour, Table, unless_hidden};
 use crate::auth::Principal;
 use crate::error::{Error, Kind, Result, suggestion};
 use crate::model::{Name, Settings, TableName};
@@ -38,12 +38,16 @@ impl Catalog {
     }
 
     /// Whoever may see them. What the catalog refuses to list is left out.
-    async fn all_tables(&self) -> Result<Vec<Table>> {
+    async fn all_tables(&self) -> Result<Vec<Neighbour>> {
         let mut all = Vec::new();
         for database in std::collections::BTreeSet::from_iter(self.backend.databases().await?.names) {
             all.extend(unless_hidden(self.backend.locate_all(&self.name, &database).await)?);
         }
-        Ok(all)
+        let Some(known) = self.backend.latest_manifests().await? else {
+            return Ok(all.into_iter().map(|table| Neighbour { table, latest: None }).collect());
+        };
+        let with_latest = |table: Table| Some(Neighbour { latest: Some(known.get(&table.place.path)?.clone()), table });
+        Ok(all.into_iter().filter_map(with_latest).collect())
     }
 
     /// The stored spelling of a database that exists.
@@ -112,7 +116,7 @@ impl Catalogs {
     }
 
     /// The other tables that could share files with this one: those of its catalog, and of the warehouses beside it.
-    pub async fn neighbours(&self, table: &Table) -> Result<Vec<Table>> {
+    pub async fn neighbours(&self, table: &Table) -> Result<Vec<Neighbour>> {
         let mut found = Vec::new();
         for catalog in self.configured.iter().cloned().chain(self.created_catalogs().await?) {
             let is_own = catalog.name == table.name.catalog;
@@ -122,7 +126,9 @@ impl Catalogs {
             found.extend(unless_hidden(catalog.all_tables().await)?);
         }
         let own = table.place.location.real();
-        found.retain(|other| other.place.is_in_bucket_of(&table.place) && other.place.location.real() != own);
+        found.retain(|Neighbour { table: other, .. }| {
+            other.place.is_in_bucket_of(&table.place) && other.place.location.real() != own
+        });
         Ok(found)
     }
 

@@ -8,10 +8,13 @@ mod properties;
 mod rest;
 mod tombstone;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt};
+use lance_table::io::commit::ManifestLocation;
+use object_store::path::Path;
 
 pub use properties::{s3_options, source_from_properties};
 pub use rest::{ManagedVersions, RestOptions};
@@ -56,6 +59,13 @@ pub struct Table {
     pub only_declared: bool,
 }
 
+/// A table that could share files with another.
+pub struct Neighbour {
+    pub table: Table,
+    /// None if it has yet to be sought.
+    pub latest: Option<ManifestLocation>,
+}
+
 /// A catalog's databases, as far as they could be listed.
 #[derive(Default)]
 pub struct Databases {
@@ -83,6 +93,11 @@ pub trait Backend: Send + Sync {
     /// Whether it is a folder in the bucket, or on the disk, that holds `place`.
     async fn is_beside(&self, _: &Place) -> bool {
         false
+    }
+
+    /// The latest manifest in each folder that has one, if a few requests tell them all.
+    async fn latest_manifests(&self) -> Result<Option<HashMap<Path, ManifestLocation>>> {
+        Ok(None)
     }
 
     /// Every table of a database, for work that must look at them all.

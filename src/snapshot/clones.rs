@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
 use lance::index::DatasetIndexExt;
+use lance_table::io::commit::ManifestLocation;
 use lance_table::io::deletion::relative_deletion_file_path;
 
 use super::{Snapshot, Snapshots, Timeline};
 use crate::auth::Principal;
-use crate::catalog::{Table, unless_hidden};
+use crate::catalog::{Neighbour, Table, unless_hidden};
 use crate::error::{Error, Kind, Result};
 use crate::model::TableName;
 use crate::storage::{Fence, Location};
@@ -72,8 +73,17 @@ async fn borrowed_files(snapshot: &Snapshot, source: &Location) -> Result<Vec<St
     Ok(borrowed)
 }
 
-async fn as_clone(caller: &Principal, timeline: Timeline, source: &Location) -> Result<Option<ShallowClone>> {
-    let Some(head) = timeline.find(None).await? else { return Ok(None) };
+async fn as_clone(
+    caller: &Principal,
+    timeline: Timeline,
+    latest: Option<ManifestLocation>,
+    source: &Location,
+) -> Result<Option<ShallowClone>> {
+    let head = match latest {
+        Some(latest) => timeline.open(latest).await?,
+        None => timeline.find(None).await?,
+    };
+    let Some(head) = head else { return Ok(None) };
     if bases_within(&head, source).is_empty() {
         return Ok(None);
     }
@@ -93,13 +103,13 @@ impl Snapshots {
     pub async fn clones_among(
         self: &Arc<Self>,
         caller: &Principal,
-        others: Vec<Table>,
+        others: Vec<Neighbour>,
         source: &Table,
     ) -> Result<Vec<ShallowClone>> {
-        let look = |other: Table| async move {
+        let look = |Neighbour { table, latest }| async move {
             // One whose files lie outside the fence is a clone all the same.
-            let timeline = Timeline::new(self.clone(), Table { fence: None, ..other }.into(), None)?;
-            unless_hidden(as_clone(caller, timeline, &source.place.location).await)
+            let timeline = Timeline::new(self.clone(), Table { fence: None, ..table }.into(), None)?;
+            unless_hidden(as_clone(caller, timeline, latest, &source.place.location).await)
         };
         let found: Vec<_> = futures::stream::iter(others).map(look).buffered(TABLES_AT_ONCE).try_collect().await?;
         Ok(found.into_iter().flatten().collect())
