@@ -22,9 +22,12 @@ pub async fn check_create_if_absent(store: &dyn ObjectStore, path: &Path, store_
     let create = || store.put_opts(path, "probe".into(), PutMode::Create.into());
     // The first may be refused too, if it was sent again after a lost reply.
     was_created(create().await)?;
-    let created_twice = was_created(create().await)?;
     let written = store.head(path).await?.last_modified;
-    drop(store.delete(path).await);
+    let created_twice = was_created(create().await)?;
+    // MinIO closes the connection after it has refused a write, which can fail the next request.
+    if store.delete(path).await.is_err() {
+        drop(store.delete(path).await);
+    }
     if created_twice {
         let message = format!(
             "{store_name} ignores create-if-absent (If-None-Match), so writers would overwrite each other; \
