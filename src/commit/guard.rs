@@ -190,11 +190,14 @@ impl Guard {
 
     /// To Lance, a table that is dropped under it is damaged or has unknown features.
     async fn blame_a_drop(&self, error: Error, budget: &Budget) -> Error {
-        let may_be = matches!(error.kind(), Kind::CorruptData | Kind::NotSupported | Kind::Internal);
-        if may_be && budget.run(self.commit.has_lost_base()).await.unwrap_or(false) {
-            return conflict("the version that the statement read is gone").caused_by(error.in_full());
+        if !matches!(error.kind(), Kind::CorruptData | Kind::NotSupported | Kind::Internal) {
+            return error;
         }
-        error
+        match budget.run(self.commit.has_lost_base()).await {
+            Ok(true) => conflict("the version that the statement read is gone").caused_by(error.in_full()),
+            Ok(false) => error,
+            Err(failure) => failure,
+        }
     }
 
     /// An unknown commit holds back its table's windows until its version is taken, or its time has run out.

@@ -66,3 +66,13 @@ def test_a_delete_by_age_keeps_the_old_rows(engines):
     engines.load_numbered([*OLD, datetime.now()])
     engines.sql.execute("DELETE FROM t WHERE now() - x < INTERVAL '1 day'")
     assert engines.sql.column("SELECT id FROM t") == [0]
+
+
+def test_parts_of_two_signs_count_by_their_sum(engines):
+    spans = "(INTERVAL '-1 day' + INTERVAL '12 hours'), (INTERVAL '-12 hours')"
+    engines.check(Case(f"SELECT count(DISTINCT x) FROM (VALUES {spans}) v(x)", right=[1]))
+
+
+def test_a_constant_null_can_be_negated(engines):
+    values = "-CAST(NULL AS INTERVAL), -CAST(NULL AS DECIMAL(9, 2)), -(now() - CAST(NULL AS TIMESTAMPTZ))"
+    engines.check(Case(f"SELECT {values}", right=[(None, None, None)]))

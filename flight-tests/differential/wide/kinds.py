@@ -148,7 +148,12 @@ _FROM = {
     TIME: (Conversion("extract", INTEGER, "extract(hour FROM x)"),),
     INTERVAL: (
         Conversion("negation", INTERVAL, "-x"),
-        Conversion("plus an interval", INTERVAL, "x + INTERVAL '12 hours'"),
+        # DuckDB tells -1 day +12 hours from -12 hours, so no interval gets parts of two signs.
+        Conversion(
+            "plus an interval",
+            INTERVAL,
+            "CASE WHEN x >= INTERVAL '0 hours' THEN x + INTERVAL '12 hours' ELSE x + x END",
+        ),
     ),
     LIST: (
         Conversion("an item", INTEGER, "x[1]"),

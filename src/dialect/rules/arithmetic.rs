@@ -13,10 +13,17 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr_common::datum::apply;
 
+use super::keys::is_span;
+use crate::dialect::functions::Kernel;
+
 pub(super) static CHECKED: LazyLock<[Arc<ScalarUDF>; 3]> = LazyLock::new(|| {
     [Operator::Plus, Operator::Minus, Operator::Multiply]
         .map(|op| ScalarUDF::from(Checked(op, Signature::any(2, Volatility::Immutable))).into())
 });
+
+/// DataFusion's fails for a constant NULL of these types.
+pub(super) static NEGATED: LazyLock<Arc<ScalarUDF>> =
+    LazyLock::new(|| Kernel::function("negated", |of| of[0].clone(), |values| Ok(numeric::neg(&values[0])?)));
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Checked(Operator, Signature);
@@ -53,6 +60,11 @@ pub(super) fn guard(expr: Expr, schema: &DFSchema) -> Result<Expr> {
         && let Some(signed) = operand.get_type(schema).ok().filter(DataType::is_signed_integer)
     {
         return Ok(CHECKED[1].call(vec![lit(ScalarValue::new_zero(&signed)?), operand.as_ref().clone()]));
+    }
+    if let Expr::Negative(operand) = &expr
+        && operand.get_type(schema).is_ok_and(|of| is_span(&of) || of.is_decimal())
+    {
+        return Ok(NEGATED.call(vec![operand.as_ref().clone()]));
     }
     let Expr::BinaryExpr(BinaryExpr { left, op, right }) = &expr else { return Ok(expr) };
     let Some(position) = [Operator::Plus, Operator::Minus, Operator::Multiply].iter().position(|checked| checked == op)

@@ -56,7 +56,9 @@ pub enum Position {
 
 /// The functions that the rules put into plans.
 pub fn scalars() -> impl Iterator<Item = Arc<ScalarUDF>> {
-    [keys::CANONICAL.clone(), keys::ORDER_KEY.clone()].into_iter().chain(arithmetic::CHECKED.clone())
+    [keys::CANONICAL.clone(), keys::ORDER_KEY.clone(), arithmetic::NEGATED.clone()]
+        .into_iter()
+        .chain(arithmetic::CHECKED.clone())
 }
 
 pub fn aggregates() -> impl Iterator<Item = Arc<AggregateUDF>> {
