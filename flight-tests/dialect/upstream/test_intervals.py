@@ -76,3 +76,9 @@ def test_parts_of_two_signs_count_by_their_sum(engines):
 def test_a_constant_null_can_be_negated(engines):
     values = "-CAST(NULL AS INTERVAL), -CAST(NULL AS DECIMAL(9, 2)), -(now() - CAST(NULL AS TIMESTAMPTZ))"
     engines.check(Case(f"SELECT {values}", right=[(None, None, None)]))
+
+
+def test_an_interval_is_the_default_for_a_difference_of_times(engines):
+    value = "lag(x - TIMESTAMP '2024-01-01', 1, INTERVAL '1 month') OVER (ORDER BY id)"
+    times = [datetime(2024, 1, 3), datetime(2024, 1, 5)]
+    engines.check(Case(f"SELECT id, TIMESTAMP '2024-02-01' + {value}, {value} FROM t", times))

@@ -40,6 +40,13 @@ pub fn guard(mut call: WindowFunction, schema: &DFSchema) -> Result<WindowFuncti
         return plan_err!("nth_value counts from 1; for the end of a frame, turn its order around");
     }
     let Some(position) = ["lag", "lead"].iter().position(|name| *name == call.fun.name()) else { return Ok(call) };
+    // The default takes the value's type, and a difference of times has no room for days or months.
+    if let [value, _, default] = &mut call.params.args[..]
+        && let (DataType::Duration(_), interval @ DataType::Interval(_)) =
+            (value.get_type(schema)?, default.get_type(schema)?)
+    {
+        *value = cast(std::mem::take(value), interval);
+    }
     if is_usual(&call) || call.params.args.len() > 3 {
         return Ok(call);
     }
