@@ -88,7 +88,8 @@ def test_a_total_of_256_bit_decimals_is_checked(engines, sql):
             "SELECT (r - 1) / 2, -r FROM (SELECT row_number() OVER (ORDER BY id) AS r FROM t)", [5, 6, 7, 8]
         ),
         Case(
-            "SELECT rank() OVER w / 2, dense_rank() OVER w / 2, ntile(2) OVER w / 2 FROM t WINDOW w AS (ORDER BY x)",
+            "SELECT rank() OVER w / 2, dense_rank() OVER w / 2, ntile(2) OVER w / 2 "
+            "FROM t WINDOW w AS (ORDER BY x)",
             [5, 6, 7],
         ),
         Case(
