@@ -105,6 +105,7 @@ def test_a_total_of_256_bit_decimals_is_checked(engines, sql):
             pa.array([2**64 - 1], pa.uint64()),
             [(2**63 - 1, 1 - 2**63, 0)],
         ),
+        Case(f"SELECT ({' + '.join(['x'] * 21)}) / 2 FROM t", pa.array([1], pa.uint64()), [10]),
         Case("SELECT y FROM (SELECT x * 2 AS y FROM t) WHERE y > 3", pa.array([1, 2], pa.uint64()), [4]),
         Case("SELECT CAST(1 AS DECIMAL(76, 0)) = CAST(0.5 AS DECIMAL(76, 70))", right=[False]),
         Case("SELECT TRY_CAST(CAST(x AS DECIMAL(76, 0)) AS DECIMAL(76, 70)) FROM t", [2, 10**7], [2, None]),

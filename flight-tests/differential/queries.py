@@ -11,6 +11,14 @@ from differential.syntax import Field, Node, Part, Role, Source, listed, optiona
 from differential.tables import History
 
 
+def _is_rounded_by_duckdb(left: pa.DataType, right: pa.DataType) -> bool:
+    """Where no decimal of 38 digits holds both, DuckDB compares a value with a subquery's at the lesser scale."""
+    if not (pa.types.is_decimal(left) and pa.types.is_decimal(right)):
+        return False
+    whole_digits = max(side.precision - side.scale for side in (left, right))
+    return bool(whole_digits + max(left.scale, right.scale) > 38)
+
+
 @dataclass(frozen=True)
 class Query:
     shape: str
@@ -157,6 +165,8 @@ class Queries:
 
     def _subquery(self, a: Source) -> Query:
         left, right = self._pair(a)
+        while _is_rounded_by_duckdb(left.column.type.arrow, right.column.type.arrow):
+            left, right = self._pair(a)
         b, negation = right.source, self.random.choice(("", "NOT "))
         # A subquery cannot name a struct field of the outer query: see docs/differences.md.
         match self.random.choice(

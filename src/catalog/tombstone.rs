@@ -102,7 +102,10 @@ async fn place_tombstone(table: &Place) -> Result<ManifestLocation> {
         let Place { path, store, .. } = table;
         match InStorage.commit(&mut tombstone, None, path, store, write_manifest_file_to_path, scheme, None).await {
             Ok(location) => return Ok(location),
-            Err(CommitError::CommitConflict) => has_tried = true,
+            Err(CommitError::CommitConflict) => {
+                has_tried = true;
+                tokio::time::sleep(Duration::from_millis(rand::random_range(1..20))).await;
+            }
             Err(CommitError::OtherError(error)) => match Error::from(error) {
                 denied if denied.kind() == Kind::StorageDenied => return Err(denied),
                 error => return Err(partly(error)),
@@ -113,11 +116,7 @@ async fn place_tombstone(table: &Place) -> Result<ManifestLocation> {
 
 /// None once another drop has finished the work, after which the folder may hold a new table.
 async fn still_there(table: &Place, tombstone: &ManifestLocation) -> Result<Option<ObjectMeta>> {
-    let bare = |tag: &Option<String>| tag.as_ref().map(|tag| tag.trim_matches('"').to_string());
-    match table.store.inner.head(&tombstone.path).await {
-        Err(object_store::Error::NotFound { .. }) => Ok(None),
-        found => Ok(Some(found?).filter(|found| bare(&found.e_tag) == bare(&tombstone.e_tag))),
-    }
+    table.same_file(&tombstone.path, tombstone.e_tag.as_deref()).await
 }
 
 /// The transaction files of the last minute that no manifest names. Lance writes one before each attempt to commit,

@@ -42,8 +42,11 @@ impl Commit {
     pub(super) async fn has_lost_base(&self) -> Result<bool> {
         let Some(base) = &self.base else { return Ok(false) };
         let table = &self.timeline.table;
-        Ok(!self.timeline.still_holds(base.dataset().manifest_location()).await?
-            || (table.managed.is_none() && is_being_dropped(&table.place).await?))
+        // In this order, a drop that ends between the two looks is still seen.
+        if table.managed.is_none() && is_being_dropped(&table.place).await? {
+            return Ok(true);
+        }
+        Ok(!self.timeline.still_holds(base.dataset().manifest_location()).await?)
     }
 
     /// `flight` is the time since the commit's base was last seen.

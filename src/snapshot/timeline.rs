@@ -11,7 +11,6 @@ use lance::dataset::refs::{BranchContents, branch_contents_path};
 use lance::session::Session;
 use lance_io::object_store::ObjectStore;
 use lance_table::io::commit::ManifestLocation;
-use object_store::ObjectStoreExt;
 
 use super::handler::{Handler, Listed, Publisher, confirmed};
 use super::{Life, Opened, Snapshot, Snapshots, stamped};
@@ -153,12 +152,7 @@ impl Timeline {
 
     /// Whether this very manifest still exists, which it does not once the table is dropped.
     pub async fn still_holds(&self, manifest: &ManifestLocation) -> Result<bool> {
-        let bare = |tag: &Option<String>| tag.as_ref().map(|tag| tag.trim_matches('"').to_string());
-        match self.place.store.inner.head(&manifest.path).await {
-            Ok(now) => Ok(bare(&now.e_tag) == bare(&manifest.e_tag)),
-            Err(object_store::Error::NotFound { .. }) => Ok(false),
-            Err(error) => Err(error.into()),
-        }
+        Ok(self.place.same_file(&manifest.path, manifest.e_tag.as_deref()).await?.is_some())
     }
 
     async fn load(

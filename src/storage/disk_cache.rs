@@ -101,15 +101,16 @@ impl DiskCache {
         matches!(tokio::task::spawn_blocking(write).await, Ok(Ok(())))
     }
 
-    async fn is_stuck(blocks: &Blocks) -> bool {
-        let written = blocks.statistics().disk_write_bytes();
-        tokio::time::timeout(STALL, blocks.storage().wait()).await.is_err()
-            && blocks.statistics().disk_write_bytes() == written
+    /// Whether nothing has reached the disk since it had `written` bytes, though blocks were added.
+    async fn is_stuck(blocks: &Blocks, written: usize) -> bool {
+        // A writer that has died ends the wait at once.
+        drop(tokio::time::timeout(STALL, blocks.storage().wait()).await);
+        blocks.statistics().disk_write_bytes() == written
     }
 
-    /// Foyer never again uses a region in which a write failed, and reports nothing. So after a time without room
-    /// the cache is opened anew, which keeps the blocks that it has.
-    fn check_soon(self: &Arc<Self>) {
+    /// After a failed write Foyer never uses that region again, or stops writing, and reports nothing. So after a
+    /// time without room the cache is opened anew, which keeps the blocks that it has.
+    fn check_soon(self: &Arc<Self>, written: usize) {
         let Ok(mut is_suspect) = self.is_suspect.clone().try_lock_owned() else { return };
         let this = self.clone();
         tokio::spawn(async move {
@@ -118,7 +119,7 @@ impl DiskCache {
                 drop(this.open().await);
                 return;
             };
-            *is_suspect = *is_suspect || Self::is_stuck(&blocks).await;
+            *is_suspect = *is_suspect || Self::is_stuck(&blocks, written).await;
             if !this.has_room().await {
                 *is_suspect = true;
             } else if *is_suspect {
@@ -139,7 +140,7 @@ impl DiskCache {
         self.first_open.get_or_init(open).await;
         let blocks = self.blocks.lock().clone();
         if blocks.is_none() {
-            self.check_soon();
+            self.check_soon(0);
         }
         let wanted = match &options.range {
             Some(GetRange::Bounded(range)) if range.start < range.end => Some(range.clone()),
@@ -198,6 +199,7 @@ impl DiskCache {
             if bytes.len() as u64 != expected {
                 return Ok((size, store.get_range(path, wanted.clone()).await?));
             }
+            let written = cache.statistics().disk_write_bytes();
             for (position, block) in (from..=to).zip(bytes.chunks(BLOCK as usize)) {
                 let mut entry = BytesMut::with_capacity(8 + block.len());
                 entry.put_u64(size);
@@ -205,7 +207,7 @@ impl DiskCache {
                 self.written.fetch_add(entry.len(), Ordering::Relaxed);
                 entries[position] = Some(cache.insert(key(position), entry.freeze()).value().clone());
             }
-            self.check_soon();
+            self.check_soon(written);
         }
         let (mut size, mut bytes) = (0, BytesMut::with_capacity((wanted.end - wanted.start) as usize));
         for (number, mut entry) in (first..).zip(entries.into_iter().map_while(|entry| entry)) {

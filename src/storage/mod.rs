@@ -16,6 +16,7 @@ use std::sync::Arc;
 use lance::session::Session;
 use lance_io::object_store::{ObjectStore, ObjectStoreParams, ObjectStoreRegistry, StorageOptionsAccessor};
 use object_store::path::Path;
+use object_store::{ObjectMeta, ObjectStoreExt};
 use tokio::sync::OnceCell;
 
 pub use location::{Fence, Location};
@@ -67,6 +68,15 @@ impl Place {
             place.location = place.location.join(segment);
         }
         Ok(place)
+    }
+
+    /// The file at `path`, unless it is gone or has been replaced since it had `e_tag`.
+    pub async fn same_file(&self, path: &Path, e_tag: Option<&str>) -> Result<Option<ObjectMeta>> {
+        let bare = |tag: Option<&str>| tag.map(|tag| tag.trim_matches('"').to_string());
+        match self.store.inner.head(path).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            found => Ok(Some(found?).filter(|file| bare(file.e_tag.as_deref()) == bare(e_tag))),
+        }
     }
 
     pub fn cache_key(&self) -> u128 {

@@ -91,6 +91,9 @@ class Clauses:
         sound = [name for name in shared if both.bare.count(name) == 2]
         kind: Part = self.random.choice(JOINS)
         form = self.random.choices(("using", "natural", "on", "cross", "semi"), (10, 3, 4, 1, 1))[0]
+        # DuckDB repeats an earlier USING key after a semi join whose right side is a join.
+        if form == "semi" and len(right.relations) > 1:
+            form = "using"
         if form == "cross":
             return Scope(sql(left.text, optional(" CROSS JOIN ", right.text)), both.relations, both.bare)
         if form == "on" or not shared or (sound != shared and self.chance(0.9)):

@@ -19,7 +19,6 @@ use crate::dialect::functions::shifted_time;
 use crate::model::types::children;
 use crate::sql::{DISTINCT_FROM, NOT_DISTINCT_FROM};
 
-const LONG_CHAIN: usize = 16;
 const ANY_INTEGER: DataType = DataType::Decimal128(20, 0);
 
 #[derive(Debug)]
@@ -77,15 +76,15 @@ impl ExprPlanner for Operators {
 /// No integer holds both sides then. DataFusion takes decimals too, but only after it has given the result a type.
 fn mixes_signs(left: &Expr, right: &Expr, schema: &DFSchema) -> bool {
     // Finding the type of a long chain anew for each of its terms would take the square of its length.
-    let is_chain = std::iter::successors(Some(left), |side| match side {
-        Expr::BinaryExpr(inner) => Some(&inner.left),
-        _ => None,
-    })
-    .nth(LONG_CHAIN)
-    .is_some();
+    let has_signed_term = match left {
+        Expr::BinaryExpr(chain) => chain.right.get_type(schema).is_ok_and(|of| of.is_signed_integer()),
+        _ => false,
+    };
     match right.get_type(schema) {
         Ok(DataType::UInt64) => left.get_type(schema).is_ok_and(|ours| ours.is_signed_integer()),
-        Ok(theirs) if theirs.is_signed_integer() && !is_chain => matches!(left.get_type(schema), Ok(DataType::UInt64)),
+        Ok(theirs) if theirs.is_signed_integer() && !has_signed_term => {
+            matches!(left.get_type(schema), Ok(DataType::UInt64))
+        }
         _ => false,
     }
 }
