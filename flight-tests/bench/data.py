@@ -25,22 +25,22 @@ def root() -> Path:
 
 def tpch_warehouse(scale: float) -> Path:
     """The eight TPC-H tables."""
-    return _cached("tpch", scale, tpch.write)
+    return cached("tpch", scale, tpch.write)
 
 
 def docs_warehouse(scale: float) -> Path:
     """`docs`: an id (BTREE), a random rank, 40 Zipf words (INVERTED) and a clustered vector (IVF_SQ)."""
-    return _cached("docs", scale, _write_docs)
+    return cached("docs", scale, _write_docs)
 
 
 def changes_warehouse(scale: float) -> Path:
     """`small` and `large`, ten times its size. In both, versions 2 to 4 change the same 1,000 rows."""
-    return _cached("changes", scale, _write_changes)
+    return cached("changes", scale, _write_changes)
 
 
 def catalog_warehouse(scale: float) -> Path:
     """10,000 tables of one row."""
-    return _cached("catalog", scale, _write_catalog)
+    return cached("catalog", scale, _write_catalog)
 
 
 def partitions(scale: float) -> int:
@@ -71,7 +71,8 @@ def link_copy(source: Path, target: Path) -> None:
     shutil.copytree(source, target, copy_function=copy)
 
 
-def _cached(name: str, scale: float, write: Callable[[Path, float], None]) -> Path:
+def cached(name: str, scale: float, write: Callable[[Path, float], None]) -> Path:
+    """A folder that `write` fills on first use."""
     done = root() / f"{name}-{scale:g}"
     if not done.exists():
         print(f"writing {done}", file=sys.stderr, flush=True)

@@ -8,6 +8,8 @@ import pytest
 
 from harness.lake import pairs
 from harness.rpc import Rpc
+from harness.server import Server
+from harness.wait import wait_until
 
 ROWS = 5000
 METRICS = {"telemetry": {"metrics_listen": "127.0.0.1:0"}}
@@ -25,8 +27,17 @@ def warehouse(tmp_path_factory: pytest.TempPathFactory) -> Path:
 
 
 def stall(rpc: Rpc, sql: str = ENDLESS_RESULT) -> Any:
-    """Starts a read, takes its schema and one batch, and leaves the rest unread."""
+    """Starts a read, takes its schema and one batch, and leaves the rest unread. It soon holds no turn."""
     call = rpc.stream(sql, timeout=150)
     next(call)
     next(call)
     return call
+
+
+def hold(server: Server, rpc: Rpc, turns: int = 1) -> list[Any]:
+    """Takes turns of an idle server with metrics. Each is held until its call is cancelled or dropped."""
+    calls = [rpc.stream(ENDLESS_WORK, timeout=150) for _ in range(turns)]
+    for call in calls:
+        next(call)  # The schema: planning is over.
+    wait_until(lambda: server.metric("statements_running") == turns, f"{turns} statements to run")
+    return calls

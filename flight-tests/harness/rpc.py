@@ -112,12 +112,14 @@ def action(name: str, body: str | bytes = b"") -> bytes:
     return encode({1: name, 2: body})
 
 
-def upload(command: bytes, data: pa.Table | None = None) -> list[bytes]:
+def upload(command: bytes, data: pa.Table | None = None, compression: str | None = None) -> list[bytes]:
     """The messages of a DoPut."""
     parts: list[dict[int, Any]] = [{}]
     if data is not None:
         sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, data.schema) as writer:
+        with pa.ipc.new_stream(
+            sink, data.schema, options=pa.ipc.IpcWriteOptions(compression=compression)
+        ) as writer:
             writer.write_table(data)
         messages = pa.ipc.MessageReader.open_stream(sink.getvalue())
         parts = [{2: m.metadata.to_pybytes(), 1000: m.body.to_pybytes() or None} for m in messages]

@@ -16,6 +16,7 @@ from harness.client import Flight, Sql
 from harness.wait import wait_until
 
 REPOSITORY = Path(__file__).resolve().parents[2]
+DEFAULT_RUNNING = 8 * len(os.sched_getaffinity(0))  # `limits.running`, where none is set
 
 
 def binary() -> str:

@@ -1,13 +1,19 @@
 """The queue, deadlines, and clients that stop reading or go away."""
 
 import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
-from harness.endless import ENDLESS_RESULT, ENDLESS_WORK, METRICS, ROWS, stall
-from harness.rpc import Rpc, finish
+from harness.endless import ENDLESS_RESULT, ENDLESS_WORK, METRICS, ROWS, hold, stall
+from harness.flight_sql import prepare
+from harness.lake import pairs
+from harness.processes import listed, settle
+from harness.rpc import Rpc, descriptor, finish
 from harness.wait import wait_until
 
 
@@ -28,10 +34,6 @@ def rpc(server):
         yield rpc
 
 
-def settle(server, **wanted):
-    wait_until(lambda: all(server.metric(f"statements_{k}") == n for k, n in wanted.items()), str(wanted))
-
-
 def rest(server):
     def idle():
         tasks = Path(f"/proc/{server.pid}/task").glob("*/stat")
@@ -42,7 +44,7 @@ def rest(server):
 
 
 def test_statements_queue_and_then_are_refused(server, rpc):
-    running = stall(rpc)
+    [running] = hold(server, rpc)
     waiting = [rpc.stream("SELECT sum(id) FROM t") for _ in range(2)]
     settle(server, running=1, queued=2)
     refused = rpc.get("SELECT sum(id) FROM t")
@@ -54,8 +56,9 @@ def test_statements_queue_and_then_are_refused(server, rpc):
 
 
 def test_a_full_server_can_still_be_inspected_and_freed(server, rpc):
-    running = stall(rpc)
+    [running] = hold(server, rpc)
     [victim] = [row for row in server.sql.dicts("SHOW PROCESSLIST") if "t a" in row["statement"]]
+    server.connect().execute("SET time_zone = 'UTC'")
     server.sql.execute(f"KILL QUERY '{victim['query_id']}'")
     # The slot is free even though the client has read nothing more.
     assert server.sql.value("SELECT count(*) FROM t") == ROWS
@@ -63,13 +66,62 @@ def test_a_full_server_can_still_be_inspected_and_freed(server, rpc):
 
 
 def test_a_waiting_statement_leaves_the_queue(server, rpc):
-    running = stall(rpc)
+    [running] = hold(server, rpc)
     waiting = rpc.stream("SELECT sum(id) FROM t")
     settle(server, queued=1)
     waiting.cancel()
     settle(server, queued=0)
     assert rpc.get("SELECT sum(id) FROM t", headers={"query-timeout": "0.1"}).name == "ERR_TIMEOUT"
     running.cancel()
+
+
+def test_planning_and_preparing_wait_for_a_turn(server, rpc):
+    [running] = hold(server, rpc)
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            planning = rpc.start("GetFlightInfo", descriptor("SELECT max(id) FROM t"))
+            preparing = pool.submit(prepare, server.connect_flight(), "SELECT min(id) AS least FROM t")
+            settle(server, running=1, queued=2)
+        finally:
+            running.cancel()
+    assert (finish(planning).status, preparing.result().schema.names) == ("OK", ["least"])
+
+
+def test_an_unread_stream_gives_its_turn_back_and_takes_one_to_go_on(server, rpc):
+    rows = 5_000_000
+    stream = server.connect_flight().stream(f"SELECT value FROM generate_series(1, {rows})")
+    first = stream.read_chunk().data.num_rows
+    settle(server, running=0)
+    assert len(listed(server.sql)) == 1
+    [running] = hold(server, rpc)
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            rest = pool.submit(stream.read_all)
+            settle(server, running=1, queued=1)
+        finally:
+            running.cancel()
+    assert first + rest.result().num_rows == rows
+
+
+def test_an_ingest_that_is_sent_nothing_gives_its_turn_back(server):
+    go_on = threading.Event()
+
+    def batches():
+        yield from pairs([1]).to_batches()
+        go_on.wait(60)
+        yield from pairs([2]).to_batches()
+
+    reader = pa.RecordBatchReader.from_batches(pairs([]).schema, batches())
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            ingest = pool.submit(server.connect().ingest, "slow", reader)
+            wait_until(lambda: listed(server.sql), "the ingest to begin")
+            assert server.sql.value("SELECT count(*) FROM t") == ROWS
+            assert not ingest.done()
+        finally:
+            go_on.set()
+    assert ingest.result() == 2
+    assert server.sql.column("SELECT id FROM slow ORDER BY id") == [1, 2]
 
 
 def test_the_sessions_timeout(server):
@@ -118,7 +170,7 @@ def test_a_client_that_stops_reading_holds_little_and_is_cut_off(serve, warehous
     before = peak()
     with Rpc(server.address) as rpc:
         call = stall(rpc)
-        settle(server, running=0)
+        wait_until(lambda: not listed(server.sql), "the client to be cut off")
         assert server.metric("bytes_sent_total") < 32 << 20
         assert peak() - before < 128 << 20
         reply = finish(call)

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 import pytest
 
 from harness.endless import METRICS
+from harness.processes import spills
 from harness.wait import wait_until
 
 LIMIT = 32 << 20
@@ -42,13 +43,6 @@ def server(module_server, spill):
     assert module_server.metric("spill_bytes") == 0
 
 
-def spills(server, sql):
-    before = server.metric("spilled_bytes_total")
-    result = server.flight.get(sql)
-    wait_until(lambda: server.metric("spilled_bytes_total") > before, "the spill to be counted", 10)
-    return result
-
-
 def test_a_sort_spills(server, data):
     assert server.metric("query_memory_limit_bytes") == LIMIT
     assert spills(server, "SELECT id, wide FROM wide ORDER BY id").equals(data.sort_by("id"))
@@ -59,8 +53,13 @@ def test_an_aggregation_spills(server):
     assert [column.to_pylist() for column in spills(server, sql).columns] == [[1, 2], [ROWS - 200, 100]]
 
 
-def test_a_join_that_does_not_fit_names_the_limit(server):
-    failed = server.sql.fails("SELECT max(a.wide || b.wide) FROM wide a JOIN wide b ON a.id = b.id")
+def test_a_join_spills(server, data):
+    joined = spills(server, "SELECT max(a.wide || b.wide) FROM wide a JOIN wide b ON a.id = b.id")
+    assert joined[0].to_pylist() == [2 * pc.max(data["wide"]).as_py()]
+
+
+def test_a_value_that_does_not_fit_names_the_limit(server):
+    failed = server.sql.fails("SELECT array_agg(wide) FROM wide")
     assert (failed.status, failed.name) == ("RESOURCE_EXHAUSTED", "ERR_MEMORY_LIMIT")
     assert "limits.memory_bytes" in failed.message
     assert server.sql.value("SELECT count(*) FROM wide a JOIN wide b USING (id)") == ROWS

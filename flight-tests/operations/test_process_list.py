@@ -5,6 +5,7 @@ import pytest
 from harness.credentials import ADMIN_ROLE, SECRET, token
 from harness.endless import ENDLESS_RESULT, ENDLESS_WORK, stall
 from harness.flight_sql import decode, encode
+from harness.processes import listed
 from harness.rpc import Rpc, action, descriptor, finish
 from harness.wait import wait_until
 
@@ -19,7 +20,7 @@ def server(serve_module, warehouse):
 def root(server):
     root = server.connect(token=token("admin", sub="root"))
     yield root
-    wait_until(lambda: not others(root), "the list to empty")
+    wait_until(lambda: not listed(root), "the list to empty")
 
 
 @pytest.fixture
@@ -28,13 +29,9 @@ def ada(server, root):
         yield rpc
 
 
-def others(sql):
-    return [row for row in sql.dicts("SHOW PROCESSLIST") if "PROCESSLIST" not in row["statement"]]
-
-
 def test_the_list_shows_a_stream(root, ada):
     call = stall(ada)
-    [row] = others(root)
+    [row] = listed(root)
     assert list(row) == ["query_id", "user", "state", "elapsed_ms", "rows", "statement"]
     assert (row["user"], row["state"].lower(), row["statement"]) == ("ada", "running", ENDLESS_RESULT)
     assert row["rows"] > 0 and row["elapsed_ms"] >= 0
@@ -44,7 +41,7 @@ def test_the_list_shows_a_stream(root, ada):
 @pytest.mark.parametrize("killer", [token("admin", sub="root"), token("reader")], ids=["admin", "owner"])
 def test_kill_ends_work_that_sends_nothing(server, root, ada, killer):
     call = ada.stream(ENDLESS_WORK)
-    [row] = wait_until(lambda: others(root))
+    [row] = wait_until(lambda: listed(root))
     server.connect(token=killer).execute(f"KILL QUERY '{row['query_id']}'")
     reply = finish(call)
     assert (reply.status, reply.name) == ("CANCELLED", "ERR_CANCELLED")
@@ -53,11 +50,11 @@ def test_kill_ends_work_that_sends_nothing(server, root, ada, killer):
 
 def test_another_user_neither_sees_nor_kills(server, root, ada):
     call = stall(ada)
-    [row] = others(root)
+    [row] = listed(root)
     bob = server.connect(token=token("reader", sub="bob"))
-    assert others(bob) == []
+    assert listed(bob) == []
     assert bob.fails(f"KILL QUERY '{row['query_id']}'").name == bob.fails("KILL QUERY 'none'").name
-    assert len(others(root)) == 1
+    assert len(listed(root)) == 1
     call.cancel()
 
 
@@ -68,7 +65,7 @@ def test_cancel_flight_info(server, root, ada):
     cancel = action("CancelFlightInfo", encode({1: info}))
     with Rpc(server.address, token("reader", sub="bob")) as bob:
         bob.call("DoAction", cancel)
-    assert len(others(root)) == 1
+    assert len(listed(root)) == 1
     [result] = ada.call("DoAction", cancel).messages
     cancelled, cancelling = [1], [2]
     assert decode(decode(result)[1][0])[1] in (cancelled, cancelling)

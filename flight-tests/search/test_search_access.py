@@ -5,7 +5,7 @@ import pytest
 
 from harness.corpus import docs
 from harness.credentials import SECRET, token
-from harness.endless import ROWS, stall
+from harness.endless import ROWS, hold
 from harness.lake import Lake, Table, pairs
 from harness.logs import audit_of
 from harness.rpc import Rpc
@@ -55,7 +55,7 @@ def test_a_search_is_admitted_like_a_statement(lake: Lake, table: Table) -> None
     server = lake.serve({"limits": {"running": 1, "queued": 0}})
     body = request(table, query="oak")
     with Rpc(server.address) as rpc:
-        reading = stall(rpc)
+        [reading] = hold(server, rpc)
         assert server.flight.fails(lambda: server.flight.search(TEXT, body)).name == "ERR_OVERLOADED"
         reading.cancel()
     wait_until(lambda: server.metric("statements_running") == 0, "the read to end")

@@ -15,21 +15,28 @@ import pyarrow as pa
 from harness.client import Failure, Flight
 from harness.server import Server, Servers
 from harness.wait import wait_until
+from hostile.case import Scene, Setup
+from hostile.cases import light_cases
 from soak import work
-from soak.verdict import CLEAR_ERRORS, FILES_LEFT, RIGHT, SHED, Sample, Soak
+from soak.verdict import CLEAR_ERRORS, FILES_LEFT, RIGHT, SHED, WITHSTOOD, Sample, Soak
 
 SAMPLES = 120
 CALLS_PER_CONNECTION = 50
 BACK_OFF_SECONDS = 1
+HOSTILE_PAUSE_SECONDS = 0.2
 SLOWEST_CALLS_PER_SECOND = 100
 
 
 def run(servers: Servers, clients: int, seconds: float, seed: int, lasting_calls: int) -> Soak:
-    """One more client keeps its connection for `lasting_calls` results, past `seconds` if need be."""
+    """One more client keeps its connection for `lasting_calls` results, past `seconds` if need be.
+
+    Another sends hostile statements.
+    """
     warehouse = servers.folder / "warehouse"
     work.write_warehouse(warehouse)
     config = {
-        "limits": {"running": max(1, clients // 16), "queued": max(1, clients * 7 // 16)},
+        # The hostile statements are made for a container of this size.
+        "limits": Setup().limits | {"running": max(1, clients // 16), "queued": max(1, clients * 7 // 16)},
         # Small, so that they are full early and growth means a leak.
         "cache": {"index_bytes": "16MiB", "metadata_bytes": "8MiB", "decoded_bytes": "16MiB"},
         "telemetry": {"metrics_listen": "127.0.0.1:0", "log_level": "warn"},
@@ -37,11 +44,12 @@ def run(servers: Servers, clients: int, seconds: float, seed: int, lasting_calls
     server = servers(warehouse, config=config)
     soak = Soak(_sample(server), _sample(server))
     stop = threading.Event()
-    with ThreadPoolExecutor(clients + 1) as pool:
+    with ThreadPoolExecutor(clients + 2) as pool:
         try:
             running = [
                 pool.submit(_client, server, random.Random(f"{seed} {n}"), stop) for n in range(clients)
             ]
+            running.append(pool.submit(_hostile_client, server, random.Random(f"{seed} hostile"), stop))
             lasting = pool.submit(_lasting_client, server, lasting_calls, stop)
             for _ in range(SAMPLES):
                 time.sleep(seconds / SAMPLES)
@@ -80,6 +88,20 @@ def _client(server: Server, rng: random.Random, stop: threading.Event) -> Counte
                     stop.wait(rng.uniform(0, 2 * BACK_OFF_SECONDS))
                 if stop.is_set():
                     break
+    return outcomes
+
+
+def _hostile_client(server: Server, rng: random.Random, stop: threading.Event) -> Counter[str]:
+    """Goes on until one statement at least has got past the queue. Under overload, no time is judged."""
+    outcomes, cases = Counter[str](), light_cases()
+    with closing(_connect(server)) as client:
+        while not stop.wait(HOSTILE_PAUSE_SECONDS) or outcomes.keys() <= {SHED}:
+            case = rng.choice(cases)
+            outcome = case.attempt(Scene(server, client))
+            if outcome.name == SHED:
+                outcomes[SHED] += 1
+            else:
+                outcomes[f"{case.name}: {outcome.miss}" if outcome.miss else WITHSTOOD] += 1
     return outcomes
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 from harness.server import Servers
 from soak.run import run
-from soak.verdict import RIGHT, SHED, Sample, Soak
+from soak.verdict import RIGHT, SHED, WITHSTOOD, Sample, Soak
 
 IDLE = Sample(50, 12)
 
@@ -25,7 +25,7 @@ def test_a_leak_is_seen() -> None:
 
 
 def test_an_unclear_error_and_files_left_open_are_seen() -> None:
-    outcomes = Counter([RIGHT, SHED, "lookup: Socket closed"])
+    outcomes = Counter([RIGHT, WITHSTOOD, SHED, "lookup: Socket closed"])
     assert Soak(IDLE, Sample(50, 99), outcomes=outcomes).problems() == [
         "1 times: lookup: Socket closed",
         "99 files are still open, where 12 were",

@@ -6,6 +6,7 @@ from statistics import median
 from typing import NamedTuple
 
 RIGHT = "right answer"
+WITHSTOOD = "hostile statement with one of its named outcomes"
 SHED = "ERR_OVERLOADED"
 CLEAR_ERRORS = (SHED, "ERR_WRITE_CONFLICT")
 GROWTH = 1.10
@@ -44,9 +45,9 @@ class Soak:
         found = [
             f"{count} times: {what}"
             for what, count in self.outcomes.items()
-            if what not in (RIGHT, *CLEAR_ERRORS)
+            if what not in (RIGHT, WITHSTOOD, *CLEAR_ERRORS)
         ]
-        found += [f"no call ended in: {what}" for what in (RIGHT, SHED) if not self.outcomes[what]]
+        found += [f"no call ended in: {what}" for what in (RIGHT, WITHSTOOD, SHED) if not self.outcomes[what]]
         if self.after.files > self.before.files + FILES_LEFT:
             found.append(f"{self.after.files} files are still open, where {self.before.files} were")
         return found

@@ -14,6 +14,7 @@ import pytest
 from harness import flight_sql
 from harness.client import failure
 from harness.lake import pairs, tuples
+from harness.processes import listed
 from harness.wait import wait_until
 
 EVERY_TYPE = pa.table(
@@ -180,7 +181,7 @@ def test_a_source_that_fails_commits_nothing(lake):
     reader = pa.RecordBatchReader.from_batches(pairs([]).schema, batches())
     with pytest.raises(Exception, match="the source broke"):
         lake.sql.ingest(table.name, reader, "append")
-    wait_until(lambda: lake.server.metric("statements_running") == 0)
+    wait_until(lambda: not listed(lake.sql))
     assert table.versions == [1]
 
 
@@ -191,10 +192,10 @@ def test_a_client_that_vanishes_commits_nothing(lake, exists):
     # A process of its own, since a client that is merely closed ends its stream in good order.
     with subprocess.Popen([sys.executable, "-c", UPLOAD, lake.server.uri, create_or_append.hex()]) as client:
         try:
-            wait_until(lambda: lake.server.metric("statements_running") == 1)
+            wait_until(lambda: listed(lake.sql))
         finally:
             client.kill()
-    wait_until(lambda: lake.server.metric("statements_running") == 0)
+    wait_until(lambda: not listed(lake.sql))
     assert (table.exists() and table.versions) == (exists and [1])
 
 

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 
 from harness.lake import PLACES, pairs
+from harness.processes import listed
 from harness.wait import wait_until
 
 UPSERT = (
@@ -122,15 +123,15 @@ def test_a_creator_that_fails_spares_the_table_of_one_that_did_not(lake, second,
         raise RuntimeError("the source broke")
 
     reader = pa.RecordBatchReader.from_batches(pairs([]).schema, batches())
-    loser = background.submit(lake.sql.ingest, table.name, reader, catalog_name=table.catalog)
-    wait_until(lambda: lake.server.metric("statements_running") == 1)
+    loser = background.submit(lake.server.connect().ingest, table.name, reader, catalog_name=table.catalog)
+    wait_until(lambda: listed(lake.sql))
     if place == "managed":
         # Of two that declare a name at the same moment, the namespace refuses one.
         wait_until(lambda: "is declared" in second.sql.fails(f"SELECT * FROM {table}").message)
     second.sql.execute(f"CREATE TABLE {table} AS SELECT 7 AS id")
     give_up.set()
     assert loser.exception()
-    wait_until(lambda: lake.server.metric("statements_running") == 0)
+    wait_until(lambda: not listed(lake.sql))
     assert table.ids() == [7]
 
 

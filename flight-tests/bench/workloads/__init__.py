@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from bench.report import Report
 from bench.stage import Stage
-from bench.workloads import analytics, catalog, changes, cluster, fetch, rows, search, write
+from bench.workloads import analytics, catalog, changes, cluster, fairness, fetch, rows, search, write
 
 WORKLOADS: dict[str, Callable[[Stage, Report], None]] = {
     "fetch": fetch.fetch,
@@ -13,6 +13,7 @@ WORKLOADS: dict[str, Callable[[Stage, Report], None]] = {
     "top": rows.top,
     "search": search.one_client,
     "concurrent": search.many_clients,
+    "fairness": fairness.fairness,
     "changes": changes.changes,
     "catalog": catalog.catalog,
     "slow-client": fetch.slow_client,
