@@ -1,4 +1,4 @@
-# `run` and `test` share the unoptimised build. `install` and `bench` use the optimised one.
+# `run` and `test` share the unoptimised build. `install`, `bench` and `fuzz` use the optimised one.
 
 export LANCEGATE_CACHE ?= $(HOME)/.cache/lancegate
 export CARGO_TARGET_DIR ?= $(LANCEGATE_CACHE)/target
@@ -11,7 +11,7 @@ ifeq ($(shell echo 'syntax="proto3"; import "google/protobuf/any.proto";' | prot
 export PROTOC := $(LANCEGATE_CACHE)/protoc/protoc
 endif
 
-.PHONY: run build test lint bench install
+.PHONY: run build test lint bench fuzz install
 
 run: build
 	"$(CARGO_TARGET_DIR)/debug/lancegate" demo
@@ -33,6 +33,10 @@ lint: $(PROTOC) $(VENV)/.installed
 bench: $(PROTOC) $(VENV)/.installed
 	cargo build --locked --release
 	$(TESTS) LANCEGATE_BIN="$(CARGO_TARGET_DIR)/release/lancegate" python -m bench $(ARGS)
+
+fuzz: $(PROTOC) $(VENV)/.installed
+	cargo build --locked --release
+	$(TESTS) LANCEGATE_BIN="$(CARGO_TARGET_DIR)/release/lancegate" python -m fuzz $(ARGS)
 
 install: $(PROTOC)
 	cargo install --locked --path .
