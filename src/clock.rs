@@ -1,5 +1,6 @@
 //! Time that tests can replace, and the budget of one statement.
 
+use std::sync::{Arc, OnceLock};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -43,6 +44,8 @@ pub struct Budget {
     /// The setting that gave the deadline.
     limit: &'static str,
     killed: CancellationToken,
+    /// Why the server itself killed it.
+    failure: Arc<OnceLock<Error>>,
 }
 
 impl Budget {
@@ -50,12 +53,18 @@ impl Budget {
 
     pub fn new(length: Duration, limit: &'static str) -> Self {
         let length = length.min(Self::FOREVER);
-        Self { deadline: Instant::now() + length, length, limit, killed: CancellationToken::new() }
+        Self {
+            deadline: Instant::now() + length,
+            length,
+            limit,
+            killed: CancellationToken::new(),
+            failure: Arc::default(),
+        }
     }
 
     /// This budget, cut to `length` from now if that ends sooner.
     pub fn at_most(&self, length: Duration, limit: &'static str) -> Self {
-        let other = Self { killed: self.killed.clone(), ..Self::new(length, limit) };
+        let other = Self { killed: self.killed.clone(), failure: self.failure.clone(), ..Self::new(length, limit) };
         if other.deadline < self.deadline { other } else { self.clone() }
     }
 
@@ -76,16 +85,36 @@ impl Budget {
         self.killed.cancel();
     }
 
+    pub fn fail(&self, error: Error) {
+        self.failure.get_or_init(|| error);
+        self.kill();
+    }
+
+    pub fn is_killed(&self) -> bool {
+        self.killed.is_cancelled()
+    }
+
+    fn reason(&self) -> Error {
+        if self.is_killed() {
+            let cancelled = || Error::new(Kind::Cancelled, "the statement was cancelled");
+            return self.failure.get().cloned().unwrap_or_else(cancelled);
+        }
+        let length = humantime::format_duration(Duration::from_millis(self.length.as_millis() as u64));
+        Error::new(Kind::Timeout, format!("the statement ran out of time ({} is {length})", self.limit))
+    }
+
+    /// Fails, with the reason, if the statement must stop.
+    pub fn check(&self) -> Result<()> {
+        if self.is_killed() || Instant::now() >= self.deadline { Err(self.reason()) } else { Ok(()) }
+    }
+
     /// Resolves, with the reason, once the statement must stop.
     pub async fn exhausted(&self) -> Error {
         tokio::select! {
-            () = self.killed.cancelled() => Error::new(Kind::Cancelled, "the statement was cancelled"),
-            () = tokio::time::sleep_until(self.deadline) => {
-                let length = Duration::from_millis(self.length.as_millis() as u64);
-                let length = humantime::format_duration(length);
-                Error::new(Kind::Timeout, format!("the statement ran out of time ({} is {length})", self.limit))
-            }
+            () = self.killed.cancelled() => {}
+            () = tokio::time::sleep_until(self.deadline) => {}
         }
+        self.reason()
     }
 
     /// Runs `work`, and drops it if the budget ends first.
@@ -94,8 +123,9 @@ impl Budget {
         let mut work: BoxFuture<'a, Result<T>> = Box::pin(work);
         Box::pin(async move {
             // Short work ends without waiting. It needs no timer, and setting one wakes another thread.
-            let has_time = !self.killed.is_cancelled() && Instant::now() < self.deadline;
-            if has_time && let Poll::Ready(result) = futures::poll!(&mut work) {
+            if self.check().is_ok()
+                && let Poll::Ready(result) = futures::poll!(&mut work)
+            {
                 return result;
             }
             tokio::select! {

@@ -17,6 +17,7 @@ mod ledger;
 mod metrics;
 mod model;
 mod read;
+mod resources;
 mod server;
 mod snapshot;
 mod sql;

@@ -12,7 +12,7 @@ from differential.tables import History
 
 
 def _is_rounded_by_duckdb(left: pa.DataType, right: pa.DataType) -> bool:
-    """Where no decimal of 38 digits holds both, DuckDB compares a value with a subquery's at the lesser scale."""
+    """Where no decimal of 38 digits holds both, DuckDB compares with a subquery at the lesser scale."""
     if not (pa.types.is_decimal(left) and pa.types.is_decimal(right)):
         return False
     whole_digits = max(side.precision - side.scale for side in (left, right))

@@ -13,6 +13,8 @@ from harness.wait import wait_until
 
 ROWS = 5000
 METRICS = {"telemetry": {"metrics_listen": "127.0.0.1:0"}}
+# For `hold`: a schema leaves only with the first batch, which may be an empty one.
+HOLDABLE = METRICS | {"server": {"keepalive": "200ms"}}
 # More rows than anyone reads. Unread, it costs no time.
 ENDLESS_RESULT = "SELECT a.id, b.id AS b, c.id AS c FROM t a, t b, t c"
 # Keeps the cores busy and returns nothing.
@@ -35,7 +37,7 @@ def stall(rpc: Rpc, sql: str = ENDLESS_RESULT) -> Any:
 
 
 def hold(server: Server, rpc: Rpc, turns: int = 1) -> list[Any]:
-    """Takes turns of an idle server with metrics. Each is held until its call is cancelled or dropped."""
+    """Takes turns of an idle `HOLDABLE` server. Each is held until its call is cancelled or dropped."""
     calls = [rpc.stream(ENDLESS_WORK, timeout=150) for _ in range(turns)]
     for call in calls:
         next(call)  # The schema: planning is over.

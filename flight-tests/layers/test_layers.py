@@ -11,6 +11,7 @@ SOURCE = REPOSITORY / "src"
 LAYERS = [
     "error",
     "model clock metrics",
+    "resources",
     "sql auth storage",
     "dialect catalog ledger",
     "snapshot",

@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from harness.endless import ENDLESS_RESULT, ENDLESS_WORK, METRICS, ROWS, hold, stall
+from harness.endless import ENDLESS_RESULT, ENDLESS_WORK, HOLDABLE, METRICS, ROWS, hold, stall
 from harness.flight_sql import prepare
 from harness.lake import pairs
 from harness.processes import listed, settle
@@ -19,7 +19,7 @@ from harness.wait import wait_until
 
 @pytest.fixture(scope="module")
 def module_server(serve_module, warehouse):
-    return serve_module(warehouse, config=METRICS | {"limits": {"running": 1, "queued": 2}})
+    return serve_module(warehouse, config=HOLDABLE | {"limits": {"running": 1, "queued": 2}})
 
 
 @pytest.fixture

@@ -27,7 +27,7 @@ def test_the_default_shares_follow_the_container(serve, tmp_path):
 def test_the_last_guard_sheds_the_caches_and_fails_the_largest_statement(serve, tmp_path):
     rows = 2_000_000
     lance.write_dataset(pa.table({"id": np.arange(rows)}), tmp_path / "numbers.lance")
-    lance.write_dataset(pa.table({"body": ["x" * 1_000_000]}), tmp_path / "big.lance")
+    lance.write_dataset(pa.table({"body": ["x" * 70_000]}), tmp_path / "big.lance")
     server = serve(tmp_path, config=CONFIG)
     assert server.sql.value("SELECT sum(id) FROM numbers") == sum(range(rows))
     cached = server.metric("cache_bytes", cache="decoded")

@@ -5,11 +5,12 @@ from contextlib import ExitStack
 import pytest
 
 from harness.credentials import SECRET, token
-from harness.endless import ENDLESS_WORK, METRICS, ROWS, hold
+from harness.endless import ENDLESS_WORK, HOLDABLE, ROWS, hold
 from harness.processes import settle
 from harness.rpc import Rpc, finish
 
 LOOKUP = "SELECT v FROM t WHERE id = 7"
+JOIN = "SELECT count(*) FROM t a JOIN t b USING (id)"  # It needs a long turn, and soon ends.
 # A list of 32 MB, which cannot spill.
 HUNGRY = "SELECT cardinality(array_agg(value)) FROM generate_series(1, 4000000)"
 LIMITS = {
@@ -26,7 +27,7 @@ LIMITS = {
 @pytest.fixture
 def start(serve, warehouse):
     roles = {name: {"read": ["*.*.*"]} | limits for name, limits in LIMITS.items()}
-    config = METRICS | {"auth": {"secret": SECRET, "roles": roles}}
+    config = HOLDABLE | {"auth": {"secret": SECRET, "roles": roles}}
     return lambda **limits: serve(warehouse, config=config | {"limits": limits})
 
 
@@ -64,13 +65,15 @@ def test_a_user_with_no_turn_gets_a_spare_one_for_a_long_statement(start, connec
 
 
 def test_a_freed_turn_goes_to_the_user_who_holds_fewest(start, connect):
-    server = start(running=2)
+    server = start(running=4)
     ada, bob = connect(server, "ada"), connect(server, "bob")
-    held = hold(server, ada, 2)
-    earlier, later = enqueue(server, ada, ENDLESS_WORK, 1), enqueue(server, bob, LOOKUP, 2)
+    held = [*hold(server, ada, 4), bob.stream(ENDLESS_WORK)]
+    settle(server, running=5, queued=0)
+    earlier, later = enqueue(server, ada, ENDLESS_WORK, 1), enqueue(server, bob, JOIN, 2)
     held[0].cancel()
+    held[1].cancel()
     assert finish(later).status == "OK"
-    settle(server, running=2, queued=0)
+    settle(server, running=4, queued=0)
     assert not earlier.done()
 
 
@@ -79,11 +82,11 @@ def test_a_newcomer_pushes_out_the_newest_of_a_user_who_fills_the_queue(start, c
     ada, bob = connect(server, "ada"), connect(server, "bob")
     [held] = hold(server, ada)
     *older, newest = [enqueue(server, ada, LOOKUP, place) for place in (1, 2, 3)]
-    newcomer = bob.stream(LOOKUP)
+    newcomer = bob.stream(JOIN)
     assert finish(newest).name == "ERR_OVERLOADED"
     settle(server, queued=3)
     # Two against one is as even as three places can be.
-    assert [rpc.get(LOOKUP).name for rpc in (bob, ada)] == ["ERR_OVERLOADED"] * 2
+    assert [rpc.get(JOIN).name for rpc in (bob, ada)] == ["ERR_OVERLOADED"] * 2
     held.cancel()
     assert [finish(call).status for call in (*older, newcomer)] == ["OK"] * 3
 

@@ -80,10 +80,11 @@ JOINS = {
     "nested loop": f"{PAIRS} a FULL JOIN {FEW} ON a.id % 1000 > b.id % 997",
 }
 DISTINCT = {
-    "one": "SELECT count(DISTINCT pad) FROM a",
+    # A grouped aggregation is lent 32 MiB, so these two need longer values.
+    "one": "SELECT count(DISTINCT repeat(pad, 8)) FROM a",
+    "grouped": "SELECT k % 3, count(DISTINCT repeat(pad, 8)), sum(DISTINCT k), min(id) FROM a GROUP BY k % 3",
     "several": "SELECT count(DISTINCT gappy), sum(DISTINCT k), avg(DISTINCT hot) FROM a",
     "mixed": "SELECT count(DISTINCT pad), count(*), count(k), sum(id), max(pad), avg(id) FROM a",
-    "grouped": "SELECT k % 3, count(DISTINCT pad), sum(DISTINCT k), min(id) FROM a GROUP BY k % 3",
     "filtered": "SELECT count(DISTINCT pad) FILTER (WHERE id % 9 > 0), count(DISTINCT k) FROM a",
 }
 TO_THE_END = "ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING"
@@ -119,3 +120,7 @@ def test_a_distinct_aggregate(engines, case):
 def test_a_window(engines, case):
     functions, window = WINDOWS[case]
     check(engines, f"SELECT id, pad, {functions} FROM a WINDOW w AS ({window})")
+
+
+def test_a_top_of_many_rows(engines):
+    check(engines, f"SELECT id, pad FROM a ORDER BY pad, id LIMIT {ROWS - 20} OFFSET 10")

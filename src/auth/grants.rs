@@ -1,5 +1,7 @@
 //! Roles, and the name patterns that they grant rights on.
 
+use std::time::Duration;
+
 use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +25,26 @@ impl Right {
 pub struct Role {
     pub admin: bool,
     pub grants: Vec<(Right, Pattern)>,
+    pub quota: Quota,
+}
+
+/// What each user of a role may take of one replica. What is not set is as for everyone.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Quota {
+    pub running: Option<usize>,
+    pub memory_bytes: Option<usize>,
+    pub query_timeout: Option<Duration>,
+}
+
+impl Quota {
+    /// The most generous of the values that are set.
+    pub fn joined(self, other: Self) -> Self {
+        Self {
+            running: self.running.max(other.running),
+            memory_bytes: self.memory_bytes.max(other.memory_bytes),
+            query_timeout: self.query_timeout.max(other.query_timeout),
+        }
+    }
 }
 
 /// A catalog, a database and a table. A `*` matches within its own part only.

@@ -15,7 +15,7 @@ use std::time::Duration;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 
-pub use grants::{Pattern, Right, Role};
+pub use grants::{Pattern, Quota, Right, Role};
 pub use oidc::OidcOptions;
 pub use password::{User, hash_password};
 pub use principal::{Admin, Origin, Permit, Principal};

@@ -1,6 +1,8 @@
 //! Who is calling, and the proofs that a check was made.
 
-use super::{Pattern, Right, Role};
+use std::sync::Arc;
+
+use super::{Pattern, Quota, Right, Role};
 use crate::error::{Error, Kind, Result};
 use crate::model::TableName;
 
@@ -19,6 +21,8 @@ pub struct Principal {
     origin: Origin,
     admin: bool,
     grants: Vec<(Right, Pattern)>,
+    quota: Quota,
+    key: Arc<str>,
 }
 
 /// Proof that the caller has a right on one table. Only this module makes one.
@@ -54,9 +58,11 @@ impl Admin {
 
 impl Principal {
     pub(super) fn new<'a>(name: &str, origin: Origin, roles: impl IntoIterator<Item = &'a Role>) -> Self {
-        let mut principal = Self { name: name.into(), origin, admin: false, grants: Vec::new() };
+        let (quota, key) = (Quota::default(), format!("{origin:?} {name}").into());
+        let mut principal = Self { name: name.into(), origin, admin: false, grants: Vec::new(), quota, key };
         for role in roles {
             principal.admin |= role.admin;
+            principal.quota = principal.quota.joined(role.quota);
             principal.grants.extend(role.grants.iter().cloned());
         }
         principal
@@ -68,6 +74,15 @@ impl Principal {
 
     pub fn origin(&self) -> Origin {
         self.origin
+    }
+
+    /// Tells this caller from all others, for sharing the server.
+    pub fn key(&self) -> Arc<str> {
+        self.key.clone()
+    }
+
+    pub fn quota(&self) -> Quota {
+        self.quota
     }
 
     pub fn is_admin(&self) -> bool {

@@ -14,8 +14,8 @@ use datafusion::error::DataFusionError;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion_distributed::{
-    DistributedExec, DistributedExt, DistributedMetricsFormat, SessionStateBuilderExt, Worker, WorkerQueryContext,
-    display_plan_ascii, explain_analyze,
+    DistributedExec, DistributedExt, DistributedMetricsFormat, SessionStateBuilderExt, Worker, WorkerPlanRewriteEvent,
+    WorkerPlanRewriteEventResponse, WorkerQueryContext, display_plan_ascii, explain_analyze,
 };
 use futures::FutureExt;
 use prost::Message;
@@ -24,7 +24,7 @@ use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
 
 use crate::auth::{Admin, Vault};
-use crate::engine::{Distributor, Engine};
+use crate::engine::{Distributor, Engine, with_spilling};
 use crate::error::{Error, Kind, Result};
 use crate::model::{FORMAT_VERSION, TableName, pb};
 use crate::read::indexes_of;
@@ -116,6 +116,9 @@ impl Cluster {
             .into_iter()
             .map(|value| (http::HeaderName::from_static(HEADER), value));
         let builder = planner.functions.register(context.builder).with_distributed_user_codec(codec);
+        let builder = builder.with_distributed_worker_plan_rewrite_handler(|event: WorkerPlanRewriteEvent<'_>| {
+            with_spilling(event.plan).map(WorkerPlanRewriteEventResponse::new)
+        });
         let mut builder = builder.with_distributed_passthrough_headers(credential.collect())?;
         planner.configure(builder.config().get_or_insert_default(), &query.time_zone);
         Ok(builder.build())

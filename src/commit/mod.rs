@@ -22,6 +22,7 @@ use crate::error::{Error, Kind, Result};
 use crate::ledger::Ledger;
 use crate::metrics::METRICS;
 use crate::model::Outcome;
+use crate::resources;
 use crate::snapshot::{Snapshot, Timeline};
 use guard::Guard;
 
@@ -35,22 +36,36 @@ pub struct Commit {
     exclusive: bool,
     /// It was prepared for the fields of `base`, and brings none of its own.
     relies_on_fields: bool,
+    /// It rewrites files before it commits.
+    is_heavy: bool,
     gate: Option<Arc<dyn Gate>>,
 }
 
 impl Commit {
+    pub fn in_background(self) -> Self {
+        Self { is_heavy: true, ..self }
+    }
+
     pub fn after(base: &Snapshot) -> Self {
         Self {
             timeline: base.timeline.clone(),
             base: Some(base.clone()),
             exclusive: false,
             relies_on_fields: true,
+            is_heavy: false,
             gate: None,
         }
     }
 
     pub fn first(timeline: &Timeline) -> Self {
-        Self { timeline: timeline.clone(), base: None, exclusive: true, relies_on_fields: false, gate: None }
+        Self {
+            timeline: timeline.clone(),
+            base: None,
+            exclusive: true,
+            relies_on_fields: false,
+            is_heavy: false,
+            gate: None,
+        }
     }
 
     pub fn exclusive(self, exclusive: bool) -> Self {
@@ -179,15 +194,17 @@ impl Committer {
         if let Err(error) = budget.run(check_store(&commit.timeline)).await {
             return Outcome::NotCommitted(error);
         }
+        let runtime = if commit.is_heavy { resources::background() } else { tokio::runtime::Handle::current() };
         let (guard, budget) = (Arc::new(Guard::new(commit, self.ledger.clone())), budget.clone());
         let work = std::panic::AssertUnwindSafe(work(guard.clone()).boxed()).catch_unwind();
-        let task = self.tasks.spawn(async move {
+        let conclude = async move {
             let result =
                 budget.run(work.map(|ended| ended.unwrap_or_else(|_| Err(Error::internal("a commit panicked"))))).await;
             let outcome = guard.outcome(result, &budget).await;
             METRICS.commits.with_label_values(&[outcome.label()]).inc();
             outcome
-        });
+        };
+        let task = self.tasks.spawn_on(resources::inherited(conclude), &runtime);
         task.await.unwrap_or_else(|error| Outcome::Unknown(error.into()))
     }
 

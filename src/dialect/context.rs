@@ -23,7 +23,7 @@ use super::functions::series_arguments;
 use super::lower::{Action, Lowering, make_exact};
 use super::rules::{self, Position};
 use super::types::Types;
-use super::{Functions, SourceName, upstream};
+use super::{Functions, SourceName, size, upstream};
 use crate::error::{Error, Result, suggestion};
 use crate::model::time::Zone;
 use crate::sql::{ColumnDefinition, Statement, TableFunction};
@@ -89,6 +89,7 @@ impl<'a> Context<'a> {
                 (lowering.query(query, None)?.plan, Vec::new())
             }
         };
+        size::check_plan(&plan)?;
         let plan = match self.parameters {
             Some(_) => upstream::analyzed(plan, self.options())?,
             // Some types can be settled only with the parameters' values.

@@ -7,18 +7,22 @@
 //! - `upstream` repairs DataFusion's faults, and names the rewrites that may run.
 
 mod context;
+mod distinct;
 mod functions;
 mod lower;
 mod names;
 mod rules;
+mod size;
 mod types;
 mod upstream;
 
 pub use context::{Context, Input, Lowered};
+pub use distinct::{holds_distinct_sets, without_distinct_sets};
 pub use functions::Functions;
 pub use lower::{Action, KeyLookup, LEADING_COLUMNS};
 pub use names::SourceName;
 pub use rules::{CANONICAL_FLOAT, float_aliases};
+pub use size::plan_nodes;
 pub use upstream::Optimizers;
 
 use crate::error::Result;

@@ -5,14 +5,20 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use futures::future::BoxFuture;
+use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::Call;
+use super::turns::{Arrival, Claim, Length, Turn, Turns};
+use super::{Call, Options};
 use crate::auth::Origin;
 use crate::clock::Budget;
 use crate::error::{Error, Kind, Result};
-use crate::metrics::{Counted, METRICS};
+use crate::read::Batches;
+use crate::resources::{Meter, Pool};
+
+/// A statement that waits longer for its client gives its turn back meanwhile.
+const PATIENCE: Duration = Duration::from_millis(100);
 
 pub struct Process {
     pub query_id: String,
@@ -23,26 +29,66 @@ pub struct Process {
     pub started: Instant,
     pub rows: AtomicU64,
     pub is_queued: AtomicBool,
-    budget: Budget,
+    pub meter: Arc<Meter>,
+    /// For a short turn.
+    claim: Claim,
+    turn: Mutex<Option<Turn>>,
+    turns: Arc<Turns>,
 }
 
 impl Process {
     fn is_of(&self, call: &Call) -> bool {
         self.origin == call.principal.origin() && self.user == call.principal.name()
     }
+
+    /// Waits for a turn, unless it has one that will do.
+    pub(super) async fn take_turn(&self, length: Length, arrival: Arrival) -> Result<()> {
+        if length == Length::Long {
+            self.meter.set_long();
+        }
+        if self.turn.lock().as_mut().is_some_and(|turn| turn.claim.length >= length || turn.lengthen()) {
+            return Ok(());
+        }
+        self.step_aside();
+        self.is_queued.store(true, Relaxed);
+        let turn = self.turns.take(Claim { length, ..self.claim.clone() }, arrival).await?;
+        self.is_queued.store(false, Relaxed);
+        *self.turn.lock() = Some(turn);
+        Ok(())
+    }
+
+    /// Gives the turn back, and tells of which length it was.
+    fn step_aside(&self) -> Option<Length> {
+        let turn = self.turn.lock().take();
+        turn.map(|turn| turn.claim.length)
+    }
+
+    /// Waits for the client to take or to send something, and soon without a turn.
+    pub async fn wait_for_client<T>(&self, wait: impl Future<Output = Result<T>>) -> Result<T> {
+        let mut wait = std::pin::pin!(wait);
+        if let Ok(result) = tokio::time::timeout(PATIENCE, &mut wait).await {
+            return result;
+        }
+        let length = self.step_aside();
+        let value = wait.await?;
+        if let Some(length) = length {
+            self.take_turn(length, Arrival::Returning).await?;
+        }
+        Ok(value)
+    }
 }
 
 /// Whether there was any.
 fn kill_each(processes: &[Arc<Process>]) -> bool {
-    processes.iter().for_each(|process| process.budget.kill());
+    processes.iter().for_each(|process| process.meter.budget.kill());
     !processes.is_empty()
 }
 
 pub struct Activities {
     list: Mutex<(u64, BTreeMap<u64, Arc<Process>>)>,
-    running: Arc<Semaphore>,
-    queue: Semaphore,
-    most_queued: usize,
+    turns: Arc<Turns>,
+    pool: Arc<Pool>,
+    plan_nodes: usize,
     timeout: Duration,
 }
 
@@ -50,32 +96,37 @@ struct Notes {
     kind: &'static str,
     pins: Vec<String>,
     has_ended: bool,
-    turn: Option<(OwnedSemaphorePermit, Counted)>,
+    /// It only looks at the server itself, so it need not wait for a turn.
+    is_exempt: bool,
 }
 
 /// One call. Dropping it without an end counts as cancelled.
 pub struct Activity {
     pub budget: Budget,
-    process: Arc<Process>,
+    pub process: Arc<Process>,
     notes: Mutex<Notes>,
     number: u64,
     all: Arc<Activities>,
 }
 
 impl Activities {
-    pub fn new(running: usize, queued: usize, timeout: Duration) -> Arc<Self> {
+    pub fn new(options: &Options, pool: Arc<Pool>) -> Arc<Self> {
         Arc::new(Self {
             list: Mutex::default(),
-            running: Semaphore::new(running).into(),
-            queue: Semaphore::new(queued),
-            most_queued: queued,
-            timeout,
+            turns: Turns::new(options.running, options.queued),
+            pool,
+            plan_nodes: options.plan_nodes,
+            timeout: options.query_timeout,
         })
     }
 
     pub fn begin(self: &Arc<Self>, call: &Call, kind: &'static str, statement: &str) -> Activity {
         let limits = [(call.settings.query_timeout, "query_timeout"), (call.deadline, "the client's deadline")];
-        let budget = Budget::new(self.timeout, "limits.query_timeout");
+        let (user, quota) = (call.principal.key(), call.principal.quota());
+        let budget = match quota.query_timeout {
+            Some(timeout) => Budget::new(timeout, "the role's query_timeout"),
+            None => Budget::new(self.timeout, "limits.query_timeout"),
+        };
         let budget = limits.into_iter().fold(budget, |budget, (length, name)| {
             length.map_or(budget.clone(), |length| budget.at_most(length, name))
         });
@@ -87,7 +138,10 @@ impl Activities {
             started: Instant::now(),
             rows: 0.into(),
             is_queued: false.into(),
-            budget: budget.clone(),
+            meter: Meter::new(budget.clone(), self.pool.account(user.clone(), quota.memory_bytes), self.plan_nodes),
+            claim: Claim { user, most_turns: quota.running, length: Length::Short },
+            turn: Mutex::default(),
+            turns: self.turns.clone(),
         });
         let (number, list) = &mut *self.list.lock();
         *number += 1;
@@ -95,7 +149,7 @@ impl Activities {
         Activity {
             budget,
             process,
-            notes: Notes { kind, pins: Vec::new(), has_ended: false, turn: None }.into(),
+            notes: Notes { kind, pins: Vec::new(), has_ended: false, is_exempt: false }.into(),
             number: *number,
             all: self.clone(),
         }
@@ -123,8 +177,12 @@ impl Activities {
         kill_each(&self.matching(|process| process.query_id == query_id && may_end(process)))
     }
 
+    pub fn meters(&self) -> Vec<Arc<Meter>> {
+        self.list.lock().1.values().map(|process| process.meter.clone()).collect()
+    }
+
     pub fn kill_all(&self) {
-        self.list.lock().1.values().for_each(|process| process.budget.kill());
+        self.list.lock().1.values().for_each(|process| process.meter.budget.kill());
     }
 }
 
@@ -150,36 +208,45 @@ impl Activity {
         self
     }
 
+    pub fn meter(&self) -> &Arc<Meter> {
+        &self.process.meter
+    }
+
+    /// Does all of the call's work that is no commit, within its budget.
+    pub fn run<'a, T: 'a>(&'a self, work: impl Future<Output = Result<T>> + Send + 'a) -> BoxFuture<'a, Result<T>> {
+        self.budget.run(self.meter().future(work))
+    }
+
+    /// For parsing and lowering, which take long for a long text and never await.
+    pub fn compute<T>(&self, work: impl FnOnce() -> T) -> T {
+        const QUICK_TEXT_BYTES: usize = 512;
+        crate::resources::blocking(self.meter().text_bytes() > QUICK_TEXT_BYTES, work)
+    }
+
+    pub fn exempt(&self) {
+        self.notes.lock().is_exempt = true;
+    }
+
     /// Waits for a turn, which it keeps until it ends.
-    pub async fn admit(&self) -> Result<()> {
-        if self.notes.lock().turn.is_some() {
+    pub async fn admit(&self, length: Length) -> Result<()> {
+        if self.notes.lock().is_exempt {
             return Ok(());
         }
-        let turn = match self.all.running.clone().try_acquire_owned() {
-            Ok(turn) => turn,
-            Err(_) => {
-                let full = |_| {
-                    Error::new(
-                        Kind::Overloaded,
-                        format!(
-                            "the server is busy: the queue is at limits.queued ({}); try again later",
-                            self.all.most_queued
-                        ),
-                    )
-                };
-                let _waiting = (self.all.queue.try_acquire().map_err(full)?, Counted::new(&METRICS.queued));
-                self.process.is_queued.store(true, Relaxed);
-                self.all.running.clone().acquire_owned().await.map_err(Error::internal)?
-            }
-        };
-        self.process.is_queued.store(false, Relaxed);
-        self.notes.lock().turn = Some((turn, Counted::new(&METRICS.running)));
-        Ok(())
+        self.process.take_turn(length, Arrival::New).await
     }
 
     /// Gives the turn back, before a long wait that needs none.
     pub fn step_aside(&self) {
-        self.notes.lock().turn = None;
+        self.process.step_aside();
+    }
+
+    /// The rows that a client sends, which hold no turn while none come.
+    pub fn uploaded(&self, rows: Batches) -> Batches {
+        let next = |(mut rows, process): (Batches, Arc<Process>)| async move {
+            let batch = process.wait_for_client(rows.try_next()).await?;
+            Ok(batch.map(|batch| (batch, (rows, process))))
+        };
+        self.meter().stream(futures::stream::try_unfold((rows, self.process.clone()), next).fuse().boxed())
     }
 
     pub fn end(&self, result: Result<(), &Error>) {
@@ -196,8 +263,8 @@ impl Activity {
     }
 
     pub fn end_as(&self, outcome: &str) {
+        self.step_aside();
         let notes = &mut *self.notes.lock();
-        notes.turn = None;
         if !std::mem::replace(&mut notes.has_ended, true) {
             let Process { query_id, user, statement, started, rows, .. } = &*self.process;
             let (pins, rows, elapsed_ms) =

@@ -9,6 +9,7 @@ use futures::{FutureExt, StreamExt, TryStreamExt};
 use super::bind::{Binder, Target, inputs};
 use super::parameters::row_values;
 use super::query::result_schema;
+use super::turns::Length;
 use super::{Activity, Call, Done, Engine, Parameters};
 use crate::auth::{Permit, Right};
 use crate::dialect::{Action, Lowered};
@@ -25,7 +26,7 @@ impl Engine {
         parsed: &Parsed,
         parameters: Parameters,
     ) -> Result<Done> {
-        let mut batches = parameters.batches(parsed.parameter_count)?;
+        let mut batches = activity.uploaded(parameters.batches(parsed.parameter_count)?);
         if let Statement::Insert(insert) = &parsed.statement
             && let Some(rows) = insert.plain_rows()
         {
@@ -34,6 +35,7 @@ impl Engine {
             let first = activity.budget.run(batches.try_next()).await?;
             let second = if first.is_some() { activity.budget.run(batches.try_next()).await? } else { None };
             if second.is_some() {
+                activity.budget.run(activity.admit(Length::Long)).await?;
                 let all = futures::stream::iter([first, second].into_iter().flatten().map(Ok).collect::<Vec<_>>())
                     .chain(batches)
                     .boxed();
@@ -145,7 +147,7 @@ impl Binder<'_> {
     /// Like [`Self::target`], within the budget and with a turn.
     pub(super) async fn admitted_target(&self, table: &crate::sql::TableRef, right: Right) -> Result<Target> {
         let admit = async {
-            self.activity.admit().await?;
+            self.activity.admit(Length::Short).await?;
             self.target(table, right).await
         };
         self.activity.budget.run(admit).await
@@ -155,9 +157,10 @@ impl Binder<'_> {
     pub(super) async fn source_rows(&self, parsed: &Parsed) -> Result<SourceRows> {
         let start = async {
             let inputs = inputs(&self.all(parsed, None).await?);
-            let Lowered { plan, actions, .. } = self.context.lower(&parsed.statement, &inputs)?;
-            let (planner, schema) = (&self.engine.parts.planner, result_schema(&plan));
-            let rows = planner.run(planner.physical(plan, &self.call.settings, self.context.now_nanos).await?)?;
+            let Lowered { plan, actions, .. } =
+                self.activity.compute(|| self.context.lower(&parsed.statement, &inputs))?;
+            let schema = result_schema(&plan);
+            let rows = self.engine.rows_of(self.call, self.activity, plan, self.context.now_nanos).await?;
             Ok(SourceRows { schema, rows, actions })
         };
         self.activity.budget.run(start).await

@@ -6,6 +6,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
 use super::bind::{Binder, Target};
+use super::turns::Length;
 use super::{Call, Done};
 use crate::auth::Right;
 use crate::catalog::Table;
@@ -235,7 +236,12 @@ impl Binder<'_> {
     }
 
     async fn optimize(&self, target: &Target) -> Result<RecordBatch> {
-        let (removed, added) = self.writer(&target.permit).compact(&target.head).await?;
+        let measure = async {
+            self.activity.admit(Length::Long).await?;
+            self.engine.parts.reader.widest_row(&target.head).await
+        };
+        let row_bytes = self.activity.budget.run(measure).await?;
+        let (removed, added) = self.writer(&target.permit).compact(&target.head, row_bytes).await?;
         let mut refreshed = 0;
         let refresh = async {
             if self.engine.parts.indexer.jobs.options.mutations && target.head.table().catalog_type == "filesystem" {

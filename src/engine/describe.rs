@@ -1,4 +1,4 @@
-//! Preparing: the columns of a statement's result and the types of its parameters. It changes and waits for nothing.
+//! Preparing: the columns of a statement's result and the types of its parameters. It changes nothing.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,9 +9,10 @@ use datafusion::sql::sqlparser::ast;
 use super::bind::{Binder, inputs};
 use super::parameters::row_values;
 use super::query::{explain_schema, result_schema};
+use super::turns::Length;
 use super::{Activity, Call, Description, Engine, Parameters, define, insert};
 use crate::auth::Right;
-use crate::dialect::{self, Context};
+use crate::dialect::Context;
 use crate::error::{Kind, Result};
 use crate::read::Layout;
 use crate::sql::{self, Alteration, Argument, Listing, Parsed, Relation, Statement};
@@ -114,9 +115,9 @@ impl Binder<'_> {
 impl Engine {
     /// With `bound` parameters, the columns are exactly those that executing gives.
     pub async fn describe(self: &Arc<Self>, call: &Call, text: &str, bound: Option<Parameters>) -> Result<Description> {
-        let activity = self.begin(call, "prepare", &sql::masked(text, self.options.sql.sql_bytes));
+        let activity = self.begin_statement(call, "prepare", text);
         let describe = async {
-            let parsed = dialect::parse(text, self.options.sql)?;
+            let parsed = self.parse(&activity, text).await?;
             let (mut types, count) = (argument_types(&parsed), parsed.parameter_count);
             let values = match bound.or_else(|| (count == 0).then(Parameters::none)) {
                 Some(bound) if parsed.statement.is_read() => Some(row_values(&bound.one_row(count).await?, 0)?),
@@ -154,7 +155,7 @@ impl Engine {
                 holds_secrets: parsed.holds_secrets,
             })
         };
-        activity.end_quietly(activity.budget.run(describe).await)
+        activity.end_quietly(activity.run(describe).await)
     }
 
     async fn plan_unbound(
@@ -172,7 +173,9 @@ impl Engine {
         if is_values || !parsed.statement.reads_rows() {
             return Ok(None);
         }
-        let lowered = context.lower(&parsed.statement, &inputs(&binder.all(parsed, None).await?))?;
+        let inputs = inputs(&binder.all(parsed, None).await?);
+        activity.admit(Length::Short).await?;
+        let lowered = activity.compute(|| context.lower(&parsed.statement, &inputs))?;
         for (index, data_type) in lowered.parameter_types {
             types.entry(index).or_insert(data_type);
         }

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::bind::Binder;
 use super::change::SourceRows;
 use super::insert::fitted;
+use super::turns::Length;
 use super::{Call, Engine};
 use crate::auth::Right;
 use crate::catalog::{Catalog, Table, wait_out_drop};
@@ -117,7 +118,7 @@ impl Binder<'_> {
         let stable_row_ids = stable_row_ids(self.context.arguments("CREATE TABLE", &create.properties, &[])?)?;
         let declared = create.columns.iter().map(|column| self.context.field(column)).collect::<Result<Vec<_>>>()?;
         let look = async {
-            self.activity.admit().await?;
+            self.activity.admit(Length::Short).await?;
             self.creation(&create.table).await
         };
         let creation = self.activity.budget.run(look).await?;
@@ -145,7 +146,7 @@ impl Binder<'_> {
         let stable_row_ids = stable_row_ids(Arguments::new("the ingest's options", request.options)?)?;
         let given = |name: Option<String>| name.filter(|name| !name.is_empty()).map(Name::loose);
         let look = async {
-            self.activity.admit().await?;
+            self.activity.admit(Length::Long).await?;
             let mut path = Vec::from_iter(given(request.database));
             if let Some(catalog) = given(request.catalog) {
                 let found = self.engine.parts.catalogs.catalog(&self.call.principal, &catalog).await?;
@@ -194,7 +195,8 @@ impl Engine {
     ) -> Result<u64> {
         let activity = self.begin(call, "ingest", &format!("ingest {:.200?}", request.table));
         let context = self.context(call, Some(&[]));
-        let count = Box::pin(Binder::new(self, call, &activity, &context).ingest(request, schema, rows)).await;
+        let binder = Binder::new(self, call, &activity, &context);
+        let count = activity.meter().future(binder.ingest(request, schema, activity.uploaded(rows))).await;
         activity.add_rows(*count.as_ref().unwrap_or(&0)).end(count.as_ref().map(drop));
         count
     }

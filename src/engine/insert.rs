@@ -19,11 +19,14 @@ use super::change::SourceRows;
 use crate::auth::Right;
 use crate::error::{Error, Result};
 use crate::model::time::Zone;
-use crate::model::types::conform_batch;
+use crate::model::types::{batch_bytes, conform, conform_batch};
 use crate::read::{Batches, Layout, indexes_of};
 use crate::snapshot::Snapshot;
 use crate::sql::{Insert, Parsed, is_default};
 use crate::write::{Columns, Placement};
+
+/// Larger batches are cut, counting the NULLs that fill the columns which are not given.
+const BATCH_BYTES: usize = 32 << 20;
 
 pub fn listed_columns(insert: &Insert, table: &SchemaRef, zone: &Zone) -> Result<Columns> {
     if insert.columns.is_empty() { Ok(Columns::all(table, zone)) } else { Columns::named(table, &insert.columns, zone) }
@@ -31,7 +34,15 @@ pub fn listed_columns(insert: &Insert, table: &SchemaRef, zone: &Zone) -> Result
 
 /// The rows, with the table's columns.
 pub fn fitted(rows: Batches, columns: Columns) -> Batches {
-    rows.and_then(move |batch| std::future::ready(columns.rows(batch.columns(), batch.num_rows(), None))).boxed()
+    let unfilled = columns.unfilled_width();
+    let slices = move |batch: RecordBatch| {
+        let count = batch.num_rows();
+        let step = (BATCH_BYTES / (batch_bytes(&batch) / count.max(1)).saturating_add(unfilled).max(1)).max(1);
+        let slice = move |start: usize| Ok::<_, Error>(batch.slice(start, step.min(count - start)));
+        futures::stream::iter((0..count).step_by(step).map(slice))
+    };
+    let whole = move |batch: RecordBatch| std::future::ready(columns.rows(batch.columns(), batch.num_rows(), None));
+    rows.map_ok(slices).try_flatten().and_then(whole).boxed()
 }
 
 /// The literals that long lists are made of need no planner.
@@ -48,7 +59,7 @@ fn plain_literal(cell: &ast::Expr) -> Option<ScalarValue> {
     }
 }
 
-/// For each row of parameters, every row of the list.
+/// The given columns. For each row of parameters, they have every row of the list.
 fn evaluate(cells: &[Vec<Arc<dyn PhysicalExpr>>], parameters: &RecordBatch, columns: &Columns) -> Result<RecordBatch> {
     let bound = parameters.num_rows();
     let column = |slot: usize| {
@@ -65,7 +76,9 @@ fn evaluate(cells: &[Vec<Arc<dyn PhysicalExpr>>], parameters: &RecordBatch, colu
             )?,
         })
     };
-    columns.rows(&(0..columns.targets.len()).map(column).collect::<Result<Vec<ArrayRef>>>()?, bound * cells.len(), None)
+    let slots = 0..columns.targets.len();
+    let fields: Vec<_> = slots.clone().map(|slot| columns.field(slot).clone().with_nullable(true)).collect();
+    conform(&slots.map(column).collect::<Result<Vec<ArrayRef>>>()?, bound * cells.len(), &Schema::new(fields).into())
 }
 
 impl Binder<'_> {
@@ -110,13 +123,18 @@ impl Binder<'_> {
                 .expression(cell, &schema, |index| Some(Expr::Column(Column::new_unqualified(format!("${index}")))))?;
             Ok::<_, Error>(create_physical_expr(&expr, &bound, &properties)?)
         };
-        let cells = rows.iter().map(|row| row.iter().map(compile).collect()).collect::<Result<Vec<Vec<_>>>>()?;
+        let compile_row = |row: &&[ast::Expr]| {
+            self.activity.budget.check()?;
+            row.iter().map(compile).collect()
+        };
+        let cells = self.activity.compute(|| rows.iter().map(compile_row).collect::<Result<Vec<Vec<_>>>>())?;
+        let targets = columns.clone();
         let batches = futures::stream::iter([Ok(first)]).chain(parameters);
         let rows = batches.and_then(move |batch| {
             std::future::ready(conform_batch(&batch, &schema).and_then(|batch| evaluate(&cells, &batch, &columns)))
         });
         let placement = self.placement(insert, &head, Placement::Overwrite).await?;
-        self.writer(&permit).insert(&head, rows.boxed(), placement).await
+        self.writer(&permit).insert(&head, fitted(self.activity.meter().stream(rows.boxed()), targets), placement).await
     }
 
     pub(super) async fn insert_query(&self, insert: &Insert, parsed: &Parsed) -> Result<u64> {

@@ -5,6 +5,7 @@ mod bind;
 mod change;
 mod define;
 mod describe;
+mod execution;
 mod ingest;
 mod insert;
 mod listing;
@@ -14,6 +15,7 @@ mod query;
 mod search;
 mod session;
 mod tables;
+mod turns;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -28,7 +30,7 @@ pub use activity::Activity;
 pub use ingest::{Ingest, IngestMode};
 pub use listing::{Pattern, TableEntry, sql_type_name};
 pub use parameters::Parameters;
-pub use plan::{Distributor, ForgetExec, Planner};
+pub use plan::{Distributor, ForgetExec, Planner, with_spilling};
 pub use query::{Pinned, Rows};
 
 use crate::auth::Principal;
@@ -42,12 +44,18 @@ use crate::ledger::Ledger;
 use crate::model::Settings;
 use crate::model::types::{integers, table};
 use crate::read::Reader;
+use crate::resources::Meter;
 use crate::snapshot::Snapshots;
 use crate::sql::{self, Parsed};
+use turns::Length;
+
+/// A longer text needs a long turn, even to be parsed.
+const SHORT_TEXT_BYTES: usize = 64 << 10;
 
 #[derive(Clone)]
 pub struct Options {
     pub sql: sql::Limits,
+    pub plan_nodes: usize,
     pub top_k: usize,
     pub memory_bytes: usize,
     pub spill_path: Option<PathBuf>,
@@ -123,7 +131,7 @@ pub struct Description {
 
 impl Engine {
     pub fn new(options: Options, parts: Parts) -> Arc<Self> {
-        let activities = activity::Activities::new(options.running, options.queued, options.query_timeout);
+        let activities = activity::Activities::new(&options, parts.planner.pool.clone());
         Arc::new(Self {
             options,
             parts,
@@ -143,8 +151,21 @@ impl Engine {
         self.parts.planner.context(&call.settings.time_zone, SystemClock.now_nanos(), parameters)
     }
 
-    fn parse(&self, activity: &Activity, text: &str) -> Result<Parsed> {
-        dialect::parse(text, self.options.sql).inspect(|parsed| activity.set_kind(parsed.statement.kind()))
+    fn begin_statement(&self, call: &Call, kind: &'static str, text: &str) -> Activity {
+        let activity = self.begin(call, kind, &sql::masked(text, self.options.sql.sql_bytes));
+        activity.meter().add_text(text.len().min(self.options.sql.sql_bytes));
+        activity
+    }
+
+    async fn parse(&self, activity: &Activity, text: &str) -> Result<Parsed> {
+        if (SHORT_TEXT_BYTES..=self.options.sql.sql_bytes).contains(&text.len()) {
+            activity.budget.run(activity.admit(Length::Long)).await?;
+        }
+        let parsed = activity.compute(|| dialect::parse(text, self.options.sql))?;
+        if parsed.only_looks_at_server() {
+            activity.exempt();
+        }
+        Ok(parsed)
     }
 
     /// Pins a read, or carries out any other statement.
@@ -155,9 +176,10 @@ impl Engine {
         parameters: Parameters,
         parts: usize,
     ) -> Result<Executed> {
-        let activity = self.begin(call, "statement", &sql::masked(text, self.options.sql.sql_bytes));
+        let activity = self.begin_statement(call, "statement", text);
         let run = async {
-            let parsed = self.parse(&activity, text)?;
+            let parsed = self.parse(&activity, text).await?;
+            activity.set_kind(parsed.statement.kind());
             match parsed.statement.is_read() {
                 true => activity
                     .budget
@@ -167,7 +189,7 @@ impl Engine {
                 false => self.carry_out(call, &activity, &parsed, parameters).boxed().await.map(Executed::Done),
             }
         };
-        let executed = run.await;
+        let executed = activity.meter().future(run).await;
         match &executed {
             Ok(Executed::Read(_)) => activity.end_as("pinned"),
             Ok(Executed::Done(done)) => activity.add_rows(done.count).end(Ok(())),
@@ -190,6 +212,17 @@ impl Engine {
         self.activities.kill(call, query_id).then_some(()).ok_or_else(|| {
             Error::new(crate::error::Kind::NotFound, "no statement of yours with that id is running on this replica")
         })
+    }
+
+    /// Those of all calls that are at work or waiting.
+    pub fn meters(&self) -> Vec<Arc<Meter>> {
+        self.activities.meters()
+    }
+
+    pub fn shed_caches(&self) {
+        self.parts.reader.shed_caches();
+        self.plans.invalidate_all();
+        self.plans.run_pending_tasks();
     }
 
     pub fn kill_all(&self) {

@@ -15,19 +15,25 @@ use prost::Message;
 
 use super::bind::{Binder, damaged_ticket, inputs};
 use super::parameters::row_values;
-use super::plan::{Physical, is_streaming, key_scan};
+use super::plan::{Physical, is_short, is_streaming, key_scan};
+use super::turns::Length;
 use super::{Activity, Call, Engine, Parameters};
 use crate::auth::Right;
 use crate::clock::{Clock, SystemClock};
-use crate::dialect::KeyLookup;
+use crate::dialect::{self, KeyLookup};
 use crate::error::{Error, Result};
 use crate::model::types::{rewrite_types, table, texts, without_views};
 use crate::model::{Settings, digest128, ipc, pb};
 use crate::read::{Batches, Share, SnapshotTable};
 use crate::snapshot::Snapshot;
-use crate::sql::{self, Listing, Parsed, Relation, Statement};
+use crate::sql::{Parsed, Relation, Statement};
 
 const MOST_PARTS: usize = 256;
+const CACHED_PLANS_BYTES: usize = 32 << 20;
+/// A plan that is larger, or deeper, is made again. The cache drops its entries on any thread's stack.
+const CACHED_PLAN_NODES: usize = 20_000;
+const CACHED_TEXT_BYTES: usize = 32 << 10;
+const NODE_BYTES: usize = 256;
 
 /// A read whose tables are pinned.
 pub struct Pinned {
@@ -64,8 +70,8 @@ pub struct Planned {
     pins: Vec<pb::Pin>,
     /// One for each relation.
     snapshots: Vec<Option<Snapshot>>,
-    /// It only looks at the server itself, so it need not wait for a turn.
-    is_exempt: bool,
+    /// An estimate, for the cache.
+    bytes: usize,
 }
 
 /// Saves DoGet from planning what GetFlightInfo just did. Each entry is used once.
@@ -73,7 +79,8 @@ pub type PlanCache = moka::sync::Cache<u128, Planned>;
 
 pub fn plan_cache() -> PlanCache {
     moka::sync::Cache::builder()
-        .max_capacity(1024)
+        .max_capacity(CACHED_PLANS_BYTES as u64)
+        .weigher(|_, planned: &Planned| planned.bytes as u32)
         .time_to_live(Duration::from_secs(10))
         .eviction_policy(moka::policy::EvictionPolicy::lru())
         .build()
@@ -144,13 +151,7 @@ impl Engine {
         }
         binder.check_explained(parsed).await?;
         let bound = binder.all(parsed, is_pinned.then_some(&read.pins)).await?;
-        let is_exempt = matches!(
-            parsed.relations[..],
-            [Relation::Listing(Listing::Processes | Listing::Variables { .. } | Listing::Jobs(_))]
-        );
-        if !is_exempt {
-            activity.admit().await?;
-        }
+        activity.admit(Length::Short).await?;
         let is_scan = is_plain_scan(parsed, bound.first().and_then(|bound| bound.snapshot.as_ref()));
         let lookup = match parsed.statement.query() {
             Some(query) if is_scan && !parsed.wants_row_ids && call.settings.use_rewrites => {
@@ -161,7 +162,7 @@ impl Engine {
         Ok(Planned {
             logical: match lookup {
                 Some(scan) => scan,
-                None => context.lower(&parsed.statement, &inputs(&bound))?.plan,
+                None => activity.compute(|| context.lower(&parsed.statement, &inputs(&bound)))?.plan,
             },
             explain: if let Statement::Explain { analyze, verbose, .. } = parsed.statement {
                 Some((analyze, verbose))
@@ -170,7 +171,7 @@ impl Engine {
             },
             pins: bound.iter().map(|bound| bound.pin.clone()).collect(),
             snapshots: bound.into_iter().map(|bound| bound.snapshot).collect(),
-            is_exempt,
+            bytes: 0,
             now_nanos: read.now_nanos,
         })
     }
@@ -196,13 +197,14 @@ impl Engine {
         read.pins = planned.pins.clone();
         let schema = planned.schema()?;
         let part_count = if parts > 1 && planned.can_be_split(parsed) { parts.min(MOST_PARTS) as u32 } else { 0 };
+        let is_in_folder = |snapshot: &Snapshot| snapshot.table().catalog_type == "filesystem";
         if part_count == 0
-            && planned
-                .snapshots
-                .iter()
-                .all(|snapshot| snapshot.as_ref().is_some_and(|s| s.table().catalog_type == "filesystem"))
+            && planned.snapshots.iter().all(|snapshot| snapshot.as_ref().is_some_and(is_in_folder))
+            && activity.meter().text_bytes() + read.encoded_len() <= 2 * CACHED_TEXT_BYTES
+            && let Some(nodes) = dialect::plan_nodes(&planned.logical, CACHED_PLAN_NODES)
         {
-            self.plans.insert(cache_key(call, &read), planned);
+            let bytes = nodes * NODE_BYTES + 2 * read.encoded_len();
+            self.plans.insert(cache_key(call, &read), Planned { bytes, ..planned });
         }
         let reads = (0..part_count.max(1))
             .map(|part_index| pb::PinnedRead { part_index, part_count, ..read.clone() })
@@ -244,7 +246,7 @@ impl Engine {
         else {
             return Err(damaged_ticket());
         };
-        let activity = self.begin(call, "query", &sql::masked(text, self.options.sql.sql_bytes));
+        let activity = self.begin_statement(call, "query", text);
         let start = async {
             if let Some(planned) = self.plans.remove(&cache_key(call, &read))
                 && let Some(started) = self.resume(call, &activity, planned).boxed().await
@@ -254,44 +256,44 @@ impl Engine {
             if read.part_index >= read.part_count.max(1) {
                 return Err(damaged_ticket());
             }
-            let parsed = self.parse(&activity, text)?;
+            let parsed = self.parse(&activity, text).await?;
+            activity.set_kind(parsed.statement.kind());
             let row = Parameters::of((!parameters.is_empty()).then(|| ipc::decode(parameters)).transpose()?)
                 .one_row(parsed.parameter_count)
                 .await?;
             self.start(call, &activity, self.plan(call, &activity, &parsed, &row, &read, true).await?).await
         };
-        let started = activity.budget.run(start).await;
+        let started = activity.run(start).await;
         Rows::of(activity, started)
     }
 
     /// Pins and runs a read in one step.
     pub async fn query(self: &Arc<Self>, call: &Call, text: &str) -> Result<Rows> {
         let (activity, read) = (
-            self.begin(call, "query", &sql::masked(text, self.options.sql.sql_bytes)),
+            self.begin_statement(call, "query", text),
             pb::PinnedRead { now_nanos: SystemClock.now_nanos(), ..Default::default() },
         );
         let start = async {
-            let parsed = self.parse(&activity, text)?;
+            let parsed = self.parse(&activity, text).await?;
+            activity.set_kind(parsed.statement.kind());
             let row = Parameters::none().one_row(parsed.parameter_count).await?;
             self.start(call, &activity, self.plan(call, &activity, &parsed, &row, &read, false).await?).await
         };
-        let started = activity.budget.run(start).await;
+        let started = activity.run(start).await;
         Rows::of(activity, started)
     }
 
     async fn start(self: &Arc<Self>, call: &Call, activity: &Activity, planned: Planned) -> Result<Started> {
-        if !planned.is_exempt {
-            activity.admit().await?;
-        }
-        let schema = planned.schema()?;
-        let logical = planned.explain.map(|_| planned.logical.display_indent().to_string());
-        let physical = self.parts.planner.physical(planned.logical, &call.settings, planned.now_nanos);
-        let physical = Box::pin(physical).await?;
-        let Some((analyze, verbose)) = planned.explain else {
-            return Ok((schema, self.parts.planner.run(physical)?));
+        activity.admit(Length::Short).await?;
+        let (schema, Planned { logical, now_nanos, explain, .. }) = (planned.schema()?, planned);
+        let Some((analyze, verbose)) = explain else {
+            return Ok((schema, self.rows_of(call, activity, logical, now_nanos).await?));
         };
-        let explained = self.clone().explain(physical, analyze, logical.filter(|_| verbose));
-        Ok((schema, futures::stream::once(explained).boxed()))
+        let text = verbose.then(|| logical.display_indent().to_string());
+        let physical = self.physical(call, logical, now_nanos).await?;
+        let length = if analyze && !is_short(&physical.0) { Length::Long } else { Length::Short };
+        let explained = futures::stream::once(self.clone().explain(physical, analyze, text));
+        Ok((schema, activity.drive(explained.boxed(), length).await?))
     }
 
     async fn explain(
@@ -302,7 +304,7 @@ impl Engine {
     ) -> Result<RecordBatch> {
         let plan = physical.0.clone();
         if analyze {
-            self.parts.planner.run(physical)?.try_for_each(|_| std::future::ready(Ok(()))).await?;
+            self.parts.planner.run(physical).try_for_each(|_| std::future::ready(Ok(()))).await?;
         }
         let spread = match self.parts.planner.distributor.get() {
             Some(distributor) => distributor.explained(&plan, analyze).await?,

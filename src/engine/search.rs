@@ -6,7 +6,8 @@ use datafusion::catalog::empty::EmptyTable;
 use serde_json::Value;
 
 use super::bind::{Binder, Bound};
-use super::{Call, Engine, Rows};
+use super::turns::Length;
+use super::{Call, Engine, Rows, SHORT_TEXT_BYTES};
 use crate::dialect::SourceName;
 use crate::error::{Error, Result};
 use crate::model::types::{names, rewrite_types, without_views};
@@ -26,8 +27,15 @@ impl Binder<'_> {
         let options = &self.engine.options;
         let request = SearchRequest::new(kind, arguments, self.context.zone, options.top_k)?;
         let snapshot = self.read(&sql::parse_name(&request.table)?, request.selector.clone(), pin).await?;
+        if let Some(filter) = &request.filter {
+            self.activity.meter().add_text(filter.len().min(options.sql.sql_bytes));
+            self.activity.admit(if filter.len() < SHORT_TEXT_BYTES { Length::Short } else { Length::Long }).await?;
+            // The next poll has the stack for it.
+            tokio::task::yield_now().await;
+        }
         let plan_filter = |text: &String| {
-            self.context.filter(sql::parse_filter(text, options.sql)?, &Layout::of(&snapshot).with_row_ids)
+            let columns = &Layout::of(&snapshot).with_row_ids;
+            self.activity.compute(|| self.context.filter(sql::parse_filter(text, options.sql)?, columns))
         };
         let filter = request.filter.as_ref().map(plan_filter).transpose().map_err(|error| error.context("filter"))?;
         let search = Search::new(
@@ -89,7 +97,7 @@ impl Engine {
             let mut binder = Binder::new(self, call, &activity, &context);
             binder.with_row_ids = wanted.iter().flatten().any(|name| name.matches(ROW_ID) || name.matches(ROW_ADDRESS));
             let (search, _) = binder.search(kind, arguments, None).await?;
-            activity.admit().await?;
+            let length = if search.is_short() { Length::Short } else { Length::Long };
             let position = |name: &Name| Ok(search.schema.index_of(name.column(names(&search.schema))?)?);
             let mut columns: Vec<_> = wanted.map_or_else(
                 || Ok((0..search.table_columns).collect()),
@@ -103,9 +111,10 @@ impl Engine {
                 .collect();
             columns.extend(added);
             let schema = Arc::new(search.schema.project(&columns)?);
-            Ok((rewrite_types(&schema, without_views).into(), Arc::new(search).batches(columns, schema)))
+            let hits = activity.drive(Arc::new(search).batches(columns, schema.clone()), length).await?;
+            Ok((rewrite_types(&schema, without_views).into(), hits))
         };
-        let started = activity.budget.run(start).await;
+        let started = activity.run(start).await;
         Rows::of(activity, started)
     }
 }

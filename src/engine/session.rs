@@ -37,9 +37,10 @@ impl Engine {
     }
 
     /// Every setting with its value, whether it was set or not.
-    pub fn settings(&self, settings: &Settings) -> [(&'static str, String); 8] {
+    pub fn settings(&self, Call { principal, settings, .. }: &Call) -> [(&'static str, String); 8] {
         let (catalog, schema) = self.parts.catalogs.current_names(settings);
-        let timeout = settings.query_timeout.unwrap_or(self.options.query_timeout).min(self.options.query_timeout);
+        let longest = principal.quota().query_timeout.unwrap_or(self.options.query_timeout);
+        let timeout = settings.query_timeout.unwrap_or(longest).min(longest);
         [
             ("catalog", catalog),
             ("schema", schema),

@@ -1,5 +1,6 @@
 //! Sorts the errors of Lance, DataFusion, Arrow and object stores into kinds, by their type.
 
+use std::any::Any;
 use std::error::Error as StdError;
 use std::sync::LazyLock;
 
@@ -44,10 +45,30 @@ impl Error {
         self.kind == Kind::CorruptData && self.message.ends_with(MISSING_FILE)
     }
 
+    pub fn out_of_memory() -> Self {
+        let message = "the statement needs more memory than its user's share of limits.memory_bytes, \
+                       or its role's memory_bytes, allows";
+        Self::new(Kind::MemoryLimit, message)
+    }
+
+    /// Arrow panics where a column's values pass the 2 GiB that its offsets can count.
+    pub fn from_panic(panic: &(dyn Any + Send)) -> Self {
+        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        let text = text.unwrap_or("a task panicked");
+        if text.contains("overflow") && text.to_lowercase().contains("offset") {
+            return too_large_for_a_batch();
+        }
+        Self::internal(text)
+    }
+
     /// Lance reports a file that ends too early as a failed read.
     pub fn is_cut_short(&self) -> bool {
         self.in_full().contains("file size is too small")
     }
+}
+
+fn too_large_for_a_batch() -> Error {
+    Error::new(Kind::MemoryLimit, "a column's values in one batch of rows are over the limit of 2 GiB")
 }
 
 fn corrupt() -> Error {
@@ -171,6 +192,7 @@ fn from_arrow(error: &ArrowError) -> Error {
     match error {
         ArrowError::ExternalError(source) => classify(source.as_ref()).unwrap_or_else(|| Error::internal(source)),
         ArrowError::IoError(_, source) => from_io(source),
+        ArrowError::OffsetOverflowError(_) => too_large_for_a_batch(),
         ArrowError::NotYetImplemented(message) => Error::unsupported(for_caller(message)),
         _ => Error::invalid(for_caller(&error.to_string())),
     }
@@ -205,10 +227,7 @@ fn from_datafusion(error: &DataFusionError) -> Error {
             }
             other => Error::invalid(other.to_string()),
         },
-        D::ResourcesExhausted(_) => {
-            Error::new(Kind::MemoryLimit, "the statement needs more memory than limits.memory_bytes allows")
-                .caused_by(error)
-        }
+        D::ResourcesExhausted(_) => Error::out_of_memory().caused_by(error),
         // DataFusion reports a type or a value that a function has no case for as its own bug.
         D::Internal(message) => Error::unsupported(for_caller(&without_blame(message))).caused_by(error),
         _ => Error::internal(error),
@@ -242,7 +261,10 @@ convert! {
 
 impl From<tokio::task::JoinError> for Error {
     fn from(error: tokio::task::JoinError) -> Self {
-        if error.is_cancelled() { Self::new(Kind::Cancelled, "the call was cancelled") } else { Self::internal(error) }
+        match error.try_into_panic() {
+            Ok(panic) => Self::from_panic(panic.as_ref()),
+            Err(_) => Self::new(Kind::Cancelled, "the call was cancelled"),
+        }
     }
 }
 

@@ -2,11 +2,13 @@
 
 mod foreign;
 mod kind;
+mod panics;
 mod scrub;
 
 use std::fmt;
 
 pub use kind::{Class, Kind};
+pub use panics::{is_panic_expected, unless_it_panics};
 pub use scrub::without_credentials;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

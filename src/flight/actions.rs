@@ -167,7 +167,7 @@ impl Flight {
                     (name.into(), options::SessionOptionValue { value: Some(OptionValue::Text(text)) })
                 };
                 Ok(options::GetSessionOptionsResult {
-                    session_options: self.engine.settings(&session.call.settings).map(option).into(),
+                    session_options: self.engine.settings(&session.call).map(option).into(),
                 }
                 .encode_to_vec())
             }

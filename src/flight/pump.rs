@@ -22,11 +22,13 @@ use super::{Flight, Messages, Options};
 use crate::engine::{Activity, Rows};
 use crate::error::{Error, Kind, Result};
 use crate::metrics::METRICS;
-use crate::model::types::conform_batch;
+use crate::model::types::{batch_bytes, conform_batch};
 use crate::read::Batches;
+use crate::resources::Use;
 
 /// A write takes at most 16 pieces, so smaller ones are copied together.
 const SMALLEST_SHARED_PIECE: usize = 24 << 10;
+const QUEUED_BATCHES: usize = 4;
 const HEADER_FIELD: u32 = 2;
 const BODY_FIELD: u32 = 1000;
 
@@ -38,37 +40,41 @@ struct Pump {
 }
 
 impl Pump {
-    async fn send(&self, messages: Vec<Message>) -> Result<()> {
-        METRICS
-            .bytes_sent
-            .inc_by(messages.iter().map(|message| (message.header.len() + message.body_length()) as u64).sum());
-        match tokio::time::timeout(self.options.stalled_client_timeout, self.output.send(messages)).await {
-            Ok(sent) => sent.map_err(|_| Error::new(Kind::Cancelled, "the call was cancelled")),
-            Err(_) => Err(Error::new(
-                Kind::Timeout,
-                format!(
-                    "the client took nothing for limits.stalled_client_timeout ({:?})",
-                    self.options.stalled_client_timeout
-                ),
-            )),
-        }
+    async fn send(&self, messages: Vec<Message>, activity: &Activity) -> Result<()> {
+        let bytes = messages.iter().map(|message| message.header.len() + message.body_length()).sum::<usize>();
+        METRICS.bytes_sent.inc_by(bytes as u64);
+        activity.meter().hand_over(bytes);
+        let patience = self.options.stalled_client_timeout;
+        let send = async {
+            match tokio::time::timeout(patience, self.output.send(messages)).await {
+                Ok(sent) => sent.map_err(|_| Error::new(Kind::Cancelled, "the call was cancelled")),
+                Err(_) => {
+                    let message = format!("the client took nothing for limits.stalled_client_timeout ({patience:?})");
+                    Err(Error::new(Kind::Timeout, message))
+                }
+            }
+        };
+        activity.process.wait_for_client(send).await
     }
 
     async fn run(&mut self, mut batches: Batches, activity: &Activity) -> Result<()> {
         // The schema waits for the first rows: together they are one write, and an early error comes instead of them.
         let mut messages = vec![self.encoder.schema(&self.schema)];
+        let unsent = activity.meter().account.reservation(Use::Buffers);
         loop {
             let batch = match tokio::time::timeout(self.options.keepalive, batches.try_next()).await {
                 Ok(Ok(Some(batch))) if batch.num_rows() == 0 => continue,
                 Ok(Ok(Some(batch))) => conform_batch(&batch, &self.schema)?,
                 // gRPC's C core breaks a connection that has had too many empty frames.
                 Ok(Ok(None)) if messages.is_empty() => return Ok(()),
-                Ok(Ok(None)) => return self.send(messages).await,
+                Ok(Ok(None)) => return self.send(messages, activity).await,
                 Ok(Err(error)) => return Err(error),
                 Err(_quiet) => RecordBatch::new_empty(self.schema.clone()),
             };
             self.encoder.batch(&batch, &mut messages)?;
-            self.send(std::mem::take(&mut messages)).await?;
+            self.send(std::mem::take(&mut messages), activity).await?;
+            // Until the client takes the next, the last few batches stay in memory.
+            unsent.resize(QUEUED_BATCHES * batch_bytes(&batch));
             METRICS.rows_sent.inc_by(batch.num_rows() as u64);
             activity.add_rows(batch.num_rows() as u64);
         }
@@ -132,13 +138,13 @@ impl Flight {
         rows: Rows,
         jdbc_types: bool,
     ) -> Result<(impl Stream<Item = Vec<Message>> + use<>, impl Future<Output = Status> + use<>)> {
-        let ((output, messages), (verdict, ended)) = (mpsc::channel(4), oneshot::channel());
+        let ((output, messages), (verdict, ended)) = (mpsc::channel(QUEUED_BATCHES), oneshot::channel());
         let encoder = Encoder::new(session.compression, self.options.message_out_bytes)?;
         let mut pump = Pump { schema: advertised(&rows.schema, jdbc_types), encoder, options: self.options, output };
         let Rows { batches, activity, .. } = rows;
         let work = async move {
-            let guarded = AssertUnwindSafe(activity.budget.run(pump.run(batches, &activity))).catch_unwind();
-            let result = guarded.await.unwrap_or_else(|_| Err(Error::internal("a statement panicked")));
+            let guarded = AssertUnwindSafe(activity.run(pump.run(batches, &activity))).catch_unwind();
+            let result = guarded.await.unwrap_or_else(|panic| Err(Error::from_panic(panic.as_ref())));
             activity.end(result.as_ref().copied());
             drop(activity);
             drop(verdict.send(result));

@@ -18,6 +18,7 @@ use super::status::from_transport;
 use super::tickets::Prepared;
 use crate::engine::{Executed, Ingest, IngestMode, Parameters};
 use crate::error::{Error, Kind, Result};
+use crate::model::types::batch_bytes;
 
 fn ingest_request(command: CommandStatementIngest) -> Result<Ingest> {
     if command.temporary {
@@ -97,12 +98,7 @@ impl Flight {
         };
         let (mut all, mut bytes) = (Vec::new(), 0);
         while let Some(batch) = batches.try_next().await? {
-            bytes += batch
-                .columns()
-                .iter()
-                .map(|column| column.to_data().get_slice_memory_size().unwrap_or(0))
-                .sum::<usize>()
-                + 64;
+            bytes += batch_bytes(&batch) + batch.num_rows() + 64;
             if bytes > self.options.message_in_bytes {
                 return Err(Error::new(
                     Kind::LimitExceeded,

@@ -141,7 +141,11 @@ impl Chains {
             if number(seal.base) < *wanted.start() {
                 break;
             }
-            seal = self.seal(key, seal.previous_change).await?;
+            let earlier = self.seal(key, seal.previous_change).await?;
+            if earlier.previous_change >= seal.previous_change {
+                return Err(Error::new(Kind::CorruptData, "the seals of the time ledger are out of order"));
+            }
+            seal = earlier;
         }
         resolved.steps.reverse();
         Ok(resolved)

@@ -1,14 +1,23 @@
-//! A small table as the bytes of an Arrow IPC stream, for tickets and handles.
+//! Arrow IPC from clients: in uploads, tickets and handles. One decoder reads it all, and believes no claimed size.
 
-use arrow::array::RecordBatch;
+use std::collections::HashMap;
+use std::io::Read;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::buffer::Buffer;
 use arrow::compute::concat_batches;
-use arrow::ipc::reader::StreamDecoder;
+use arrow::datatypes::{DataType, SchemaRef};
+use arrow::ipc::reader::{read_dictionary, read_record_batch};
 use arrow::ipc::writer::StreamWriter;
+use arrow::ipc::{self, CompressionType, root_as_message};
 
-use crate::error::{Error, Result};
+use super::types::array_bytes;
+use crate::error::{Error, Kind, Result, unless_it_panics};
 
-const MOST_VALUES: i64 = 1 << 28;
+/// A column of NULLs or of runs needs no buffers, so only this bounds the rows that a message may claim.
+const MOST_VALUES_WITHOUT_BYTES: usize = 1 << 24;
+const CONTINUATION: [u8; 4] = [255; 4];
 
 pub fn encode(batch: &RecordBatch) -> Result<Vec<u8>> {
     let mut writer = StreamWriter::try_new(Vec::new(), &batch.schema())?;
@@ -16,41 +25,134 @@ pub fn encode(batch: &RecordBatch) -> Result<Vec<u8>> {
     Ok(writer.into_inner()?)
 }
 
-/// The bytes are untrusted, so nothing is allocated on the word of a length in them.
-pub fn decode(bytes: &[u8]) -> Result<RecordBatch> {
+/// A whole stream, as [`encode`] writes it.
+pub fn decode(mut bytes: &[u8]) -> Result<RecordBatch> {
     let read = || {
-        refuse_compression(bytes)?;
-        let (mut decoder, mut buffer, mut batches) = (StreamDecoder::new(), Buffer::from(bytes), Vec::new());
-        while !buffer.is_empty() {
-            batches.extend(decoder.decode(&mut buffer).ok()?);
+        let mut decoder = Decoder::new(next_message(&mut bytes)?.header, None).ok()?;
+        let mut batches = Vec::new();
+        while !bytes.is_empty() && bytes.strip_prefix(&CONTINUATION) != Some(&[0; 4]) {
+            let Message { header, body } = next_message(&mut bytes)?;
+            batches.extend(decoder.read(header, &Buffer::from(body)).ok()?);
         }
-        concat_batches(&decoder.schema()?, &batches).ok()
+        // More batches could claim more rows than one may.
+        (batches.len() <= 1).then(|| concat_batches(&decoder.schema, &batches).ok())?
     };
-    // Arrow panics on some malformed messages.
-    let batch = std::panic::catch_unwind(read).ok().flatten();
+    let batch = unless_it_panics(read).flatten();
     batch.ok_or_else(|| Error::invalid("the Arrow data in the ticket or handle is damaged"))
 }
 
-/// [`encode`] never compresses, and a compressed buffer may claim any size.
-fn refuse_compression(mut bytes: &[u8]) -> Option<()> {
-    while let Some(length) = bytes.get(4..8).filter(|length| *length != [0; 4]) {
-        let length = u32::from_le_bytes(length.try_into().ok()?) as usize;
-        let message = arrow::ipc::root_as_message(bytes.get(8..8 + length)?).ok()?;
-        if batch_header(&message).is_some_and(|batch| batch.compression().is_some() || check_lengths(batch).is_none()) {
-            return None;
-        }
-        bytes = bytes.get((8 + length).checked_add(usize::try_from(message.bodyLength()).ok()?)?..)?;
+struct Message<'a> {
+    header: &'a [u8],
+    body: &'a [u8],
+}
+
+fn next_message<'a>(bytes: &mut &'a [u8]) -> Option<Message<'a>> {
+    *bytes = bytes.strip_prefix(&CONTINUATION)?;
+    let length = u32::from_le_bytes(bytes.split_off(..4)?.try_into().ok()?);
+    let header = bytes.split_off(..length as usize)?;
+    let body = bytes.split_off(..usize::try_from(root_as_message(header).ok()?.bodyLength()).ok()?)?;
+    Some(Message { header, body })
+}
+
+fn damaged(problem: impl std::fmt::Display) -> Error {
+    Error::invalid(format!("the Arrow data is damaged: {problem}"))
+}
+
+fn out_of_range() -> Error {
+    damaged("a length is out of range")
+}
+
+/// Arrow panics on some malformed messages.
+fn guarded<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
+    unless_it_panics(read).unwrap_or_else(|| Err(damaged("a message does not fit its schema")))
+}
+
+/// Reads the messages of one stream.
+pub struct Decoder {
+    pub schema: SchemaRef,
+    dictionaries: HashMap<i64, ArrayRef>,
+    /// Of one message once it is decompressed, and of the dictionaries. None refuses compression.
+    most_bytes: Option<usize>,
+    has_union: bool,
+}
+
+impl Decoder {
+    /// `header` is that of the stream's first message.
+    pub fn new(header: &[u8], most_bytes: Option<usize>) -> Result<Self> {
+        let schema = root_as_message(header).ok().and_then(|message| message.header_as_schema());
+        let schema = schema.ok_or_else(|| damaged("a stream begins with its schema"))?;
+        let schema = guarded(|| Ok(Arc::new(ipc::convert::fb_to_schema(schema))))?;
+        let has_union = schema.flattened_fields().iter().any(|field| matches!(field.data_type(), DataType::Union(..)));
+        Ok(Self { schema, dictionaries: HashMap::new(), most_bytes, has_union })
     }
-    Some(())
+
+    /// None for a dictionary.
+    pub fn read(&mut self, header: &[u8], body: &Buffer) -> Result<Option<RecordBatch>> {
+        let message = root_as_message(header).map_err(|_| damaged("a message's header cannot be read"))?;
+        let (dictionary, version) = (message.header_as_dictionary_batch(), message.version());
+        let batch = message.header_as_record_batch().or_else(|| dictionary?.data());
+        let batch = batch.ok_or_else(|| damaged("a stream has one schema, and then only batches"))?;
+        self.check_sizes(batch, body)?;
+        // Arrow aligns the buffers of every other type by itself.
+        let body = &if self.has_union { Buffer::from(body.as_slice()) } else { body.clone() };
+        let Some(dictionary) = dictionary else {
+            let read = || read_record_batch(body, batch, self.schema.clone(), &self.dictionaries, None, &version);
+            return guarded(|| read().map(Some).map_err(damaged));
+        };
+        guarded(|| read_dictionary(body, dictionary, &self.schema, &mut self.dictionaries, &version).map_err(damaged))?;
+        self.check_bytes(self.dictionaries.values().map(array_bytes).sum(), "the size of the dictionaries")?;
+        Ok(None)
+    }
+
+    fn check_bytes(&self, bytes: usize, what: &str) -> Result<()> {
+        match self.most_bytes {
+            Some(most) if bytes > most => {
+                Err(Error::new(Kind::LimitExceeded, format!("{what} is over limits.message_in_bytes ({most})")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn check_sizes(&self, batch: ipc::RecordBatch<'_>, body: &[u8]) -> Result<()> {
+        let codec = batch.compression().map(|compression| compression.codec());
+        if codec.is_some() && self.most_bytes.is_none() {
+            return Err(damaged("it is compressed"));
+        }
+        let (mut stored, mut unpacked) = (0, 0_usize);
+        for buffer in batch.buffers().into_iter().flatten() {
+            let bytes = bytes_of(buffer, body).ok_or_else(out_of_range)?;
+            // Buffers that overlap would each be copied.
+            stored += bytes.len();
+            if stored > body.len() {
+                return Err(out_of_range());
+            }
+            // A compressed buffer begins with the size that it claims to have, or with -1 if it is stored as it is.
+            let packed = codec.and(bytes.split_first_chunk::<8>());
+            let packed = packed.and_then(|(size, rest)| Some((usize::try_from(i64::from_le_bytes(*size)).ok()?, rest)));
+            unpacked = unpacked.saturating_add(packed.map_or(bytes.len(), |(claimed, _)| claimed));
+            self.check_bytes(unpacked, "a message, once decompressed,")?;
+            if let Some((claimed @ 1.., frame)) = packed.filter(|_| codec == Some(CompressionType::LZ4_FRAME)) {
+                check_lz4(frame, claimed)?;
+            }
+        }
+        let most_values = MOST_VALUES_WITHOUT_BYTES + 8 * unpacked;
+        let mut lengths = batch.nodes().into_iter().flatten().map(|node| node.length()).chain([batch.length()]);
+        if !lengths.all(|length| usize::try_from(length).is_ok_and(|length| length <= most_values)) {
+            return Err(out_of_range());
+        }
+        Ok(())
+    }
 }
 
-/// A column of NULLs needs no buffers, so only this bounds the rows that a message may claim.
-pub fn check_lengths(batch: arrow::ipc::RecordBatch<'_>) -> Option<()> {
-    let mut lengths = batch.nodes().into_iter().flatten().map(|node| node.length()).chain([batch.length()]);
-    lengths.all(|length| (0..=MOST_VALUES).contains(&length)).then_some(())
+fn bytes_of<'a>(buffer: &ipc::Buffer, body: &'a [u8]) -> Option<&'a [u8]> {
+    body.get(usize::try_from(buffer.offset()).ok()?..)?.get(..usize::try_from(buffer.length()).ok()?)
 }
 
-/// The description of a message's buffers, for a record batch or a dictionary.
-pub fn batch_header<'a>(message: &arrow::ipc::Message<'a>) -> Option<arrow::ipc::RecordBatch<'a>> {
-    message.header_as_record_batch().or_else(|| message.header_as_dictionary_batch()?.data())
+/// Arrow reads an lz4 frame to its end before it compares the size. With zstd it stops at the claim.
+fn check_lz4(frame: &[u8], claimed: usize) -> Result<()> {
+    let mut unpacked = lz4_flex::frame::FrameDecoder::new(frame).take(claimed as u64 + 1);
+    if std::io::copy(&mut unpacked, &mut std::io::sink()).map_err(damaged)? != claimed as u64 {
+        return Err(damaged("a compressed buffer does not have the size that it claims"));
+    }
+    Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod arguments;
 pub mod ipc;
+pub mod json;
 pub mod lossless;
 mod name;
 mod search;

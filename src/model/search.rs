@@ -114,16 +114,29 @@ impl SearchRequest {
             rrf_k: if hybrid { args.count("rrf_k", 0, 1 << 31)?.unwrap_or(60) } else { 0 },
         };
         arguments.finish()?;
-        let refine = request.vector.as_ref().and_then(|vector| vector.refine_factor).unwrap_or(1);
-        let rows = request.top_k.saturating_add(request.offset);
-        if rows > most_rows || rows.saturating_mul(refine) > most_rows.saturating_mul(100) {
-            let what = if rows > most_rows { "top_k + offset" } else { "(top_k + offset) * refine_factor / 100" };
+        if request.hits() > most_rows || request.candidates() > most_rows.saturating_mul(100) {
+            let refined = if request.hits() > most_rows { "" } else { " * refine_factor / 100" };
+            let message = format!("(top_k + offset){refined}, for all query vectors together,");
             return Err(Error::new(
                 Kind::LimitExceeded,
-                format!("{what} is over limits.top_k ({most_rows}); ask for less"),
+                format!("{message} is over limits.top_k ({most_rows}); ask for less"),
             ));
         }
         Ok(request)
+    }
+
+    /// The most rows that are ranked, for all query vectors together.
+    pub fn hits(&self) -> usize {
+        let queries = match self.vector.as_ref().map(|query| &query.vectors) {
+            Some(QueryVectors::Batch(vectors)) => vectors.len(),
+            Some(QueryVectors::One(_) | QueryVectors::Matrix(_)) | None => 1,
+        };
+        self.top_k.saturating_add(self.offset).saturating_mul(queries)
+    }
+
+    /// The same before they are refined.
+    pub fn candidates(&self) -> usize {
+        self.hits().saturating_mul(self.vector.as_ref().and_then(|query| query.refine_factor).unwrap_or(1))
     }
 
     pub fn selector(args: &mut Arguments, zone: &Zone) -> Result<Selector> {

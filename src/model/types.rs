@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, make_array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, GenericListArray, OffsetSizeTrait, RecordBatch, RecordBatchOptions, make_array,
+};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 
@@ -93,6 +95,43 @@ pub fn conform(columns: &[ArrayRef], rows: usize, schema: &SchemaRef) -> Result<
 
 pub fn conform_batch(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     conform(batch.columns(), batch.num_rows(), schema)
+}
+
+/// The bytes of its own values. A slice does not count the rest of the buffers that it lies in.
+pub fn array_bytes(array: &ArrayRef) -> usize {
+    match array.data_type() {
+        DataType::Utf8View => 16 * array.len() + array.as_string_view().total_buffer_bytes_used(),
+        DataType::BinaryView => 16 * array.len() + array.as_binary_view().total_buffer_bytes_used(),
+        DataType::List(_) => list_bytes(array.as_list::<i32>()),
+        DataType::LargeList(_) => list_bytes(array.as_list::<i64>()),
+        DataType::Struct(_) => array.as_struct().columns().iter().map(array_bytes).sum(),
+        other => match other.primitive_width() {
+            Some(width) => width * array.len(),
+            None => array.to_data().get_slice_memory_size().unwrap_or_else(|_| array.get_array_memory_size()),
+        },
+    }
+}
+
+fn list_bytes<O: OffsetSizeTrait>(lists: &GenericListArray<O>) -> usize {
+    let [first, end] = [0, lists.len()].map(|row| lists.value_offsets()[row].as_usize());
+    size_of::<O>() * lists.len() + array_bytes(&lists.values().slice(first, end - first))
+}
+
+pub fn batch_bytes(batch: &RecordBatch) -> usize {
+    batch.columns().iter().map(array_bytes).sum()
+}
+
+/// The bytes of a value, if all have the same.
+pub fn fixed_width(data_type: &DataType) -> Option<usize> {
+    match data_type {
+        DataType::Null | DataType::Boolean => Some(1),
+        DataType::FixedSizeBinary(width) => Some(*width as usize),
+        DataType::FixedSizeList(item, length) => Some(fixed_width(item.data_type())?.saturating_mul(*length as usize)),
+        DataType::Struct(fields) => {
+            fields.iter().try_fold(0_usize, |sum, field| Some(sum.saturating_add(fixed_width(field.data_type())?)))
+        }
+        other => other.primitive_width(),
+    }
 }
 
 pub fn names(schema: &Schema) -> impl Iterator<Item = &str> + Clone {

@@ -10,6 +10,7 @@ use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 
 use crate::metrics::{CacheCounters, METRICS};
+use crate::resources;
 
 /// A full cache remembers one refused block for so many of its bytes: several times as many blocks as it holds.
 const BYTES_PER_REFUSAL: usize = 16 << 10;
@@ -50,6 +51,8 @@ impl DecodedCache {
             .weigher(|_, (_, weight)| *weight)
             .eviction_listener(move |_, (_, weight), _| {
                 freed.fetch_sub(weight.into(), Relaxed);
+                // A cached block is no statement's, neither that which read it nor that which frees it.
+                resources::count(weight as isize);
             });
         Self {
             blocks: (bytes > 0).then(|| blocks.build()),
@@ -82,7 +85,15 @@ impl DecodedCache {
         let array = compact(array);
         let weight = u32::try_from(array.get_array_memory_size() + 256).unwrap_or(u32::MAX);
         self.held.fetch_add(weight.into(), Relaxed);
+        resources::count(-(weight as isize));
         blocks.insert(key, (array, weight));
+    }
+
+    pub fn clear(&self) {
+        if let Some(blocks) = &self.blocks {
+            blocks.invalidate_all();
+            blocks.run_pending_tasks();
+        }
     }
 
     /// Notes a read of a few rows, and says whether the whole block is now worth decoding.

@@ -2,6 +2,7 @@
 //! several times slower than Arrow does.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use lance_core::datatypes::{Field, LogicalType, Schema};
@@ -18,7 +19,7 @@ use crate::error::Result;
 
 /// Finding out reads all of a file's metadata, which pays only for a long file that is not very wide.
 const LEAST_ROWS: usize = 100_000;
-const MOST_FIELDS: usize = 256;
+pub const MOST_FIELDS: usize = 256;
 
 /// By field id, the values in the largest dictionary of a column whose every page has one.
 type Sizes = HashMap<i32, u64>;
@@ -59,15 +60,19 @@ fn dictionary_type(field: &Field) -> Option<LogicalType> {
 }
 
 impl Rows {
-    async fn dictionary_sizes(&self, position: usize, file: &DataFile) -> Result<Sizes> {
+    /// For a file in the table's own folder.
+    pub(super) async fn stored_columns(&self, position: usize, file: &DataFile) -> Result<Vec<Arc<ColumnInfo>>> {
         let dataset = self.snapshot.dataset();
         let (store, path) = (dataset.object_store(None).await?, dataset.data_dir().join(file.path.as_str()));
         let scheduler = ScanScheduler::new(store.clone(), SchedulerConfig::max_bandwidth(&store));
         let opened = scheduler.open_file(&path, &file.file_size_bytes).await?;
-        let metadata = self.fragment(position).get_file_metadata(&opened).await?;
-        let size = |(id, column): (&i32, &i32)| {
-            Some((*id, largest_dictionary(metadata.column_infos.get(usize::try_from(*column).ok()?)?)?))
-        };
+        Ok(self.fragment(position).get_file_metadata(&opened).await?.column_infos.clone())
+    }
+
+    async fn dictionary_sizes(&self, position: usize, file: &DataFile) -> Result<Sizes> {
+        let stored = self.stored_columns(position, file).await?;
+        let size =
+            |(id, column): (&i32, &i32)| Some((*id, largest_dictionary(stored.get(usize::try_from(*column).ok()?)?)?));
         Ok(file.fields.iter().zip(file.column_indices.iter()).filter_map(size).collect())
     }
 

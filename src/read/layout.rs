@@ -8,12 +8,14 @@ use lance_core::datatypes::Field as StoredField;
 use lance_table::format::Fragment;
 
 use crate::model::digest128;
-use crate::model::types::{children, rewrite_field};
+use crate::model::types::{fixed_width, rewrite_field};
 use crate::model::{ROW_ADDRESS, ROW_ID};
 use crate::snapshot::Snapshot;
 
 pub const MOST_BLOCK_ROWS: u32 = 8192;
-const BLOCK_BYTES: usize = 2 << 20;
+pub const BLOCK_BYTES: usize = 2 << 20;
+/// So many bytes of narrow columns make a row wide too.
+const NARROW_ROW_BYTES: usize = 1024;
 const BLOB_KEY: &str = "lance-encoding:blob";
 const EXTENSION_NAME: &str = "ARROW:extension:name";
 
@@ -48,16 +50,6 @@ fn served(field: Field) -> Field {
 
 fn written(field: Field) -> Field {
     if is_blob(&field) { served(field).with_metadata([(BLOB_KEY.into(), "true".into())].into()) } else { served(field) }
-}
-
-fn fixed_width(data_type: &DataType) -> Option<usize> {
-    match data_type {
-        DataType::Null | DataType::Boolean => Some(1),
-        DataType::FixedSizeBinary(width) => Some(*width as usize),
-        DataType::FixedSizeList(item, length) => Some(fixed_width(item.data_type())? * *length as usize),
-        DataType::Struct(_) => children(data_type).iter().map(|field| fixed_width(field.data_type())).sum(),
-        other => other.primitive_width(),
-    }
 }
 
 /// A field's id, and those of the fields nested in it.
@@ -114,15 +106,19 @@ impl Layout {
     /// Rows per block when these columns are read. A fragment has only two sizes, so that reads share cache entries.
     pub(super) fn block_rows(&self, fragment: &Fragment, columns: &[usize]) -> u32 {
         let is_narrow = |column: &usize| fixed_width(self.data_type(*column)).is_some_and(|width| width <= 32);
-        if columns.iter().all(is_narrow) { MOST_BLOCK_ROWS } else { self.wide_block_rows(fragment) }
+        let row_bytes = || columns.iter().map(|column| self.width(*column)).sum::<usize>();
+        if columns.iter().all(is_narrow) && row_bytes() <= NARROW_ROW_BYTES {
+            MOST_BLOCK_ROWS
+        } else {
+            self.wide_block_rows(fragment)
+        }
     }
 
-    /// How many times over these columns of a block fit in the bytes that a block may have.
-    pub(super) fn room_in_block(&self, fragment: &Fragment, columns: &[usize]) -> f64 {
+    /// A guess at the bytes of these columns in one row of the fragment.
+    pub(super) fn row_bytes(&self, fragment: &Fragment, columns: &[usize]) -> usize {
         let is_fixed = columns.iter().all(|column| fixed_width(self.data_type(*column)).is_some());
-        let row_bytes = columns.iter().map(|column| self.width(*column)).sum::<usize>();
-        let row_bytes = row_bytes.max(if is_fixed { 1 } else { stored_row_bytes(fragment).max(1) });
-        BLOCK_BYTES as f64 / (row_bytes as f64 * f64::from(MOST_BLOCK_ROWS))
+        let widths = columns.iter().map(|column| self.width(*column)).sum::<usize>();
+        widths.max(if is_fixed { 0 } else { stored_row_bytes(fragment) }).max(1)
     }
 
     pub(super) fn wide_block_rows(&self, fragment: &Fragment) -> u32 {
@@ -130,7 +126,7 @@ impl Layout {
         let least = if self.has_blobs.contains(&true) { BLOCK_BYTES / 64 } else { 1 };
         let decoded: usize = self.schema.fields().iter().filter_map(|field| fixed_width(field.data_type())).sum();
         let row_bytes = stored_row_bytes(fragment).max(decoded).max(least);
-        1 << (BLOCK_BYTES / row_bytes).clamp(1, MOST_BLOCK_ROWS as usize).ilog2()
+        fitting(BLOCK_BYTES, row_bytes, MOST_BLOCK_ROWS)
     }
 
     /// Names the values of a column in a fragment by the files that hold them, among the versions of one table.
@@ -155,6 +151,11 @@ impl Layout {
     pub(super) fn key(&self, snapshot: &Snapshot, position: usize, column: usize) -> u128 {
         self.source(snapshot, position, column) ^ snapshot.cache_salt()
     }
+}
+
+/// How many things of `each` bytes fit in `bytes`: a power of two, from 1 to `most`.
+pub fn fitting(bytes: usize, each: usize, most: u32) -> u32 {
+    1 << (bytes / each.max(1)).clamp(1, most as usize).ilog2()
 }
 
 fn stored_row_bytes(fragment: &Fragment) -> usize {

@@ -1,5 +1,6 @@
 //! Snapshots as DataFusion tables: scans, searches and changes.
 
+mod ahead;
 mod cache;
 mod changes;
 mod damage;
@@ -18,9 +19,11 @@ mod scan;
 mod search;
 mod source;
 mod top_n;
+mod widths;
 
 use std::sync::Arc;
 
+pub use cache::compact;
 pub use changes::{ChangeScan, ChangeTable};
 pub use indexes::{IndexInfo, IndexKind, indexes_of};
 pub use layout::{Layout, field_ids};
@@ -48,6 +51,8 @@ pub struct Reader {
     cache: cache::DecodedCache,
     samples: cache::DecodedCache,
     verdicts: damage::Verdicts,
+    /// The measured bytes of a value, by the key of a fragment's column.
+    widths: moka::sync::Cache<u128, usize>,
     options: Options,
 }
 
@@ -57,7 +62,17 @@ impl Reader {
             cache::DecodedCache::new("decoded", options.decoded_bytes),
             cache::DecodedCache::new("samples", SAMPLE_BYTES),
         );
-        Arc::new(Self { cache, samples, verdicts: damage::Verdicts::new(10_000), options })
+        Arc::new(Self {
+            cache,
+            samples,
+            verdicts: damage::Verdicts::new(10_000),
+            widths: moka::sync::Cache::new(50_000),
+            options,
+        })
+    }
+
+    pub fn shed_caches(&self) {
+        self.cache.clear();
     }
 
     pub fn publish_metrics(&self) {

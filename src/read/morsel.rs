@@ -17,6 +17,7 @@ use datafusion::physical_plan::PhysicalExpr;
 use roaring::RoaringBitmap;
 
 use super::late::LateLookup;
+use super::layout::BLOCK_BYTES;
 use super::rows::{Block, Rows};
 use crate::error::{Error, Result};
 use crate::model::types::conform;
@@ -24,12 +25,30 @@ use crate::model::types::conform;
 /// A runtime filter that has seen this many rows and kept most of them costs more than it saves.
 const TRIAL_ROWS: usize = 200_000;
 
+pub const BLOCKS_IN_A_MORSEL: u32 = 16;
+pub const MORSEL_BYTES: usize = BLOCKS_IN_A_MORSEL as usize * BLOCK_BYTES;
+
+#[derive(Clone)]
 pub struct Morsel {
     pub position: usize,
     pub range: Range<u32>,
     pub block_rows: u32,
     /// The rows that an index leaves in question. None is all.
     pub candidates: Option<Arc<RoaringBitmap>>,
+    /// Of the columns that are read. It is a guess, unless it is measured.
+    pub row_bytes: usize,
+    pub is_measured: bool,
+}
+
+impl Morsel {
+    /// The most that it can give.
+    pub fn rows(&self) -> usize {
+        self.candidates.as_ref().map_or(self.range.len(), |rows| rows.range_cardinality(self.range.clone()) as usize)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.rows() * self.row_bytes
+    }
 }
 
 /// A predicate, with the columns that it needs.
@@ -113,6 +132,14 @@ pub struct Work {
 }
 
 impl Work {
+    /// Those that it gives, and those that it tests.
+    pub fn all_columns(&self) -> Vec<usize> {
+        let mut all: Vec<_> = self.tests.iter().flat_map(|test| &test.columns).chain(&self.columns).copied().collect();
+        all.sort_unstable();
+        all.dedup();
+        all
+    }
+
     async fn live_blocks(&self, morsel: &Morsel) -> Result<Vec<Block>> {
         let deleted = self.rows.deleted(morsel.position).await?;
         let block = |start: u32| {

@@ -13,6 +13,8 @@ use roaring::RoaringBitmap;
 use super::cache::{Key, compact};
 use super::decode::{Wanted, unreadable};
 use super::layout::MOST_BLOCK_ROWS;
+use super::morsel::MORSEL_BYTES;
+use super::widths::SAMPLED_ROWS;
 use super::{Layout, Reader, address};
 use crate::error::{Error, Kind, Result};
 use crate::snapshot::Snapshot;
@@ -103,6 +105,11 @@ impl Block {
 }
 
 impl Rows {
+    /// With the deleted ones.
+    pub fn table_rows(&self) -> usize {
+        self.snapshot.dataset().fragments().iter().filter_map(|fragment| fragment.physical_rows).sum()
+    }
+
     pub async fn physical_rows(&self, position: usize) -> Result<u32> {
         match self.snapshot.dataset().fragments()[position].physical_rows {
             Some(rows) => Ok(rows as u32),
@@ -203,7 +210,16 @@ impl Rows {
             !has_blobs && (block.count().saturating_sub(1) * sparse + 1 >= block.range.len() || wanted_whole())
         };
         let incomplete = (0..blocks.len()).filter(|number| found[*number].iter().any(Option::is_none));
-        let (dense, sparse): (Vec<_>, Vec<_>) = incomplete.partition(|number| is_dense(&blocks[*number]));
+        let (mut dense, mut sparse): (Vec<_>, Vec<_>) = incomplete.partition(|number| is_dense(&blocks[*number]));
+        // A block of large values that compress well is not decoded for the sake of some of its rows.
+        let unwanted_rows: usize =
+            dense.iter().map(|number| blocks[*number].range.len() - blocks[*number].count()).sum();
+        if unwanted_rows > SAMPLED_ROWS as usize
+            && unwanted_rows * Box::pin(self.large_row_bytes(position, &missing)).await? > 2 * MORSEL_BYTES
+        {
+            sparse.append(&mut dense);
+            sparse.sort_unstable();
+        }
         if !dense.is_empty() {
             let ranges: Vec<_> = dense.iter().map(|number| blocks[*number].range.clone()).collect();
             for (slot, arrays) in

@@ -7,9 +7,11 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::stats::Precision;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, ScalarValue, Statistics};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result as FusionResult;
+use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
@@ -25,21 +27,25 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Pla
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use tokio::sync::OnceCell;
-use tokio_util::task::AbortOnDropHandle;
 
+use super::ahead::ReadAhead;
 use super::late::LateLookup;
-use super::layout::{MOST_BLOCK_ROWS, stored_bytes};
+use super::layout::{MOST_BLOCK_ROWS, fitting, stored_bytes};
 use super::lookup::{Lookup, Translator};
-use super::morsel::{Morsel, Test, Work};
+use super::morsel::{BLOCKS_IN_A_MORSEL, MORSEL_BYTES, Morsel, Test, Work};
 use super::source::{predicate_text, properties};
 use super::{IndexInfo, Reader, Rows, Scan, Share, described, indexes_of};
 use crate::error::{Error, Result};
+use crate::resources::Use;
 use crate::snapshot::Snapshot;
 
-const BLOCKS_IN_A_MORSEL: u32 = 16;
 const MOST_BLOCKS_IN_A_REMOTE_MORSEL: u32 = 64;
 /// The rows of a fragment go to workers in runs of this length, so that a table of one large fragment is shared too.
 const SHARED_RUN_ROWS: u32 = BLOCKS_IN_A_MORSEL * MOST_BLOCK_ROWS;
+/// A table that takes a moment, whatever is done with its rows.
+pub const SMALL_TABLE_ROWS: usize = 1 << 16;
+/// The same for plain comparisons.
+const QUICKLY_TESTED_ROWS: usize = 1 << 21;
 
 #[derive(Clone)]
 pub struct ScanExec {
@@ -169,20 +175,33 @@ impl ScanExec {
         if self.lookup.is_some() { 0 } else { self.snapshot().dataset().fragments().iter().map(stored_bytes).sum() }
     }
 
+    pub fn is_small(&self) -> bool {
+        let stored = self.snapshot().dataset().fragments().iter().map(stored_bytes).sum::<u64>();
+        self.rows.table_rows() <= SMALL_TABLE_ROWS && stored <= MORSEL_BYTES as u64
+    }
+
+    /// Whether the time that it takes is mostly that of the rows which it gives.
+    pub fn finds_rows_quickly(&self) -> bool {
+        let is_costly = |part: &Expr| Ok(matches!(part, Expr::ScalarFunction(_) | Expr::Like(_) | Expr::SimilarTo(_)));
+        let are_plain = || self.scan.filters.iter().all(|filter| matches!(filter.exists(is_costly), Ok(false)));
+        match &self.filter {
+            Some(_) => self.lookup.is_some() || (self.rows.table_rows() <= QUICKLY_TESTED_ROWS && are_plain()),
+            None => self.scan.limit.is_some(),
+        }
+    }
+
     /// A morsel costs a request for each column, so on an object store one of narrow rows is made longer, as far as
     /// its bytes allow and each partition still gets two.
-    fn blocks_in_a_morsel(&self, position: usize, columns: &[usize], table_rows: usize) -> u32 {
-        let fragment = &self.snapshot().dataset().fragments()[position];
-        if self.snapshot().table().place.location.local().is_some()
-            || self.scan.limit.is_some()
-            || self.scan.share.count > 1
-            || self.rows.layout.block_rows(fragment, columns) < MOST_BLOCK_ROWS
-        {
-            return BLOCKS_IN_A_MORSEL;
+    fn blocks_in_a_morsel(&self, block_rows: u32, row_bytes: usize, table_rows: usize) -> u32 {
+        let block_bytes = block_rows as usize * row_bytes;
+        let is_remote = self.snapshot().table().place.location.local().is_none();
+        let is_whole = self.scan.limit.is_none() && self.scan.share.count == 1;
+        let usual = fitting(MORSEL_BYTES, block_bytes, BLOCKS_IN_A_MORSEL);
+        if !is_remote || !is_whole || block_rows < MOST_BLOCK_ROWS {
+            return usual;
         }
-        let by_bytes = f64::from(BLOCKS_IN_A_MORSEL) * self.rows.layout.room_in_block(fragment, columns);
         let by_rows = table_rows / (2 * self.partitions() * MOST_BLOCK_ROWS as usize);
-        (by_bytes.min(by_rows as f64) as u32).clamp(BLOCKS_IN_A_MORSEL, MOST_BLOCKS_IN_A_REMOTE_MORSEL)
+        ((MORSEL_BYTES / block_bytes).min(by_rows) as u32).clamp(usual, MOST_BLOCKS_IN_A_REMOTE_MORSEL)
     }
 
     async fn plan_morsels(&self) -> Result<Vec<Arc<Morsel>>> {
@@ -202,7 +221,7 @@ impl ScanExec {
         columns.sort_unstable();
         columns.dedup();
         let fragments = self.snapshot().dataset().fragments();
-        let table_rows: usize = fragments.iter().filter_map(|fragment| fragment.physical_rows).sum();
+        let table_rows = self.rows.table_rows();
         let Share { index, count } = self.scan.share;
         let mut wanted = self.scan.limit.filter(|_| self.filter.is_none() && count == 1).unwrap_or(usize::MAX);
         let mut morsels = Vec::new();
@@ -213,8 +232,12 @@ impl ScanExec {
             }
             let (rows, block_rows) =
                 (self.rows.physical_rows(position).await?, self.rows.layout.block_rows(fragment, &columns));
-            let blocks =
-                if wanted <= block_rows as usize { 1 } else { self.blocks_in_a_morsel(position, &columns, table_rows) };
+            let row_bytes = self.rows.layout.row_bytes(fragment, &columns);
+            let blocks = if wanted <= block_rows as usize {
+                1
+            } else {
+                self.blocks_in_a_morsel(block_rows, row_bytes, table_rows)
+            };
             let step = block_rows * blocks;
             for start in (0..rows).step_by(step as usize) {
                 let range = start..rows.min(start.saturating_add(step));
@@ -224,7 +247,9 @@ impl ScanExec {
                     && candidates.as_ref().is_none_or(|rows| rows.range_cardinality(range.clone()) > 0)
                 {
                     wanted = wanted.saturating_sub(if fragment.deletion_file.is_none() { range.len() } else { 0 });
-                    morsels.push(Morsel { position, range, block_rows, candidates: candidates.clone() }.into());
+                    let candidates = candidates.clone();
+                    morsels
+                        .push(Morsel { position, range, block_rows, candidates, row_bytes, is_measured: false }.into());
                 }
             }
         }
@@ -232,29 +257,27 @@ impl ScanExec {
     }
 
     pub fn batches(&self, partition: usize) -> BoxStream<'static, Result<RecordBatch>> {
+        self.batches_within(partition, Use::Buffers.reservation())
+    }
+
+    fn batches_within(&self, partition: usize, memory: MemoryReservation) -> BoxStream<'static, Result<RecordBatch>> {
         let this = self.clone();
         let start = async move {
             let morsels = this.morsels.get_or_try_init(|| this.plan_morsels()).await?;
-            let mut ours: Vec<_> = morsels.iter().skip(partition).step_by(this.partitions()).cloned().collect();
+            let ours: Vec<_> = morsels.iter().skip(partition).step_by(this.partitions()).cloned().collect();
             let (columns, limit) = (this.scan.columns.clone(), this.scan.limit);
             let tests = this.filter.iter().chain(&this.hints).cloned().collect();
             let late = this.late.clone();
             let work = Arc::new(Work { rows: this.rows.clone(), tests, columns, schema: this.schema(), limit, late });
-            if let Some(only) = ours.pop_if(|_| morsels.len() == 1) {
-                return Ok(futures::stream::iter(work.read(&only).await?).map(Ok).boxed());
-            }
             let options = this.rows.reader.options;
             let is_local = this.snapshot().table().place.location.local().is_some();
             let ahead = options.readahead.unwrap_or(if is_local { 2 } else { 4 })
                 * options.cores.min(8).div_ceil(this.partitions());
-            let spawn = move |morsel: Arc<Morsel>| {
-                let work = work.clone();
-                AbortOnDropHandle::new(tokio::spawn(async move { work.read(&morsel).await }))
-            };
-            let read = futures::stream::iter(ours).map(spawn).buffered(ahead.max(1));
-            Ok::<_, Error>(
-                read.map(|batches| Ok::<_, Error>(futures::stream::iter(batches??).map(Ok))).try_flatten().boxed(),
-            )
+            let reader = ReadAhead { work, most: ahead.max(1), memory: memory.into() };
+            match &ours[..] {
+                [only] if morsels.len() == 1 => reader.only(only).await,
+                _ => Ok::<_, Error>(reader.all(ours)),
+            }
         };
         futures::stream::once(start).try_flatten().boxed()
     }
@@ -357,11 +380,12 @@ impl ExecutionPlan for ScanExec {
         })
     }
 
-    fn execute(&self, partition: usize, _: Arc<TaskContext>) -> FusionResult<SendableRecordBatchStream> {
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> FusionResult<SendableRecordBatchStream> {
         let metrics = BaselineMetrics::new(&self.metrics, partition);
         let (late, skipped) =
             (self.late.clone(), MetricBuilder::new(&self.metrics).counter("rows_skipped_by_bound", partition));
-        let batches = self.batches(partition).inspect_ok(move |batch| metrics.record_output(batch.num_rows()));
+        let batches = self.batches_within(partition, Use::Buffers.in_pool(context.memory_pool()));
+        let batches = batches.inspect_ok(move |batch| metrics.record_output(batch.num_rows()));
         let batches = batches.chain(futures::stream::poll_fn(move |_| {
             skipped.add(late.take_skipped());
             std::task::Poll::Ready(None)

@@ -44,6 +44,8 @@ pub struct SourceExec {
     pub description: String,
     pub properties: Arc<PlanProperties>,
     pub rows: Option<usize>,
+    /// It will surely be quick.
+    pub is_short: bool,
     /// For a change read, what another replica needs to run it.
     pub changes: Option<super::ChangeScan>,
     pub start: Box<dyn Fn(Arc<TaskContext>) -> Batches + Send + Sync>,

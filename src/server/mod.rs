@@ -1,9 +1,9 @@
 //! Wires the layers together, listens, and shuts down cleanly.
 
-mod allocator;
 pub mod config;
 mod gather;
 mod listener;
+mod memory;
 mod telemetry;
 mod tls;
 
@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use tokio::net::TcpListener;
-use tokio::runtime::{Builder, Handle};
+use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
@@ -30,13 +30,12 @@ use crate::flight::Flight;
 use crate::index::{Indexer, Jobs};
 use crate::ledger::Ledger;
 use crate::read::Reader;
+use crate::resources::{self, Runtimes};
 use crate::snapshot::Snapshots;
 use crate::storage::{Fence, Location, State, Storage, check_hard_links};
 use config::Config;
 use listener::Listener;
 
-/// Address space only. It lets the deepest statement that the limits allow be planned and dropped.
-const COMPUTE_STACK_BYTES: usize = 256 << 20;
 const READINESS_SERVICES: [&str; 2] = ["", "arrow.flight.protocol.FlightService"];
 const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 
@@ -93,19 +92,14 @@ async fn bind(address: SocketAddr) -> Result<(TcpListener, SocketAddr)> {
 /// Serves until SIGTERM or SIGINT. `on_ready` gets the server's URI once it has been printed.
 pub fn run(config: Config, on_ready: impl FnOnce(&str)) -> Result<()> {
     let cores = config.engine.cores;
-    let compute = Builder::new_multi_thread()
-        .worker_threads(cores)
-        .thread_name("compute")
-        .thread_stack_size(COMPUTE_STACK_BYTES)
-        .enable_all()
-        .build()?;
+    let runtimes = Runtimes::start(cores)?;
     let network = Builder::new_multi_thread()
         .worker_threads(cores.div_ceil(2).min(16))
         .thread_name("network")
         .enable_all()
         .build()?;
-    let result = network.block_on(serve(config, compute.handle().clone(), on_ready));
-    compute.shutdown_timeout(Duration::from_secs(1));
+    let result = network.block_on(serve(config, &runtimes, on_ready));
+    runtimes.stop();
     network.shutdown_background();
     result
 }
@@ -119,13 +113,14 @@ async fn sweep_jobs(jobs: Arc<Jobs>) {
     }
 }
 
-async fn serve(config: Config, compute: Handle, on_ready: impl FnOnce(&str)) -> Result<()> {
+async fn serve(config: Config, runtimes: &Runtimes, on_ready: impl FnOnce(&str)) -> Result<()> {
     let tracer = telemetry::start(&config.telemetry)?;
-    allocator::watch(&config)?;
+    let compute = runtimes.foreground().clone();
     check_volumes(&config)?;
     let (storage, vault) = (Arc::new(Storage::new(&config.cache)), Arc::new(Vault::new(config.auth.secrets.clone())));
     let (engine, authenticator) =
         (engine(&config, &storage, &vault)?, Arc::new(Authenticator::new(config.auth.clone())?));
+    memory::guard(&config, &engine, &storage)?;
     let (tls, (socket, address)) = (config.tls.clone().map(tls::Tls::new).transpose()?, bind(config.listen).await?);
     let uri = format!("grpc{}://{address}", if tls.is_some() { "+tls" } else { "" });
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -142,7 +137,7 @@ async fn serve(config: Config, compute: Handle, on_ready: impl FnOnce(&str)) -> 
     }
     if let Some(options) = config.cluster.clone() {
         let listener = bind(options.listen).await?.0.into_std()?;
-        compute.spawn(Cluster::start(options, &engine, vault.clone()).serve(listener));
+        resources::background().spawn(Cluster::start(options, &engine, vault.clone()).serve(listener));
     }
     compute.spawn(sweep_jobs(engine.parts.indexer.jobs.clone()));
 

@@ -66,7 +66,9 @@ pub fn start(options: &TelemetryOptions) -> Result<Option<SdkTracerProvider>> {
     let layers: Vec<_> = std::iter::once(logs).chain(traces).collect();
     tracing_subscriber::registry().with(layers).with(targets).try_init().map_err(Error::internal)?;
     std::panic::set_hook(Box::new(|panic| {
-        tracing::error!(panic = without_credentials(&panic.to_string()), "a task failed")
+        if !crate::error::is_panic_expected() {
+            tracing::error!(panic = without_credentials(&panic.to_string()), "a task failed");
+        }
     }));
     Ok(provider)
 }

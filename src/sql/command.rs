@@ -61,7 +61,7 @@ pub fn statement(cursor: &mut Cursor) -> Result<Statement> {
 
 pub fn query(cursor: &mut Cursor) -> Result<Box<Query>> {
     cursor.lift_relations()?;
-    Ok(reshaped(cursor.parser.parse_query()?))
+    reshaped(cursor.parser.parse_query()?, &mut cursor.depth)
 }
 
 fn explain(cursor: &mut Cursor) -> Result<Statement> {

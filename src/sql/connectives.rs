@@ -2,28 +2,56 @@
 
 use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, UnaryOperator, Value, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{
+    BinaryOperator, Expr, Query, Select, TableFactor, UnaryOperator, Value, VisitMut, VisitorMut,
+};
+
+use super::depth::Depth;
+use crate::error::{Error, Result};
 
 /// The names of two comparisons as operators, which are planned like the others.
 pub const DISTINCT_FROM: &str = "IS DISTINCT FROM";
 pub const NOT_DISTINCT_FROM: &str = "IS NOT DISTINCT FROM";
 
-pub fn reshaped<T: VisitMut>(mut tree: T) -> T {
-    let ControlFlow::Continue(()) = tree.visit(&mut Reshaper);
-    tree
+/// It also measures the tree, whose depth is known only once its chains are balanced.
+pub fn reshaped<T: VisitMut>(mut tree: T, depth: &mut Depth) -> Result<T> {
+    tree.visit(&mut Reshaper(depth)).break_value().map_or(Ok(tree), Err)
 }
 
-struct Reshaper;
+struct Reshaper<'a>(&'a mut Depth);
 
-impl VisitorMut for Reshaper {
-    type Break = std::convert::Infallible;
+fn flow(checked: Result<()>) -> ControlFlow<Error> {
+    checked.map_or_else(ControlFlow::Break, ControlFlow::Continue)
+}
 
-    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
-        balance(expr);
+impl VisitorMut for Reshaper<'_> {
+    type Break = Error;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        flow(self.0.count_set_operations(query))
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
+        flow(self.0.count_joins(select))
+    }
+
+    fn pre_visit_table_factor(&mut self, _: &mut TableFactor) -> ControlFlow<Error> {
+        flow(self.0.enter())
+    }
+
+    fn post_visit_table_factor(&mut self, _: &mut TableFactor) -> ControlFlow<Error> {
+        self.0.leave();
         ControlFlow::Continue(())
     }
 
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        balance(expr);
+        flow(self.0.count_connective(expr))?;
+        flow(self.0.enter())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        self.0.leave();
         reassociate(expr);
         if let Expr::Value(value) = expr
             && let Value::Number(digits, _) = &mut value.value

@@ -1,11 +1,12 @@
 //! A position in the tokens, with the small steps that our own grammar is made of.
 
 use datafusion::sql::sqlparser::ast::{self, Ident};
-use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::connectives::reshaped;
+use super::depth::Depth;
+use super::grammar::Grammar;
 use super::{Argument, ArgumentList, Limits, Relation};
 use crate::error::{Error, Kind, Result};
 use crate::model::{Name, Path};
@@ -13,15 +14,16 @@ use crate::model::{Name, Path};
 pub struct Cursor {
     pub parser: Parser<'static>,
     pub relations: Vec<Relation>,
+    pub depth: Depth,
     limits: Limits,
 }
 
 impl From<ParserError> for Error {
     fn from(error: ParserError) -> Self {
         match error {
-            ParserError::RecursionLimitExceeded => {
+            ParserError::RecursionLimitExceeded => crate::resources::check().err().unwrap_or_else(|| {
                 Self::new(Kind::LimitExceeded, "the statement is nested deeper than limits.nesting allows")
-            }
+            }),
             ParserError::TokenizerError(message) | ParserError::ParserError(message) => {
                 Self::syntax(without_quoted_token(&message))
             }
@@ -55,12 +57,13 @@ pub fn path_of(name: &ast::ObjectName) -> Path {
 
 impl Cursor {
     pub fn new(tokens: Vec<TokenWithSpan>, limits: Limits) -> Self {
-        Self { parser: Self::parser(tokens, limits), relations: Vec::new(), limits }
+        Self { parser: Self::parser(tokens, limits), relations: Vec::new(), depth: Depth::new(limits.nesting), limits }
     }
 
     fn parser(tokens: Vec<TokenWithSpan>, limits: Limits) -> Parser<'static> {
         // One level of parentheses costs the parser up to three of its own.
-        Parser::new(&GenericDialect).with_recursion_limit(3 * limits.nesting + 16).with_tokens_with_locations(tokens)
+        let parser = Parser::new(Grammar::begin(tokens.len())).with_recursion_limit(3 * limits.nesting + 16);
+        parser.with_tokens_with_locations(tokens)
     }
 
     /// Goes on with other tokens.
@@ -154,7 +157,7 @@ impl Cursor {
     }
 
     pub fn expression(&mut self) -> Result<ast::Expr> {
-        Ok(reshaped(self.parser.parse_expr()?))
+        reshaped(self.parser.parse_expr()?, &mut self.depth)
     }
 
     pub fn argument(&mut self) -> Result<Argument> {

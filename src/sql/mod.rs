@@ -6,6 +6,8 @@ mod command;
 mod connectives;
 mod cursor;
 mod definition;
+mod depth;
+mod grammar;
 mod mutation;
 mod relation;
 mod statement;
@@ -52,6 +54,14 @@ impl Parsed {
         }
     }
 
+    /// Such a statement must get through to a server that is full.
+    pub fn only_looks_at_server(&self) -> bool {
+        matches!(
+            self.relations[..],
+            [Relation::Listing(Listing::Processes | Listing::Variables { .. } | Listing::Jobs(_))]
+        )
+    }
+
     pub fn check_target(&self) -> Result<()> {
         if matches!(self.statement.explained(), Statement::Mutate(_)) && self.changed_table().is_none() {
             return Err(Error::invalid("only a table can be changed"));
@@ -60,14 +70,25 @@ impl Parsed {
     }
 }
 
+/// The parser builds a chain of any length in a loop. One that is refused for its depth must still be dropped, by
+/// recursion, so there is stack for that.
+fn read_all<T>(tokens: tokens::Tokens, limits: Limits, read: impl FnOnce(&mut Cursor) -> Result<T>) -> Result<T> {
+    const STACK_PER_TOKEN: usize = if cfg!(debug_assertions) { 256 } else { 96 };
+    const SPARE_STACK: usize = 4 << 20;
+    let needed = tokens.list.len() * STACK_PER_TOKEN + SPARE_STACK;
+    stacker::maybe_grow(needed, needed + SPARE_STACK, || {
+        let mut cursor = Cursor::new(tokens.list, limits);
+        let tree = read(&mut cursor)?;
+        cursor.end().map(|()| tree)
+    })
+}
+
 pub fn parse(text: &str, limits: Limits) -> Result<Parsed> {
     let tokens = tokens::read(text, limits)?;
     let mentions_row_ids = tokens.mentions(ROW_ID) || tokens.mentions(ROW_ADDRESS);
     let parameter_count = tokens.parameter_count;
-    let mut cursor = Cursor::new(tokens.list, limits);
-    let statement = command::statement(&mut cursor)?;
-    cursor.end()?;
-    let relations = cursor.relations;
+    let (statement, relations) =
+        read_all(tokens, limits, |cursor| Ok((command::statement(cursor)?, std::mem::take(&mut cursor.relations))))?;
     Ok(Parsed {
         holds_secrets: relations.iter().any(|relation| matches!(relation, Relation::Function(TableFunction::S3, _)))
             || matches!(statement.explained(), Statement::CreateCatalog { .. }),
@@ -84,9 +105,7 @@ pub fn parse_filter(text: &str, limits: Limits) -> Result<ast::Expr> {
     if tokens.parameter_count > 0 {
         return Err(Error::invalid("a filter cannot hold placeholders; bind the whole filter instead"));
     }
-    let mut cursor = Cursor::new(tokens.list, limits);
-    let filter = cursor.expression()?;
-    cursor.end()?;
+    let filter = read_all(tokens, limits, Cursor::expression)?;
     if has_subquery(&filter) {
         return Err(Error::invalid("a filter cannot read other tables; join the search's result instead"));
     }
@@ -96,15 +115,12 @@ pub fn parse_filter(text: &str, limits: Limits) -> Result<ast::Expr> {
 /// A table's name that was given as text. What does not read as dotted identifiers is one name as it stands.
 pub fn parse_name(text: &str) -> Result<Path> {
     let limits = Limits { sql_bytes: 4096, nesting: 4 };
-    let as_identifiers = || {
-        let mut cursor = Cursor::new(tokens::read(text, limits)?.list, limits);
-        let path = cursor.path()?;
-        cursor.end().map(|()| path)
-    };
-    as_identifiers().or_else(|_| match text.contains('@') || text.to_uppercase().contains(" AS OF ") {
-        true => Err(Error::invalid(
-            "'table' takes only a name; select the snapshot with 'version', 'timestamp', 'tag' or 'branch'",
-        )),
-        false => Ok(text.split('.').map(crate::model::Name::loose).collect()),
+    tokens::read(text, limits).and_then(|tokens| read_all(tokens, limits, Cursor::path)).or_else(|_| {
+        match text.contains('@') || text.to_uppercase().contains(" AS OF ") {
+            true => Err(Error::invalid(
+                "'table' takes only a name; select the snapshot with 'version', 'timestamp', 'tag' or 'branch'",
+            )),
+            false => Ok(text.split('.').map(crate::model::Name::loose).collect()),
+        }
     })
 }

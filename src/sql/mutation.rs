@@ -38,7 +38,7 @@ impl Mutation {
 
 pub fn read(cursor: &mut Cursor) -> Result<Mutation> {
     cursor.lift_relations()?;
-    match reshaped(cursor.parser.parse_statement()?) {
+    match reshaped(cursor.parser.parse_statement()?, &mut cursor.depth)? {
         ast::Statement::Delete(delete) => Ok(Mutation::Delete(delete.into())),
         ast::Statement::Update(update) => Ok(Mutation::Update(update.into())),
         ast::Statement::Merge(merge) => Ok(Mutation::Merge(merge.into())),

@@ -211,6 +211,7 @@ impl Cursor {
             let span = self.parser.peek_token_ref().span;
             match if table_may_follow && !self.sees("SELECT") { self.lifted()? } else { None } {
                 Some(relation) => {
+                    crate::resources::check()?;
                     let index = register(&mut self.relations, relation);
                     tokens.push(TokenWithSpan::new(Token::make_word(&index.to_string(), Some(MARKER_QUOTE)), span));
                 }

@@ -1,10 +1,14 @@
 //! Text to tokens, within the limits; masking for logs; splitting scripts.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
 use datafusion::sql::sqlparser::dialect::Dialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, TokenizerError};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
+use super::depth::check_brackets;
 use crate::error::{Error, Kind, Result};
+use crate::resources::{self, Meter};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -12,10 +16,11 @@ pub struct Limits {
     pub nesting: usize,
 }
 
-/// Parsers and planners recurse once per operator, so these bound the stack as `nesting` does.
-const MOST_OPERATORS_IN_A_TERM: usize = 4096;
-const MOST_CONNECTIVES: usize = 20_000;
-const MOST_JOINS_AND_SET_OPERATIONS: usize = 1024;
+/// What a token costs in the syntax tree and the plan, and what a space costs until it is dropped.
+const TOKEN_BYTES: usize = 400;
+const SPACE_BYTES: usize = 100;
+/// A statement may always cost this much, however little query memory is free.
+const LEAST_BYTES: usize = 128 << 20;
 const MOST_PARAMETERS: usize = 200_000;
 
 /// Unlike the generic dialect, it ends a name at `@`.
@@ -65,12 +70,32 @@ impl Tokens {
     }
 }
 
-/// The tokens up to the first error, and that error.
-fn tokenize(text: &str) -> (Vec<TokenWithSpan>, Option<TokenizerError>) {
-    let mut list = Vec::new();
-    let error = Tokenizer::new(&Lexicon, text).tokenize_with_location_into_buf(&mut list).err();
+struct Tokenized {
+    /// Up to the first error.
+    list: Vec<TokenWithSpan>,
+    error: Option<Error>,
+    bytes: usize,
+}
+
+/// It stops where the tokens would cost more than `most_bytes`.
+fn tokenize(text: &str, most_bytes: usize) -> Tokenized {
+    let (mut list, mut bytes) = (Vec::new(), 0);
+    let count = |token: TokenWithSpan| {
+        bytes += if matches!(token.token, Token::Whitespace(_)) { SPACE_BYTES } else { TOKEN_BYTES };
+        if bytes > most_bytes {
+            // The tokenizer has no other way to be stopped. Unlike a panic, this logs nothing.
+            resume_unwind(Box::new(()));
+        }
+        token
+    };
+    let read = || Tokenizer::new(&Lexicon, text).tokenize_with_location_into_buf_with_mapper(&mut list, count);
+    let error = match catch_unwind(AssertUnwindSafe(read)) {
+        Ok(read) => read.err().map(|error| Error::syntax(error.to_string())),
+        Err(stop) if stop.is::<()>() => Some(Error::out_of_memory().context("the text has too many tokens")),
+        Err(panic) => resume_unwind(panic),
+    };
     list.retain(|t| !matches!(t.token, Token::Whitespace(_) | Token::Char('\u{feff}')));
-    (list, error)
+    Tokenized { list, error, bytes }
 }
 
 pub fn read(text: &str, limits: Limits) -> Result<Tokens> {
@@ -78,58 +103,14 @@ pub fn read(text: &str, limits: Limits) -> Result<Tokens> {
         let message = format!("the SQL text is longer than limits.sql_bytes ({})", limits.sql_bytes);
         return Err(Error::new(Kind::LimitExceeded, message));
     }
-    let (mut list, error) = tokenize(text);
+    let Tokenized { mut list, error, bytes } = tokenize(text, resources::room().max(LEAST_BYTES));
     if let Some(error) = error {
-        return Err(Error::syntax(error.to_string()));
+        return Err(error);
     }
-    check_depth(&list, limits.nesting)?;
+    Meter::current().inspect(|meter| meter.hold(bytes));
+    check_brackets(&list, limits.nesting)?;
     let parameter_count = number_placeholders(&mut list)?;
     Ok(Tokens { list, parameter_count })
-}
-
-/// One level of parentheses, with the depth of the syntax tree that it will become.
-#[derive(Default)]
-struct Level {
-    operators: usize,
-    deepest_child: usize,
-    depth: usize,
-}
-
-fn check_depth(tokens: &[TokenWithSpan], nesting: usize) -> Result<()> {
-    use Keyword as K;
-    let refuse = |message: String| Err(Error::new(Kind::LimitExceeded, message));
-    let (mut outer, mut level) = (Vec::new(), Level::default());
-    let (mut connectives, mut combinations) = (0, 0);
-    for token in tokens {
-        let keyword = if let Token::Word(word) = &token.token { word.keyword } else { K::NoKeyword };
-        match (&token.token, keyword) {
-            (Token::LParen | Token::LBracket | Token::LBrace, _) => outer.push(std::mem::take(&mut level)),
-            (Token::RParen | Token::RBracket | Token::RBrace, _) => {
-                let inner = std::mem::replace(&mut level, outer.pop().unwrap_or_default());
-                level.deepest_child = level.deepest_child.max(inner.depth);
-                level.operators += 1;
-            }
-            (Token::Comma, _) | (_, K::AND | K::OR | K::WHEN | K::THEN | K::SELECT | K::JOIN) => {
-                (level.operators, level.deepest_child) = (0, 0);
-            }
-            (Token::Number(..) | Token::SingleQuotedString(_) | Token::Placeholder(_), _) => {}
-            (Token::Word(_), K::NoKeyword) => {}
-            _ => level.operators += 1,
-        }
-        connectives += usize::from(matches!(keyword, K::AND | K::OR));
-        combinations += usize::from(matches!(keyword, K::JOIN | K::UNION | K::EXCEPT | K::INTERSECT));
-        level.depth = level.depth.max(level.operators + level.deepest_child);
-        if outer.len() > nesting {
-            return refuse(format!("the statement is nested deeper than limits.nesting ({nesting})"));
-        } else if level.depth > MOST_OPERATORS_IN_A_TERM + 8 * nesting {
-            return refuse(format!("an expression's nesting is over {MOST_OPERATORS_IN_A_TERM} operators; split it"));
-        } else if connectives > MOST_CONNECTIVES {
-            return refuse(format!("the statement has over {MOST_CONNECTIVES} AND and OR terms; use an IN list"));
-        } else if combinations > MOST_JOINS_AND_SET_OPERATIONS {
-            return refuse(format!("the statement has over {MOST_JOINS_AND_SET_OPERATIONS} joins and set operations"));
-        }
-    }
-    Ok(())
 }
 
 /// DataFusion gives every `?` the same name, so each becomes `$n`.
@@ -154,6 +135,8 @@ fn number_placeholders(tokens: &mut [TokenWithSpan]) -> Result<usize> {
 }
 
 const SHOWN_BYTES: usize = 1000;
+/// A statement is masked before it has a turn or any memory.
+const MOST_MASKING_BYTES: usize = 4 << 20;
 
 /// The start of a statement for logs, on one line, without its literals and the values of its properties.
 /// Comments and literals count for nothing, however long they are, within the first `most_bytes`.
@@ -161,7 +144,7 @@ pub fn masked(text: &str, most_bytes: usize) -> String {
     let mut length = 4 * SHOWN_BYTES;
     loop {
         let head = &text[..text.floor_char_boundary(length)];
-        let (tokens, error) = tokenize(head);
+        let Tokenized { list: tokens, error, .. } = tokenize(head, MOST_MASKING_BYTES);
         let mut shown = masked_tokens(&tokens);
         let is_cut = head.len() < text.len();
         if is_cut && shown.len() < SHOWN_BYTES && length < most_bytes {
@@ -215,7 +198,7 @@ pub struct Script<'a> {
 
 impl<'a> Script<'a> {
     pub fn split(text: &'a str) -> Self {
-        let (tokens, error) = tokenize(text);
+        let Tokenized { list: tokens, error, .. } = tokenize(text, usize::MAX);
         let mut characters = text.char_indices();
         let (mut line, mut column) = (1, 1);
         let (mut complete, mut start, mut has_tokens) = (Vec::new(), 0, false);

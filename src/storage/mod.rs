@@ -148,6 +148,10 @@ impl Storage {
         if place.store.is_local() { self.caches.session(local::registry_for_writing()) } else { self.new_session() }
     }
 
+    pub fn shed_caches(&self) {
+        self.caches.clear();
+    }
+
     pub fn publish_metrics(&self) {
         self.caches.publish_metrics();
         self.disk.iter().for_each(|disk| disk.publish_metrics());

@@ -17,6 +17,7 @@ use object_store::{
 use super::disk_cache::DiskCache;
 use crate::metrics::METRICS;
 use crate::model::digest128;
+use crate::resources::on_foreground;
 
 #[derive(Debug, Default)]
 pub struct Observer {
@@ -74,7 +75,7 @@ impl fmt::Display for Observed {
 impl ObjectStore for Observed {
     async fn put_opts(&self, path: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
         count("put");
-        self.inner.put_opts(path, payload, options).await
+        on_foreground(self.inner.put_opts(path, payload, options)).await
     }
 
     async fn put_multipart_opts(&self, path: &Path, options: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {
@@ -86,10 +87,10 @@ impl ObjectStore for Observed {
         let is_plain = !options.head && options.if_match.is_none() && options.version.is_none();
         if let Some(disk) = self.disk.as_ref().filter(|_| is_plain && never_changes(path)) {
             let file = digest128([&self.bucket.to_le_bytes()[..], path.as_ref().as_bytes()]);
-            return disk.get(self.inner.as_ref(), file, path, options).await;
+            return on_foreground(disk.get(self.inner.as_ref(), file, path, options)).await;
         }
         count(if options.head { "head" } else { "get" });
-        self.inner.get_opts(path, options).await
+        on_foreground(self.inner.get_opts(path, options)).await
     }
 
     fn delete_stream(&self, paths: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {

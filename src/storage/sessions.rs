@@ -36,6 +36,10 @@ impl Caches {
         Session::with_cache_backends(salted(&self.0[0]), salted(&self.0[1]), registry).into()
     }
 
+    pub fn clear(&self) {
+        self.0.iter().for_each(|(_, cache)| futures::executor::block_on(cache.shared.clear()));
+    }
+
     pub fn publish_metrics(&self) {
         for (name, cache) in &self.0 {
             let bytes = futures::executor::block_on(cache.shared.size_bytes());

@@ -7,8 +7,8 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
 use crate::error::{Error, Result};
 use crate::model::time::Zone;
-use crate::model::types::{conform, names, rewrite_types, without_views};
-use crate::model::{Name, lossless};
+use crate::model::types::{conform, fixed_width, names, rewrite_types, without_views};
+use crate::model::{Name, json, lossless};
 
 /// Which of a table's columns each given column fills.
 #[derive(Clone)]
@@ -49,6 +49,13 @@ impl Columns {
         }
     }
 
+    /// The bytes of the NULLs that a row gets in the columns which are not given.
+    pub fn unfilled_width(&self) -> usize {
+        let given: HashSet<_> = self.targets.iter().collect();
+        let unfilled = self.schema.fields().iter().enumerate().filter(|(position, _)| !given.contains(position));
+        unfilled.map(|(_, field)| fixed_width(field.data_type()).unwrap_or(8)).fold(0, usize::saturating_add)
+    }
+
     pub fn field(&self, given: usize) -> &Field {
         self.schema.field(self.targets[given])
     }
@@ -83,6 +90,7 @@ impl Columns {
 
 fn check_json(field: &Field, values: ArrayRef) -> Result<ArrayRef> {
     let texts = values.as_string_opt::<i32>().filter(|_| lance_arrow::json::is_arrow_json_field(field));
+    texts.into_iter().flatten().flatten().try_for_each(json::check_depth)?;
     match texts
         .into_iter()
         .flatten()
@@ -120,6 +128,8 @@ pub fn new_table_schema(given: &Schema) -> Result<SchemaRef> {
     for field in schema.fields() {
         let is_stored = |part: Field| match part.data_type() {
             DataType::Union(..) | DataType::Interval(_) => false,
+            // Lance writes it, and then takes the columns after it for others.
+            DataType::Struct(fields) => !fields.is_empty(),
             // Lance accepts the schema, and its encoder then panics.
             DataType::FixedSizeList(item, _) => {
                 !item.data_type().is_string() && !matches!(item.data_type(), DataType::Binary | DataType::LargeBinary)

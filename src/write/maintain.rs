@@ -8,9 +8,11 @@ use lance::dataset::optimize::remapping::remap_column_index;
 use lance::dataset::optimize::{CompactionOptions, compact_files};
 
 use super::Writer;
+use super::stage::{PAGE_BYTES, buffer_bytes};
 use crate::commit::{Commit, check_store};
 use crate::error::{Error, Kind, Result};
 use crate::read::{IndexInfo, indexes_of};
+use crate::resources::{self, Use};
 use crate::snapshot::{ShallowClone, Snapshot};
 
 const SEAL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -23,6 +25,28 @@ async fn awaiting_remap(snapshot: &Snapshot) -> Result<Vec<Arc<IndexInfo>>> {
         }
     }
     Ok(found)
+}
+
+/// Lance counts a compaction's batches in rows, and has no bound on its pages. Returns the bytes that it will need.
+fn fit_to_memory(options: &mut CompactionOptions, columns: usize, row_bytes: usize) -> usize {
+    const USUAL_BATCH_ROWS: usize = 8192;
+    const READ_BYTES: usize = 16 * PAGE_BYTES;
+    let batch_rows = (PAGE_BYTES / row_bytes).max(1);
+    if batch_rows < options.batch_size.unwrap_or(USUAL_BATCH_ROWS) {
+        options.batch_size = Some(batch_rows);
+    }
+    let read_bytes = READ_BYTES.max(4 * row_bytes);
+    options.io_buffer_size.get_or_insert(read_bytes as u64);
+    // With many columns no page fills before the fragment ends, so only a shorter fragment needs less.
+    let most_page_bytes = (2 * buffer_bytes()).max(READ_BYTES);
+    if columns * PAGE_BYTES > most_page_bytes && row_bytes / columns < 256 {
+        options.target_rows_per_fragment = options.target_rows_per_fragment.min((most_page_bytes / row_bytes).max(1));
+    }
+    let task_bytes = 2 * read_bytes + (columns * PAGE_BYTES).min(most_page_bytes);
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let tasks = (resources::room() / 2 / task_bytes).clamp(1, options.num_threads.unwrap_or(cores).max(1));
+    options.num_threads = Some(tasks);
+    tasks * task_bytes
 }
 
 impl Writer<'_> {
@@ -42,19 +66,22 @@ impl Writer<'_> {
         self.budget.run(base.timeline.head()).await
     }
 
-    /// The numbers of fragments removed and added.
-    pub async fn compact(&self, base: &Snapshot) -> Result<(usize, usize)> {
+    /// The numbers of fragments removed and added. `row_bytes` is the size of a decoded row.
+    pub async fn compact(&self, base: &Snapshot, row_bytes: usize) -> Result<(usize, usize)> {
         let base = &self.catch_up(base).await?;
         // A compaction loses rows from an index that still awaits a remap, so its fragments are left as they are.
         let behind = self.budget.run(awaiting_remap(base)).await?;
-        let options = CompactionOptions {
+        let mut options = CompactionOptions {
             defer_index_remap: false,
             excluded_fragment_ids: behind.iter().flat_map(|index| &index.covered).collect(),
             ..CompactionOptions::from_dataset_config(&base.dataset().manifest().config)?
         };
+        let reserved = Use::Buffers.reservation();
+        reserved.grow(fit_to_memory(&mut options, base.dataset().schema().fields_pre_order().count(), row_bytes));
         let compact =
             |mut dataset: lance::Dataset| async move { Ok(compact_files(&mut dataset, options, None).await?) };
-        let metrics = self.committer.operate(self.permit, Commit::after(base), self.budget, compact).await.landed()?;
+        let commit = Commit::after(base).in_background();
+        let metrics = self.committer.operate(self.permit, commit, self.budget, compact).await.landed()?;
         let lost = || {
             Error::new(Kind::WritePartlyApplied, "the table was compacted, and then the statement failed; run it again")
         };

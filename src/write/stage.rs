@@ -3,22 +3,34 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{StreamExt, TryStreamExt};
 use lance::dataset::transaction::Transaction;
 use lance::dataset::{InsertBuilder, WriteDestination, WriteMode, WriteParams};
+use lance_file::writer::FileWriterOptions;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::commit::{EarlyWriteback, check_store};
 use crate::error::{Error, Kind, Result};
+use crate::model::types::batch_bytes;
 use crate::read::Batches;
+use crate::resources::{self, Meter, Use};
 use crate::snapshot::{Snapshot, Timeline};
 
 /// Keeps a table of wide rows in fragments that can be compacted and shared out.
 const MOST_FILE_BYTES: usize = 4 << 30;
+/// What Lance collects of each column before it writes a page, unless it is given less.
+pub const PAGE_BYTES: usize = 8 << 20;
+const LEAST_BUFFER_BYTES: usize = 2 * PAGE_BYTES;
+
+/// What a write may collect of all columns together.
+pub fn buffer_bytes() -> usize {
+    (resources::room() / 6).max(LEAST_BUFFER_BYTES)
+}
 
 pub enum Destination<'a> {
     Existing(&'a Snapshot, WriteMode),
@@ -29,7 +41,10 @@ pub enum Destination<'a> {
 /// The transaction that would publish the rows, and their number.
 pub async fn write(destination: Destination<'_>, schema: SchemaRef, rows: Batches) -> Result<(Transaction, u64)> {
     let mut params = WriteParams { max_bytes_per_file: MOST_FILE_BYTES, ..WriteParams::default() };
-    let destination = match destination {
+    let buffer_bytes = buffer_bytes().min(PAGE_BYTES * schema.fields().len());
+    params.file_writer_options =
+        Some(FileWriterOptions { data_cache_bytes: Some(buffer_bytes as u64), ..FileWriterOptions::default() });
+    let (dataset, uri) = match destination {
         // That format stores a NULL number as 0, and empty text as NULL.
         Destination::Existing(base, _)
             if base.dataset().manifest().data_storage_format.lance_file_format()
@@ -46,7 +61,7 @@ pub async fn write(destination: Destination<'_>, schema: SchemaRef, rows: Batche
                 super::blobs::has_references(base) && matches!(mode, WriteMode::Append);
             (params.mode, params.enable_stable_row_ids) = (mode, base.dataset().manifest().uses_stable_row_ids());
             params.progress = EarlyWriteback::to(&base.timeline.place);
-            WriteDestination::Dataset(base.for_writing())
+            (Some(base.for_writing()), String::new())
         }
         Destination::New(timeline, stable_row_ids) => {
             check_store(timeline).await?;
@@ -54,7 +69,7 @@ pub async fn write(destination: Destination<'_>, schema: SchemaRef, rows: Batche
             params.progress = EarlyWriteback::to(&timeline.place);
             params.store_params = Some(timeline.place.params.clone());
             params.commit_handler = Some(Arc::new(timeline.handler(None)));
-            WriteDestination::Uri(timeline.place.location.uri())
+            (None, timeline.place.location.uri().to_string())
         }
     };
     // Lance rewords the errors of its input, so ours is kept aside.
@@ -63,14 +78,26 @@ pub async fn write(destination: Destination<'_>, schema: SchemaRef, rows: Batche
     // Lance awaits the first batch in a task of its own, which would keep the query running after we are dropped.
     let dropped = CancellationToken::new();
     let _on_drop = dropped.clone().drop_guard();
+    let (meter, reserved) = (Meter::current(), Use::Buffers.reservation());
+    let is_long = meter.as_ref().is_some_and(|meter| meter.is_long());
+    let hand_over = move |batch: &RecordBatch| {
+        counted.fetch_add(batch.num_rows() as u64, Ordering::Relaxed);
+        let bytes = batch_bytes(batch);
+        // Lance copies what it collects when it encodes a page.
+        reserved.resize((reserved.size() + 2 * bytes).min(2 * buffer_bytes.max(bytes)));
+        meter.iter().for_each(|meter| meter.hand_over(bytes));
+    };
     let rows = rows
         .take_until(dropped.cancelled_owned())
         .try_filter(|batch| std::future::ready(batch.num_rows() > 0))
-        .inspect_ok(move |batch| _ = counted.fetch_add(batch.num_rows() as u64, Ordering::Relaxed))
+        .inspect_ok(hand_over)
         .inspect_err(move |error| *failed.lock() = Some(error.clone()));
     let source: SendableRecordBatchStream = Box::pin(RecordBatchStreamAdapter::new(schema, rows.err_into()));
-    let staged =
-        Box::pin(InsertBuilder::new(destination).with_params(&params).execute_uncommitted_stream(source)).await;
+    let stage = async move {
+        let destination = dataset.map_or(WriteDestination::Uri(&uri), WriteDestination::Dataset);
+        Ok(Box::pin(InsertBuilder::new(destination).with_params(&params).execute_uncommitted_stream(source)).await)
+    };
+    let staged = if is_long { resources::in_background(stage).await? } else { stage.await? };
     if let Some(error) = failure.lock().take() {
         return Err(error);
     }

@@ -14,16 +14,9 @@ use super::kernel::{integers, on_columns, texts};
 use super::lists;
 use super::repairs::{invoke_on, where_present};
 
-/// A list of more items than this is refused: it would take gigabytes.
-const LONGEST_LIST: i64 = 1 << 28;
-
 pub fn with_sane_length(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     let lengths = integers(&call.args[1].to_array(call.number_rows)?)?;
-    let total = lengths.iter().flatten().fold(0_i64, |total, length| total.saturating_add(length.max(0)));
-    if total > LONGEST_LIST {
-        return exec_err!("{} would make more than {LONGEST_LIST} items at once", stock.name());
-    }
-    if stock.name() == "array_resize" && lengths.iter().flatten().any(|length| length < 0) {
+    if lengths.iter().flatten().any(|length| length < 0) {
         return exec_err!("array_resize needs a length that is not negative");
     }
     stock.invoke_with_args(call)

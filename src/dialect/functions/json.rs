@@ -55,6 +55,7 @@ impl ScalarUDFImpl for OverText {
     fn invoke_with_args(&self, mut call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let mut arrays =
             call.args.iter().map(|argument| argument.to_array(call.number_rows)).collect::<Result<Vec<_>>>()?;
+        arrays[0].as_string::<i32>().iter().flatten().try_for_each(crate::model::json::check_depth)?;
         arrays[0] = Arc::new(
             JsonArray::try_from(arrays[0].as_string::<i32>())
                 .map_err(|error| exec_datafusion_err!("{}: {error}", self.name()))?

@@ -51,6 +51,8 @@ impl ScalarUDFImpl for Kernel {
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        // DataFusion asks again at each level of a deep expression, and nothing else could stop it there.
+        crate::resources::check()?;
         Ok((self.result_type)(types))
     }
 

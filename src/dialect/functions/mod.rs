@@ -4,6 +4,7 @@
 mod calendar;
 mod casts;
 mod corrections;
+mod growth;
 mod json;
 mod kernel;
 mod lists;
@@ -27,6 +28,7 @@ use datafusion::logical_expr::{AggregateUDF, Documentation, Expr, LogicalPlan, S
 
 pub use calendar::shifted_time;
 pub use casts::own_cast;
+pub use growth::while_folding;
 pub use kernel::Kernel;
 pub use percentile::own_aggregate;
 pub use repairs::mended;

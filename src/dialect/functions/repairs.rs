@@ -17,11 +17,11 @@ use datafusion::logical_expr::{
 };
 
 use super::kernel::{Compute, Kernel, on_columns};
-use super::{calendar, corrections, lists, regexps, time_patterns};
+use super::{calendar, corrections, growth, lists, regexps, time_patterns};
 
 #[derive(Clone, Copy, Debug)]
 enum Repair {
-    /// Its values are right, and only what it tells the optimiser is wrong.
+    /// Its values are right. What it tells the optimiser is wrong, or it only has its memory counted.
     Unsimplified,
     /// It reads what lies under a NULL in its first argument.
     StrictInFirst,
@@ -51,7 +51,7 @@ fn repair_of(name: &str) -> Option<Repair> {
         "array_append" | "array_prepend" | "flatten" => {
             Repair::Around(|stock, call| invoke_on(stock, &call, lists::compacted))
         }
-        "array_resize" | "array_repeat" => Repair::Around(corrections::with_sane_length),
+        "array_resize" => Repair::Around(corrections::with_sane_length),
         "array_position" => Repair::Around(corrections::with_sane_start),
         "get_field" => Repair::StrictInFirst,
         "map" => Repair::Around(corrections::map),
@@ -74,6 +74,7 @@ fn repair_of(name: &str) -> Option<Repair> {
         "regexp_match" => Repair::Own(regexps::groups),
         "regexp_replace" => Repair::Own(regexps::replace),
         "replace" => Repair::Own(corrections::replace),
+        _ if growth::grows(name) => Repair::Unsimplified,
         _ => return None,
     })
 }
@@ -152,6 +153,7 @@ impl ScalarUDFImpl for Repaired {
     }
 
     fn return_field_from_args(&self, arguments: ReturnFieldArgs) -> Result<FieldRef> {
+        crate::resources::check()?;
         Ok(self.stock.return_field_from_args(arguments)?.as_ref().clone().with_nullable(true).into())
     }
 
@@ -173,12 +175,13 @@ impl ScalarUDFImpl for Repaired {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        match self.repair {
+        let compute = |call| match self.repair {
             Repair::Unsimplified => self.stock.invoke_with_args(call),
             Repair::StrictInFirst => where_present(call, 1, |call| self.stock.invoke_with_args(call)),
             Repair::Own(compute) => on_columns(&call, compute),
             Repair::Around(compute) => compute(&self.stock, call),
-        }
+        };
+        if growth::grows(self.name()) { growth::within_memory(self.name(), call, compute) } else { compute(call) }
     }
 }
 

@@ -20,9 +20,10 @@ use crate::dialect::names::{
     Attribute, Names, Output, Outputs, Precedence, Reference, Scope, SourceName, Visibility, field_of,
 };
 use crate::dialect::rules::{self, Position};
-use crate::error::{Error, Result};
+use crate::dialect::size;
+use crate::error::{Error, Kind, Result};
 use crate::model::Name;
-use crate::sql::{name_of, parameter_index};
+use crate::sql::{name_of, parameter_index, path_of};
 
 /// The visitor that puts slots in the place of names and subqueries.
 struct Slots<'s, 'a> {
@@ -47,6 +48,29 @@ fn comparison(op: &BinaryOperator) -> Result<Operator> {
     })
 }
 
+/// `arrow_cast` takes a type as text, which Arrow parses by recursion.
+fn check_type_text(call: &ast::Function, parameter: &dyn Fn(usize) -> Option<Expr>) -> Result<()> {
+    const MOST_PARENTHESES: usize = 256;
+    let is_cast = |name: &Name| name.matches("arrow_cast") || name.matches("arrow_try_cast");
+    let ast::FunctionArguments::List(list) = &call.args else { return Ok(()) };
+    let Some(wanted) = list.args.get(1).filter(|_| path_of(&call.name).last().is_some_and(is_cast)) else {
+        return Ok(());
+    };
+    let look = |part: &ast::Expr| {
+        let ast::Expr::Value(value) = part else { return ControlFlow::Continue(()) };
+        let text = match &value.value {
+            ast::Value::Placeholder(name) => parameter_index(name).and_then(parameter).unwrap_or_default().to_string(),
+            other => other.to_string(),
+        };
+        if text.matches('(').count() > MOST_PARENTHESES { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    };
+    if ast::visit_expressions(wanted, look).is_break() {
+        let message = format!("the name of a type may have at most {MOST_PARENTHESES} parentheses");
+        return Err(Error::new(Kind::LimitExceeded, message));
+    }
+    Ok(())
+}
+
 fn taken(expr: &mut ast::Expr) -> ast::Expr {
     std::mem::replace(expr, ast::Expr::value(ast::Value::Null))
 }
@@ -66,7 +90,9 @@ impl<'s> Slots<'s, '_> {
             label = format!("{label}:{}", self.values.len());
         }
         if !self.values.contains_key(&label) {
-            self.fields.push(value.to_field(self.names.schema)?.1.as_ref().clone().with_name(&label));
+            let field = value.to_field(self.names.schema)?.1;
+            size::check_type(field.data_type())?;
+            self.fields.push(field.as_ref().clone().with_name(&label));
             self.values.insert(label.clone(), value);
         }
         Ok(ast::Expr::Identifier(Ident::with_quote('"', label)))
@@ -74,6 +100,7 @@ impl<'s> Slots<'s, '_> {
 
     fn named(&mut self, path: &[Name]) -> Result<ast::Expr> {
         let Reference { value, label, .. } = self.names().resolve(path)?;
+        self.lowering.copies.copy_expression(&value)?;
         self.slot(label, value)
     }
 
@@ -126,6 +153,7 @@ impl<'s> Slots<'s, '_> {
                     path.push(name_of(&part));
                 }
                 let Reference { value, label, .. } = self.names().resolve(&path)?;
+                self.lowering.copies.copy_expression(&value)?;
                 Output { name: label, value }
             }
             None => self.inner(root)?,
@@ -155,6 +183,7 @@ impl<'s> Slots<'s, '_> {
     /// What takes the place of `expr`, if anything does.
     fn replacement(&mut self, expr: &mut ast::Expr) -> Result<Option<ast::Expr>> {
         use ast::Expr as E;
+        crate::resources::check()?;
         syntax::check(expr)?;
         if let Some(path) = syntax::path_in(expr) {
             return self.named(&path).map(Some);
@@ -169,6 +198,7 @@ impl<'s> Slots<'s, '_> {
                 if let Some(path) = calls::column_path(call, functions) {
                     return self.named(&path).map(Some);
                 }
+                check_type_text(call, self.lowering.parameter)?;
                 self.calls.push(calls::check(call, functions, self.names.windows)?);
                 // The outer calls keep the names that they were written with, which show in the result's.
                 if self.calls.len() > 3 {
@@ -275,6 +305,7 @@ impl Lowering<'_> {
         }
         if let Some(path) = syntax::path_in(&expr) {
             let Reference { value, label, column } = names.resolve(&path)?;
+            self.copies.copy_expression(&value)?;
             return Ok(Output { name: column.unwrap_or(label), value });
         }
         let mut slots = Slots { lowering: self, names, values: HashMap::new(), fields: Vec::new(), calls: Vec::new() };

@@ -32,8 +32,11 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 pub use literals::make_exact;
 pub use lookup::KeyLookup;
 pub use mutation::{Action, LEADING_COLUMNS};
+pub use nodes::column;
+pub use windows::row_number;
 
 use super::names::{Scope, Visibility};
+use super::size::Allowance;
 use super::{Context, Input};
 use crate::error::{Error, Result};
 
@@ -49,6 +52,7 @@ pub struct Lowering<'a> {
     common_tables: HashMap<String, query::CommonTable>,
     /// How often each name has been given out.
     names_given: HashMap<String, usize>,
+    copies: Allowance,
 }
 
 /// The result of a query.
@@ -81,6 +85,7 @@ impl<'a> Lowering<'a> {
             parameter_types: HashMap::new(),
             common_tables: HashMap::new(),
             names_given: HashMap::new(),
+            copies: Allowance::of_statement(),
         }
     }
 

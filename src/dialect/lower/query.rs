@@ -105,6 +105,9 @@ impl Lowering<'_> {
         let table = self.common_tables.get_mut(identity);
         let table = table.ok_or_else(|| Error::invalid(format!("the table '{name}' cannot stand here")))?;
         table.reads += 1;
+        if table.reads > 1 {
+            self.copies.copy_plan(&table.rows.plan)?;
+        }
         if table.reads == 2 && is_volatile(&table.rows.plan)? {
             return Err(Error::unsupported(format!(
                 "'{name}' calls a function such as random() and is read twice, so its rows would differ; \

@@ -122,36 +122,39 @@ impl Lowering<'_> {
     fn outputs(&mut self, items: Vec<SelectItem>, names: &Names) -> Result<Vec<Output>> {
         let mut outputs = Vec::new();
         for item in items {
-            let output = match item {
-                SelectItem::UnnamedExpr(expr) if has_subquery(&expr) => {
-                    Output { name: format!("subquery {}", outputs.len() + 1), value: self.expression(expr, names)? }
-                }
-                SelectItem::UnnamedExpr(expr) => self.named_expression(expr, names)?,
-                SelectItem::ExprWithAlias { expr, alias } => {
-                    Output { name: alias.value, value: self.expression(expr, names)? }
-                }
-                SelectItem::Wildcard(_) if names.scope.sources.is_empty() => {
-                    return Err(Error::invalid("SELECT * needs a FROM clause"));
-                }
-                SelectItem::Wildcard(options) => {
-                    outputs.extend(self.star(&names.scope.columns, options, names)?);
-                    continue;
-                }
-                SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(table), options) => {
-                    outputs.extend(self.star(&names.scope.source(&path_of(&table))?.columns, options, names)?);
-                    continue;
-                }
-                SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::Expr(_), _) => {
-                    return Err(unsupported("a star after an expression (use unnest)"));
-                }
-                SelectItem::ExprWithAliases { .. } => return Err(unsupported("a list of aliases for one output")),
-            };
-            outputs.extend(super::unnest::fields_of(output, names.schema)?);
+            let more = self.item_outputs(item, outputs.len() + 1, names)?;
+            self.copies.select(more.len(), names.schema.fields().len())?;
+            outputs.extend(more);
         }
         if outputs.is_empty() {
             return Err(Error::invalid("the select list has no column left"));
         }
         Ok(outputs)
+    }
+
+    /// `place` is that of the first of them, from 1.
+    fn item_outputs(&mut self, item: SelectItem, place: usize, names: &Names) -> Result<Vec<Output>> {
+        let output = match item {
+            SelectItem::UnnamedExpr(expr) if has_subquery(&expr) => {
+                Output { name: format!("subquery {place}"), value: self.expression(expr, names)? }
+            }
+            SelectItem::UnnamedExpr(expr) => self.named_expression(expr, names)?,
+            SelectItem::ExprWithAlias { expr, alias } => {
+                Output { name: alias.value, value: self.expression(expr, names)? }
+            }
+            SelectItem::Wildcard(_) if names.scope.sources.is_empty() => {
+                return Err(Error::invalid("SELECT * needs a FROM clause"));
+            }
+            SelectItem::Wildcard(options) => return self.star(&names.scope.columns, options, names),
+            SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(table), options) => {
+                return self.star(&names.scope.source(&path_of(&table))?.columns, options, names);
+            }
+            SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::Expr(_), _) => {
+                return Err(unsupported("a star after an expression (use unnest)"));
+            }
+            SelectItem::ExprWithAliases { .. } => return Err(unsupported("a list of aliases for one output")),
+        };
+        super::unnest::fields_of(output, names.schema)
     }
 
     /// The outputs that the test names are computed before it, and the others after.

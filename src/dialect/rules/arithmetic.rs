@@ -2,8 +2,9 @@
 
 use std::sync::{Arc, LazyLock};
 
+use arrow::array::{ArrayRef, AsArray};
 use arrow::compute::kernels::numeric;
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, UInt8Type};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
 use datafusion::logical_expr::type_coercion::binary::BinaryTypeCoercer;
@@ -42,6 +43,7 @@ impl ScalarUDFImpl for Checked {
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        crate::resources::check()?;
         Ok(types[0].clone())
     }
 
@@ -52,6 +54,36 @@ impl ScalarUDFImpl for Checked {
             _ => numeric::mul,
         };
         apply(&call.args[0], &call.args[1], kernel)
+    }
+}
+
+/// A first value, and then pairs of a position in [`CHECKED`] and a value.
+pub(super) static CHAIN: LazyLock<Arc<ScalarUDF>> =
+    LazyLock::new(|| Kernel::function("checked_chain", |of| of[0].clone(), chain));
+
+fn chain(given: &[ArrayRef]) -> Result<ArrayRef> {
+    let step = |total: ArrayRef, pair: &[ArrayRef]| {
+        let position = pair[0].as_primitive::<UInt8Type>().values().first().copied().unwrap_or(0);
+        Ok([numeric::add, numeric::sub, numeric::mul][usize::from(position)](&total, &pair[1])?)
+    };
+    given[1..].chunks(2).try_fold(given[0].clone(), step)
+}
+
+/// Planning nested calls takes the cube of their number, so the later terms of a long sum share one call.
+fn checked(left: Expr, position: usize, right: Expr) -> Expr {
+    const MOST_NESTED_CALLS: usize = 8;
+    let calls = std::iter::successors(Some(&left), |side| match side {
+        Expr::ScalarFunction(call) if CHECKED.contains(&call.func) => call.args.first(),
+        _ => None,
+    });
+    let is_deep = calls.take(MOST_NESTED_CALLS).count() == MOST_NESTED_CALLS;
+    match left {
+        Expr::ScalarFunction(mut call) if call.func == *CHAIN => {
+            call.args.extend([lit(position as u8), right]);
+            Expr::ScalarFunction(call)
+        }
+        left if is_deep => CHAIN.call(vec![left, lit(position as u8), right]),
+        left => CHECKED[position].call(vec![left, right]),
     }
 }
 
@@ -78,7 +110,7 @@ pub(super) fn guard(expr: Expr, schema: &DFSchema) -> Result<Expr> {
     let common = BinaryTypeCoercer::new(&left_type, op, &right_type).get_result_type()?;
     match expr {
         Expr::BinaryExpr(BinaryExpr { left, right, .. }) if common.is_integer() => {
-            Ok(CHECKED[position].call(vec![left.cast_to(&common, schema)?, right.cast_to(&common, schema)?]))
+            Ok(checked(left.cast_to(&common, schema)?, position, right.cast_to(&common, schema)?))
         }
         other => Ok(other),
     }

@@ -56,7 +56,7 @@ pub enum Position {
 
 /// The functions that the rules put into plans.
 pub fn scalars() -> impl Iterator<Item = Arc<ScalarUDF>> {
-    [keys::CANONICAL.clone(), keys::ORDER_KEY.clone(), arithmetic::NEGATED.clone()]
+    [keys::CANONICAL.clone(), keys::ORDER_KEY.clone(), arithmetic::NEGATED.clone(), arithmetic::CHAIN.clone()]
         .into_iter()
         .chain(arithmetic::CHECKED.clone())
 }
@@ -73,6 +73,7 @@ pub fn apply(expr: Expr, schema: &DFSchema, zone: &Zone, position: Position) -> 
 
 /// The first pass, for one node whose parts have had it. Constants are still as they were written.
 fn guard_comparisons(expr: Expr, schema: &DFSchema, zone: &Zone) -> Result<Expr> {
+    crate::resources::check()?;
     let expr = functions::specialised(functions::mended(expr), schema, zone)?;
     let expr = choices::guard(expr, schema, zone)?;
     let expr = predicates::guard(expr, schema, zone)?;
@@ -83,6 +84,7 @@ fn guard_comparisons(expr: Expr, schema: &DFSchema, zone: &Zone) -> Result<Expr>
 /// The second pass: arithmetic, casts and zones.
 fn guard_values(expr: Expr, schema: &DFSchema, zone: &Zone) -> Result<Expr> {
     let guard = |expr| {
+        crate::resources::check()?;
         let expr = arithmetic::guard(dates::guard(sums::guard(expr, schema), schema), schema)?;
         let expr = zones::guard_cast(zones::guard_call(expr, schema, zone), schema, zone)?;
         Ok(Transformed::yes(functions::own_cast(expr, schema)?))

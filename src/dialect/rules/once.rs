@@ -22,16 +22,18 @@ use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 
 use super::any_of::AnyOf;
 use super::{has_subquery, subquery_of};
+use crate::dialect::size::expression_nodes;
 use crate::model::time::Zone;
 use crate::model::types::{conform, conform_array};
 
 pub const ONCE: &str = "once";
+const MOST_REPEATED_NODES: usize = 16;
 
 /// Whether it only names a value, as a column, a field or a constant does. To repeat it repeats no work.
 fn is_reference(expr: &Expr) -> bool {
     match expr {
         Expr::Column(_) | Expr::OuterReferenceColumn(..) | Expr::Literal(..) | Expr::Placeholder(_) => true,
-        Expr::Cast(cast) => is_reference(&cast.expr),
+        Expr::Cast(cast) => expression_nodes(expr, MOST_REPEATED_NODES).is_some() && is_reference(&cast.expr),
         Expr::ScalarFunction(call) => call.name() == "get_field" && call.args.iter().all(is_reference),
         _ => false,
     }
@@ -158,6 +160,7 @@ impl ScalarUDFImpl for Closure {
     }
 
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        crate::resources::check()?;
         Ok(self.result.clone())
     }
 

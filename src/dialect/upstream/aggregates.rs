@@ -47,6 +47,15 @@ pub fn of_distinct_rows(function: &Arc<AggregateUDF>) -> Arc<AggregateUDF> {
     .into()
 }
 
+/// The function that [`of_distinct_rows`] was given.
+pub fn of_all_rows(function: &AggregateUDF) -> Option<Arc<AggregateUDF>> {
+    function
+        .inner()
+        .downcast_ref::<Wrapped>()
+        .filter(|wrapped| wrapped.is_distinct)
+        .map(|wrapped| wrapped.inner.clone())
+}
+
 impl AggregateUDFImpl for Wrapped {
     fn name(&self) -> &str {
         &self.name

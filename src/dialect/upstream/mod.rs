@@ -23,7 +23,7 @@ use datafusion::common::DFSchema;
 use datafusion::error::Result;
 use datafusion::logical_expr::{AggregateUDF, Expr, ScalarUDF, WindowUDF};
 
-pub use aggregates::{of_distinct_rows, without_shortcuts};
+pub use aggregates::{of_all_rows, of_distinct_rows, without_shortcuts};
 pub use correlations::with_unique_correlations;
 pub use dependencies::has_dependencies;
 pub use expressions::{hide_from_simplifier, lazy_test};

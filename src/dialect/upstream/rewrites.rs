@@ -9,15 +9,18 @@
 
 use std::sync::Arc;
 
+use datafusion::common::Column;
 use datafusion::common::tree_node::Transformed;
 use datafusion::config::ConfigOptions;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::{Expr, Filter, LogicalPlan};
 use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 use datafusion::optimizer::{Analyzer, ApplyOrder, Optimizer, OptimizerConfig, OptimizerRule};
 
 use super::join_keys::{matches_nulls, would_lose_keys};
+use crate::dialect::functions::while_folding;
 use crate::dialect::rules::may_fail;
+use crate::dialect::size::{check_plan, expression_nodes};
 use crate::error::{Error, Result};
 
 type Rule = Arc<dyn OptimizerRule + Send + Sync>;
@@ -90,12 +93,12 @@ fn optimizer(names: &[&str]) -> Result<Optimizer> {
     let rule = |name: &&str| -> Result<Rule> {
         let found = available.iter().find(|rule| rule.name() == *name).cloned();
         let rule = found.ok_or_else(|| Error::unsupported(format!("this build's DataFusion has no rule '{name}'")))?;
-        Ok(match NARROWED.iter().find(|(narrowed, _)| narrowed == name) {
-            Some((_, is_wrong_for)) => Arc::new(Narrowed { rule, is_wrong_for: *is_wrong_for }),
-            None => rule,
-        })
+        let narrowed = NARROWED.iter().find(|(narrowed, _)| narrowed == name);
+        Ok(Arc::new(Narrowed { rule, is_wrong_for: narrowed.map(|(_, test)| *test) }))
     };
-    names.iter().map(rule).collect::<Result<_>>().map(Optimizer::with_rules)
+    let mut rules = names.iter().map(rule).collect::<Result<Vec<_>>>()?;
+    rules.push(Arc::new(CheckSize));
+    Ok(Optimizer::with_rules(rules))
 }
 
 /// Settles a plan's types. Its schema is then the result's.
@@ -113,6 +116,9 @@ fn has_other_calls(plan: &LogicalPlan) -> bool {
 /// It takes a filter that names no column below a total, which has a row all the same, a random one below a join,
 /// and one that may fail to the side of the subquery's filter that guards it.
 fn must_stay(plan: &LogicalPlan) -> bool {
+    if matches!(plan, LogicalPlan::Filter(filter) if would_multiply(filter)) {
+        return true;
+    }
     if let LogicalPlan::Filter(filter) = plan
         && is_filtered(&filter.input)
         && may_fail(&filter.predicate, filter.input.schema())
@@ -133,6 +139,31 @@ fn must_stay(plan: &LogicalPlan) -> bool {
     }
 }
 
+/// A filter takes a copy of each expression that it passes, and is itself copied to each term of a union.
+fn would_multiply(filter: &Filter) -> bool {
+    const MOST_ADDED_NODES: usize = 10_000;
+    let size = |expr: &Expr| expression_nodes(expr, MOST_ADDED_NODES).unwrap_or(MOST_ADDED_NODES);
+    let mut below = filter.input.as_ref();
+    while let LogicalPlan::Filter(inner) = below {
+        below = &inner.input;
+    }
+    let added = match below {
+        LogicalPlan::Projection(projection) => {
+            let copies = |(column, uses): (&Column, usize)| {
+                let value = match projection.expr.get(projection.schema.maybe_index_of_column(column)?)? {
+                    Expr::Alias(alias) => &alias.expr,
+                    other => other,
+                };
+                Some(uses * (size(value) - 1))
+            };
+            filter.predicate.column_refs_counts().into_iter().filter_map(copies).sum()
+        }
+        LogicalPlan::Union(union) => size(&filter.predicate) * union.inputs.len() / 16,
+        _ => 0,
+    };
+    added >= MOST_ADDED_NODES
+}
+
 fn is_filtered(plan: &LogicalPlan) -> bool {
     match plan {
         LogicalPlan::Filter(_) => true,
@@ -144,10 +175,30 @@ fn is_filtered(plan: &LogicalPlan) -> bool {
     }
 }
 
+/// Ends each pass.
+#[derive(Debug)]
+struct CheckSize;
+
+impl OptimizerRule for CheckSize {
+    fn name(&self) -> &str {
+        "check_size"
+    }
+
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        _: &dyn OptimizerConfig,
+    ) -> datafusion::error::Result<Transformed<LogicalPlan>> {
+        check_plan(&plan)?;
+        Ok(Transformed::no(plan))
+    }
+}
+
+/// A rule that stops with its statement, and leaves alone the plans that it is wrong for.
 #[derive(Debug)]
 struct Narrowed {
     rule: Rule,
-    is_wrong_for: PlanTest,
+    is_wrong_for: Option<PlanTest>,
 }
 
 impl OptimizerRule for Narrowed {
@@ -164,7 +215,11 @@ impl OptimizerRule for Narrowed {
         plan: LogicalPlan,
         config: &dyn OptimizerConfig,
     ) -> datafusion::error::Result<Transformed<LogicalPlan>> {
-        if (self.is_wrong_for)(&plan) { Ok(Transformed::no(plan)) } else { self.rule.rewrite(plan, config) }
+        crate::resources::check()?;
+        if self.is_wrong_for.is_some_and(|test| test(&plan)) {
+            return Ok(Transformed::no(plan));
+        }
+        while_folding(|| self.rule.rewrite(plan, config))
     }
 }
 

@@ -193,7 +193,7 @@ impl Binder<'_> {
                     ])
                 };
                 let rows: Vec<_> =
-                    self.engine.settings(settings).into_iter().filter(|(name, _)| pattern.matches(name)).collect();
+                    self.engine.settings(self.call).into_iter().filter(|(name, _)| pattern.matches(name)).collect();
                 self.lazy("variables", None, shape, |_| async move { Ok(rows) })
             }
             Listing::Functions { like } => {

@@ -2,8 +2,9 @@
 
 mod joins;
 mod keys;
-mod memory;
+mod length;
 mod physical;
+mod spill;
 
 use std::sync::Arc;
 
@@ -24,7 +25,9 @@ use datafusion::prelude::SessionConfig;
 use futures::{StreamExt, TryStreamExt};
 
 pub use keys::key_scan;
+pub use length::is_short;
 pub use physical::ForgetExec;
+pub use spill::{may_hold_top, with_spilling, without_tops};
 
 use super::Options;
 use crate::dialect::{Context, Functions, Optimizers};
@@ -33,6 +36,7 @@ use crate::metrics::METRICS;
 use crate::model::Settings;
 use crate::model::time::Zone;
 use crate::read::Batches;
+use crate::resources::{Meter, Pool};
 use physical::Purpose;
 
 /// Divided by the cores, the most rows of a hash table that all partitions share.
@@ -70,6 +74,8 @@ struct States {
 }
 
 pub struct Planner {
+    pub pool: Arc<Pool>,
+    /// Its memory is that of the work done for other replicas, which counts as one user's.
     pub runtime: Arc<RuntimeEnv>,
     pub functions: Functions,
     cores: usize,
@@ -103,10 +109,12 @@ impl Planner {
             .try_for_each(std::fs::create_dir_all)
             .map_err(|error| Error::from(error).context("limits.spill_path"))?;
         let disk = DiskManagerBuilder::default().with_mode(folder).with_max_temp_directory_size(u64::MAX);
-        let pool = Arc::new(memory::Pool::new(options.memory_bytes));
+        let pool = Pool::new(options.memory_bytes);
+        let runtime = RuntimeEnvBuilder::new().with_memory_pool(pool.account("other replicas".into(), None));
         METRICS.memory_limit.set(options.memory_bytes as i64);
         Ok(Arc::new(Self {
-            runtime: RuntimeEnvBuilder::new().with_memory_pool(pool).with_disk_manager_builder(disk).build_arc()?,
+            pool,
+            runtime: runtime.with_disk_manager_builder(disk).build_arc()?,
             cores: options.cores,
             memory_bytes: options.memory_bytes,
             functions: Functions::new()?,
@@ -117,7 +125,7 @@ impl Planner {
     }
 
     pub fn publish_metrics(&self) {
-        METRICS.memory.set(self.runtime.memory_pool.reserved() as i64);
+        METRICS.memory.set(self.pool.reserved() as i64);
         METRICS.spill.set(self.runtime.disk_manager.used_disk_space() as i64);
     }
 
@@ -222,9 +230,16 @@ impl Planner {
         Ok((local, state.task_ctx()))
     }
 
-    pub fn run(&self, (plan, context): Physical) -> Result<Batches> {
+    /// Nothing starts before the first poll, which decides the threads and the statement that the work belongs to.
+    pub fn run(&self, (plan, context): Physical) -> Batches {
         let (counter, distributor) = (SpillCounter(plan.clone()), self.distributor.get().cloned());
-        let batches = execute_stream(plan, context)?.map_err(move |error| {
+        let start = async move {
+            match Meter::current() {
+                Some(meter) => execute_stream(plan, spill::with_pool(&context, meter.account.clone())),
+                None => execute_stream(plan, context),
+            }
+        };
+        let batches = futures::stream::once(start).try_flatten().map_err(move |error| {
             // Names the whole counter, so that it lives as long as the stream.
             let counter: &SpillCounter = &counter;
             match &distributor {
@@ -232,7 +247,7 @@ impl Planner {
                 None => error.into(),
             }
         });
-        Ok(batches.boxed())
+        batches.boxed()
     }
 }
 

@@ -105,7 +105,7 @@ impl ChangeScan {
         );
         let (changes, properties) = (Some(self.clone()), properties(schema.clone(), 1));
         let start = Box::new(move |context: Arc<TaskContext>| self.start(schema.clone(), &context));
-        Ok(SourceExec { name: "LanceChanges", description, properties, rows: None, changes, start })
+        Ok(SourceExec { name: "LanceChanges", description, properties, rows: None, is_short: false, changes, start })
     }
 }
 

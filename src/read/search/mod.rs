@@ -12,18 +12,21 @@ use arrow::datatypes::{DataType, Field, Float32Type, Schema, SchemaRef, UInt64Ty
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::error::Result as FusionResult;
+use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt};
 use lance::dataset::scanner::{RowAddrMask, RowAddrTreeMap, Scanner};
 use tokio::sync::OnceCell;
 
+use super::scan::SMALL_TABLE_ROWS;
 use super::source::{Batches, SourceExec, predicate_text, properties};
 use super::{IndexInfo, Reader, Rows, Scan, ScanExec, Share, described, indexes_of};
 use crate::error::{Error, Kind, Result};
 use crate::model::ROW_ID;
 use crate::model::types::conform;
 use crate::model::{Name, SearchKind, SearchRequest};
+use crate::resources::Use;
 use crate::snapshot::Snapshot;
 use direct::Whole;
 use text::TextSearch;
@@ -32,6 +35,9 @@ use vector::VectorSearch;
 
 /// Each side of a hybrid search ranks at least this many rows, so that its first pages share one order.
 const LEAST_FUSED_ROWS: usize = 100;
+const SHORT_CANDIDATES: usize = 2000;
+/// In Lance's heap and result, and in our lists.
+const HIT_BYTES: usize = 96;
 
 #[derive(Clone, Copy)]
 struct Hit {
@@ -191,6 +197,23 @@ impl Search {
         self.request.top_k * self.vector.as_ref().map_or(1, VectorSearch::query_count)
     }
 
+    /// Whether it wants few rows, of a small table or through an index.
+    pub fn is_short(&self) -> bool {
+        let is_indexed = self.vector.as_ref().is_none_or(VectorSearch::is_indexed);
+        self.request.candidates() <= SHORT_CANDIDATES && (is_indexed || self.rows.table_rows() <= SMALL_TABLE_ROWS)
+    }
+
+    /// For the hits, from their ranking until the last is read.
+    fn reserve(&self) -> Result<MemoryReservation> {
+        let queries = self.vector.as_ref().map_or(1, VectorSearch::query_count);
+        let candidates = self.request.candidates().min(self.rows.table_rows().saturating_mul(queries));
+        let reserved = Use::Values.reservation();
+        if candidates > SHORT_CANDIDATES {
+            reserved.try_grow(candidates.saturating_mul(HIT_BYTES))?;
+        }
+        Ok(reserved)
+    }
+
     /// Our own scan evaluates the filter, so that it means here what it means in a WHERE.
     async fn prefilter(&self) -> Result<Option<RowAddrMask>> {
         let Some(filter) = self.filter.clone().filter(|_| self.request.prefilter) else { return Ok(None) };
@@ -279,8 +302,9 @@ impl Search {
     pub fn batches(self: Arc<Self>, columns: Vec<usize>, schema: SchemaRef) -> Batches {
         let start = async move {
             let stored: Vec<_> = columns.iter().copied().filter(|column| *column < self.table_columns).collect();
+            let reserved = self.reserve()?;
             let chunks: Vec<_> = self.hits().await?.chunks(self.rows.batch_rows(&stored)).map(<[_]>::to_vec).collect();
-            let shared = Arc::new((self, columns, schema));
+            let shared = Arc::new((self, columns, schema, reserved));
             Ok::<_, Error>(futures::stream::iter(chunks).then(move |hits| {
                 let shared = shared.clone();
                 async move { shared.0.batch(hits, &shared.1, &shared.2).await }
@@ -343,7 +367,8 @@ impl TableProvider for SearchTable {
             predicate_text(search.filter.as_slice()),
         );
         let (rows, properties) = (Some(search.most_rows()), properties(schema.clone(), 1));
+        let is_short = search.is_short();
         let start = Box::new(move |_| search.clone().batches(columns.clone(), schema.clone()));
-        Ok(Arc::new(SourceExec { name: "LanceSearch", description, properties, rows, changes: None, start }))
+        Ok(Arc::new(SourceExec { name: "LanceSearch", description, properties, rows, is_short, changes: None, start }))
     }
 }

@@ -198,6 +198,10 @@ impl VectorSearch {
         }
     }
 
+    pub fn is_indexed(&self) -> bool {
+        self.index.is_ok()
+    }
+
     pub fn query_count(&self) -> usize {
         self.queries.len()
     }

@@ -1,12 +1,18 @@
 //! The `[auth]` table.
 
 use super::reader::Table;
-use super::seconds;
-use crate::auth::{Authenticator, OidcOptions, Options, Pattern, Right, Role, User};
+use super::{MANY, MIB, seconds};
+use crate::auth::{Authenticator, OidcOptions, Options, Pattern, Quota, Right, Role, User};
 use crate::error::{Error, Result, suggestion};
 
 fn role(table: &Table<'_>) -> Result<Role> {
-    let mut role = Role { admin: table.flag("admin", false)?, grants: Vec::new() };
+    // None of them may be zero, so that default shows that it was not set.
+    let quota = Quota {
+        running: Some(table.count("running", 1..=MANY, 0)?).filter(|turns| *turns > 0),
+        memory_bytes: Some(table.size("memory_bytes", MIB, 0)?).filter(|bytes| *bytes > 0),
+        query_timeout: Some(table.duration("query_timeout", false, seconds(0))?).filter(|time| !time.is_zero()),
+    };
+    let mut role = Role { admin: table.flag("admin", false)?, grants: Vec::new(), quota };
     for right in [Right::Read, Right::Write, Right::Alter] {
         for text in table.list(right.name())?.unwrap_or_default() {
             role.grants

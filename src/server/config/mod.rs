@@ -43,6 +43,8 @@ pub struct Config {
     pub flight: flight::Options,
     pub index: index::Options,
     pub cluster: Option<cluster::Options>,
+    /// The container's limit, or the machine's memory.
+    pub container_bytes: usize,
     pub clock_margin_ms: i64,
     pub shutdown_delay: Duration,
     pub shutdown_grace: Duration,
@@ -82,6 +84,7 @@ fn engine_options(limits: &Table<'_>, cores: usize, memory: usize) -> Result<eng
             sql_bytes: limits.size("sql_bytes", 1, 8 * MIB)?,
             nesting: limits.count("nesting", 1..=2048, 256)?,
         },
+        plan_nodes: limits.count("plan_nodes", 1000..=MANY, 500_000)?,
         top_k: limits.count("top_k", 1..=MANY, 1_000_000)?,
         memory_bytes: limits.size("memory_bytes", MIB, memory / 100 * 35)?,
         spill_path: limits.path("spill_path")?,
@@ -146,9 +149,10 @@ impl Config {
     }
 
     fn read(root: &Table<'_>, flags: &Flags) -> Result<Self> {
-        let (cores, memory) = (std::thread::available_parallelism().map_or(1, usize::from), memory());
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let [limits, cache, server, telemetry, tls] =
             ["limits", "cache", "server", "telemetry", "tls"].map(|name| root.table(name));
+        let memory = limits.size("container_bytes", 256 * MIB, memory())?;
         let listen = address(
             "listen",
             flags.listen.as_ref().or(root.text("listen")?.as_ref()).map_or("127.0.0.1:50051", String::as_str),
@@ -187,6 +191,7 @@ impl Config {
                 stalled_client_timeout: limits.duration("stalled_client_timeout", false, seconds(300))?,
                 keepalive: server.duration("keepalive", false, seconds(15))?,
             },
+            container_bytes: memory,
             index: index_options(&root.table("index"), memory)?,
             clock_margin_ms: root.table("incremental").count("clock_margin_ms", 0..=3_600_000, 100)? as i64,
             shutdown_delay: server.duration(

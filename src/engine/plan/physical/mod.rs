@@ -49,7 +49,7 @@ pub enum Purpose {
 
 pub fn rules(purpose: Purpose) -> Vec<Rule> {
     let (always, optional, local) = (true, purpose != Purpose::Plain, purpose == Purpose::Local);
-    let all: [(bool, Rule); 18] = [
+    let all: [(bool, Rule); 19] = [
         (optional, Arc::new(Step("CountFromStatistics", claims::counted_from_statistics))),
         (always, Arc::new(Step("ForgetClaims", claims::without_claims))),
         (always, Arc::new(OutputRequirements::new_add_mode())),
@@ -69,6 +69,8 @@ pub fn rules(purpose: Purpose) -> Vec<Rule> {
         (always, Arc::new(SanityCheckPlan::new())),
         (local, Arc::new(TwoPhaseTopN)),
         (always, Arc::new(Step("GuardOperators", |node, _| joins::guarded(sorts::with_whole_ranges(node)?)))),
+        // A worker adds this to its own part of a plan.
+        (purpose != Purpose::Shared, Arc::new(Step("Spill", |node, _| Ok(super::spill::wrapped(node))))),
     ];
     all.into_iter().filter_map(|(runs, rule)| runs.then_some(rule)).collect()
 }
@@ -79,6 +81,7 @@ struct Step(&'static str, fn(Plan, &ConfigOptions) -> Result<Plan>);
 
 impl PhysicalOptimizerRule for Step {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        crate::resources::check()?;
         plan.transform_up(|node| self.1(node, config).map(Transformed::yes)).data()
     }
 

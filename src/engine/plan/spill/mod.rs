@@ -1,0 +1,121 @@
+//! Joins and windows that go to disk when their rows do not fit. DataFusion's own fail, or count nothing.
+//!
+//! Each is wrapped in a node that shows as the operator itself. That holds the rows, and has the operator compute one
+//! part of them at a time, so a spilled answer comes from the same code as any other.
+
+mod buckets;
+mod feed;
+mod file;
+mod join;
+mod pieces;
+mod spool;
+mod tops;
+mod window;
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::common::Statistics;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::error::Result;
+use datafusion::execution::memory_pool::MemoryPool;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::{SendableRecordBatchStream as Stream, TaskContext};
+use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec};
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
+
+pub use tops::{may_hold_top, without_tops};
+
+use file::Space;
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// The same context, with memory from another pool.
+pub fn with_pool(context: &TaskContext, memory_pool: Arc<dyn MemoryPool>) -> Arc<TaskContext> {
+    Arc::new(TaskContext::new(
+        context.task_id(),
+        context.session_id(),
+        context.session_config().clone(),
+        context.scalar_functions().clone(),
+        context.higher_order_functions().clone(),
+        context.aggregate_functions().clone(),
+        context.window_functions().clone(),
+        Arc::new(RuntimeEnv { memory_pool, ..RuntimeEnv::clone(&context.runtime_env()) }),
+    ))
+}
+
+pub fn wrapped(node: Plan) -> Plan {
+    let is_join = node.is::<HashJoinExec>() || node.is::<NestedLoopJoinExec>() || node.is::<CrossJoinExec>();
+    if !is_join && !node.is::<WindowAggExec>() && !node.is::<BoundedWindowAggExec>() {
+        return node;
+    }
+    Arc::new(SpillingExec { operator: node, build: Default::default(), metrics: Default::default() })
+}
+
+/// For a whole plan that is optimised.
+pub fn with_spilling(plan: Plan) -> Result<Plan> {
+    plan.transform_up(|node| Ok(Transformed::yes(wrapped(node)))).data()
+}
+
+struct SpillingExec {
+    operator: Plan,
+    build: join::SharedBuild,
+    metrics: ExecutionPlanMetricsSet,
+}
+
+impl fmt::Debug for SpillingExec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.operator.fmt(f)
+    }
+}
+
+impl DisplayAs for SpillingExec {
+    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.operator.fmt_as(format, f)
+    }
+}
+
+impl ExecutionPlan for SpillingExec {
+    fn name(&self) -> &str {
+        self.operator.name()
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        self.operator.properties()
+    }
+
+    fn children(&self) -> Vec<&Plan> {
+        self.operator.children()
+    }
+
+    fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
+        self.operator.clone().with_new_children(children).map(wrapped)
+    }
+
+    fn reset_state(self: Arc<Self>) -> Result<Plan> {
+        self.operator.clone().reset_state().map(wrapped)
+    }
+
+    fn partition_statistics(&self, partition: Option<usize>) -> Result<Arc<Statistics>> {
+        self.operator.partition_statistics(partition)
+    }
+
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<Stream> {
+        let space = Space::new(context, &self.metrics, partition);
+        if let Some(window) = self.operator.downcast_ref::<WindowAggExec>() {
+            window::by_partition(window, partition, space)
+        } else if self.operator.is::<BoundedWindowAggExec>() {
+            window::counted(&self.operator, partition, space)
+        } else {
+            Ok(join::execute(&self.operator, &self.build, partition, space))
+        }
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        let mut all = self.operator.metrics().unwrap_or_default();
+        self.metrics.clone_inner().iter().for_each(|metric| all.push(metric.clone()));
+        Some(all)
+    }
+}

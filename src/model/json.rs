@@ -1,0 +1,25 @@
+//! Bounds the depth of JSON text, which Lance parses by recursion.
+
+use crate::error::{Error, Kind, Result};
+
+const MOST_LEVELS: usize = 256;
+
+pub fn check_depth(text: &str) -> Result<()> {
+    if text.len() <= MOST_LEVELS {
+        return Ok(());
+    }
+    let (mut bytes, mut depth, mut is_quoted) = (text.bytes(), 0_usize, false);
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_quoted = !is_quoted,
+            b'\\' if is_quoted => _ = bytes.next(),
+            b'[' | b'{' if !is_quoted => depth += 1,
+            b']' | b'}' if !is_quoted => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        if depth > MOST_LEVELS {
+            return Err(Error::new(Kind::LimitExceeded, format!("JSON may be nested at most {MOST_LEVELS} deep")));
+        }
+    }
+    Ok(())
+}
