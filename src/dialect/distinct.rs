@@ -6,7 +6,7 @@
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::AggregateFunction;
-use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Window, lit};
+use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Projection, Window, lit};
 
 use super::lower::{column, row_number};
 use super::upstream::of_all_rows;
@@ -56,7 +56,13 @@ fn by_sorting(Aggregate { mut input, group_expr, mut aggr_expr, schema, .. }: Ag
                 keys.push(key);
             }
         }
-        let name = format!("#nth of its equals {position}");
+        // DataFusion loses track of an order by expressions, so each key becomes a column.
+        let names: Vec<_> = (0..keys.len()).map(|nth| format!("#key {nth} of {position}")).collect();
+        let keys = keys.into_iter().zip(&names).map(|(key, name)| key.alias(name));
+        let columns = input.schema().columns().into_iter().map(Expr::Column).chain(keys).collect();
+        input = LogicalPlan::Projection(Projection::try_new(columns, input)?).into();
+
+        let (name, keys) = (format!("#nth of its equals {position}"), names.into_iter().map(column).collect());
         input = LogicalPlan::Window(Window::try_new(vec![row_number(keys, Vec::new()).alias(&name)], input)?).into();
         let is_first = column(name).eq(lit(1_u64));
         call.params.filter = Some(test.into_iter().fold(is_first, Expr::and).into());

@@ -1,8 +1,8 @@
 //! The calls at work on this replica: their admission, their list, and their lines in the audit log.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
@@ -86,6 +86,8 @@ fn kill_each(processes: &[Arc<Process>]) -> bool {
 
 pub struct Activities {
     list: Mutex<(u64, BTreeMap<u64, Arc<Process>>)>,
+    /// Of calls that are over, for as long as any of their work goes on.
+    ended: Mutex<Vec<Weak<Meter>>>,
     turns: Arc<Turns>,
     pool: Arc<Pool>,
     plan_nodes: usize,
@@ -113,6 +115,7 @@ impl Activities {
     pub fn new(options: &Options, pool: Arc<Pool>) -> Arc<Self> {
         Arc::new(Self {
             list: Mutex::default(),
+            ended: Mutex::default(),
             turns: Turns::new(options.running, options.queued),
             pool,
             plan_nodes: options.plan_nodes,
@@ -178,7 +181,9 @@ impl Activities {
     }
 
     pub fn meters(&self) -> Vec<Arc<Meter>> {
-        self.list.lock().1.values().map(|process| process.meter.clone()).collect()
+        let mut meters: Vec<_> = self.list.lock().1.values().map(|process| process.meter.clone()).collect();
+        meters.extend(self.ended.lock().iter().filter_map(Weak::upgrade));
+        meters
     }
 
     pub fn kill_all(&self) {
@@ -277,6 +282,10 @@ impl Activity {
 impl Drop for Activity {
     fn drop(&mut self) {
         self.end_as(if std::thread::panicking() { Kind::Internal } else { Kind::Cancelled }.name());
+        self.meter().end();
         self.all.list.lock().1.remove(&self.number);
+        let mut ended = self.all.ended.lock();
+        ended.retain(|meter| meter.strong_count() > 0);
+        ended.push(Arc::downgrade(self.meter()));
     }
 }

@@ -214,7 +214,7 @@ impl Engine {
         })
     }
 
-    /// Those of all calls that are at work or waiting.
+    /// Those of all calls that wait, or have work going on.
     pub fn meters(&self) -> Vec<Arc<Meter>> {
         self.activities.meters()
     }

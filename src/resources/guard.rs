@@ -83,9 +83,9 @@ impl Guard {
     /// Fails as many as hold `excess` bytes. Those that are ending already will free theirs.
     fn fail_largest(&self, mut excess: usize) {
         let mut statements: Vec<_> = (self.statements)().into_iter().map(|meter| (meter.bytes(), meter)).collect();
-        statements.sort_by_cached_key(|(bytes, meter)| (!meter.budget.is_killed(), std::cmp::Reverse(*bytes)));
+        statements.sort_by_cached_key(|(bytes, meter)| (!meter.is_ending(), std::cmp::Reverse(*bytes)));
         for (bytes, meter) in statements {
-            if excess > 0 && bytes >= SMALLEST_CULPRIT && !meter.budget.is_killed() {
+            if excess > 0 && bytes >= SMALLEST_CULPRIT && !meter.is_ending() {
                 let message = format!(
                     "the server's memory came near limits.container_bytes ({}), and this statement held the most",
                     self.ceiling_bytes

@@ -15,7 +15,7 @@ use futures::{FutureExt, Stream, StreamExt};
 
 use super::{Account, Use};
 use crate::clock::Budget;
-use crate::error::Result;
+use crate::error::{Error, Kind, Result};
 
 /// A thread adds to its statement's count in steps of this size.
 const BOOKING_BYTES: isize = 256 << 10;
@@ -42,6 +42,7 @@ pub struct Meter {
     /// Allocated less freed by its own work. That is an estimate, since buffers change hands.
     allocated: AtomicIsize,
     is_long: AtomicBool,
+    has_ended: AtomicBool,
     /// For its syntax tree and its plan.
     trees: MemoryReservation,
 }
@@ -49,8 +50,8 @@ pub struct Meter {
 impl Meter {
     pub fn new(budget: Budget, account: Arc<Account>, added_nodes: usize) -> Arc<Self> {
         let trees = account.reservation(Use::Buffers);
-        let (text_bytes, allocated, is_long) = Default::default();
-        Arc::new(Self { budget, account, added_nodes, text_bytes, allocated, is_long, trees })
+        let (text_bytes, allocated, is_long, has_ended) = Default::default();
+        Arc::new(Self { budget, account, added_nodes, text_bytes, allocated, is_long, has_ended, trees })
     }
 
     /// That of the statement whose work this thread is doing.
@@ -83,6 +84,16 @@ impl Meter {
 
     pub fn is_long(&self) -> bool {
         self.is_long.load(Relaxed)
+    }
+
+    /// Its call is over, though a step that cannot be stopped may still be at work.
+    pub fn end(&self) {
+        self.has_ended.store(true, Relaxed);
+    }
+
+    /// Whether it will free its memory without being told to.
+    pub fn is_ending(&self) -> bool {
+        self.has_ended.load(Relaxed) || self.budget.is_killed()
     }
 
     /// For buffers that another owner will free.
@@ -147,7 +158,12 @@ pub fn count(bytes: isize) {
 
 /// Fails once the running statement must stop. For long work that never awaits.
 pub fn check() -> Result<()> {
-    Meter::current().map_or(Ok(()), |meter| meter.budget.check())
+    let Some(meter) = Meter::current() else { return Ok(()) };
+    meter.budget.check()?;
+    if meter.is_ending() {
+        return Err(Error::new(Kind::Cancelled, "the statement was cancelled"));
+    }
+    Ok(())
 }
 
 /// The most nodes that the running statement's plan may have.

@@ -18,6 +18,8 @@ const LARGEST_OVERDRAFT: usize = 128 << 20;
 /// An aggregation that merges its spill files cannot spill again, and holds a batch of two of them at the least.
 const LEAST_FOR_AGGREGATION: usize = 32 << 20;
 const LEAST_FOR_MERGE: usize = 16 << 20;
+/// Failing an operator that holds less would free nothing worth having.
+const LEAST_FOR_FIXED: usize = 1 << 20;
 /// With less, a join would read its other side once for every few rows.
 const LEAST_FOR_SPOOL: usize = 512 << 10;
 
@@ -114,7 +116,8 @@ impl Held {
         } else {
             // A refusal ends the statement, so those that can make room count for no more than half.
             let others = (self.spillable + self.merging).min(for_operators / 2);
-            (self.fixed + others).saturating_add(additional) <= for_operators
+            wanted <= (share / 8).min(LEAST_FOR_FIXED)
+                || (self.fixed + others).saturating_add(additional) <= for_operators
         };
         // Every operator that could spill has an equal part, used or not, so an aggregation's is often a small part
         // of an idle share. It may pass that while half stays free, and once emptied may hold the rows it is spilling.
