@@ -103,7 +103,7 @@ def a_reset_is_called_a_missing_table(history: History) -> None:
 
 @breaks(life_rules.tables_last_until_dropped)
 def a_finishing_drop_deletes_the_next_table(history: History) -> None:
-    time = _afterwards(history)
+    time = _after_a_new_life(history)
     _change(history, "DROP TABLE u", time, time + 30)
     _change(history, "CREATE TABLE u", time + 10, time + 20)
     history.sightings.append(Sighting(time + 40, time + 50))
@@ -111,7 +111,7 @@ def a_finishing_drop_deletes_the_next_table(history: History) -> None:
 
 @breaks(life_rules.tables_last_until_dropped)
 def a_drop_that_took_effect_is_called_a_failure(history: History) -> None:
-    time = _afterwards(history)
+    time = _after_a_new_life(history)
     _change(history, "DROP TABLE u", time, time + 10, outcome=Outcome.FAILED)
     history.sightings.append(Sighting(time + 20, time + 30))
 
@@ -167,6 +167,14 @@ def _afterwards(history: History) -> int:
     """A time at which all is over, and `u` is as it was last seen."""
     last = max(*(write.ended for write in history.life_writes), *(seen.ended for seen in history.sightings))
     return last + 2 * life_rules.LATEST_LANDING_MS
+
+
+def _after_a_new_life(history: History) -> int:
+    """The last life may have met a drop of unknown outcome, which would explain its loss. This one has not."""
+    time = _afterwards(history)
+    _change(history, "DROP TABLE u", time, time + 10)
+    _change(history, "CREATE TABLE u", time + 20, time + 30)
+    return _afterwards(history)
 
 
 def _change(

@@ -60,7 +60,7 @@ TOO_LARGE_A_MESSAGE = Refusal("ERR_LIMIT_EXCEEDED", r"limits\.message_in_bytes",
 TOO_MANY_TOKENS = Refusal("ERR_MEMORY_LIMIT", r"memory_bytes", 1)
 INVALID = Refusal("ERR_INVALID_ARGUMENT", "", 1)
 SYNTAX = Refusal("ERR_SYNTAX", "", 1)
-OUT_OF_MEMORY = Refusal("ERR_MEMORY_LIMIT", r"memory_bytes|limits\.container_bytes")
+OUT_OF_MEMORY = Refusal("ERR_MEMORY_LIMIT", r"memory_bytes|limits\.container_bytes|limit of 2 GiB")
 
 
 class Refused(Exception):

@@ -72,7 +72,7 @@ def test_lance_stays_out_of_the_modules_that_touch_no_table():
 
 def test_the_dialect_touches_no_table_and_does_no_io():
     code = code_of("dialect")
-    assert set().union(*map(imports, code.values())) <= {"dialect", "sql", "model", "error"}
+    assert set().union(*map(imports, code.values())) <= {"dialect", "sql", "resources", "model", "error"}
     assert [file for file, text in code.items() if re.search(r"\blance::|\bobject_store::", text)] == []
 
 

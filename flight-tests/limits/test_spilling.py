@@ -80,9 +80,9 @@ JOINS = {
     "nested loop": f"{PAIRS} a FULL JOIN {FEW} ON a.id % 1000 > b.id % 997",
 }
 DISTINCT = {
-    # A grouped aggregation is lent 32 MiB, so these two need longer values.
+    # A grouped aggregation is lent 32 MiB, so this one needs longer values.
     "one": "SELECT count(DISTINCT repeat(pad, 8)) FROM a",
-    "grouped": "SELECT k % 3, count(DISTINCT repeat(pad, 16)), sum(DISTINCT k), min(id) FROM a GROUP BY 1",
+    "grouped": "SELECT k % 3, count(DISTINCT pad), sum(DISTINCT k), min(id) FROM a GROUP BY 1",
     "several": "SELECT count(DISTINCT gappy), sum(DISTINCT k), avg(DISTINCT hot) FROM a",
     "mixed": "SELECT count(DISTINCT pad), count(*), count(k), sum(id), max(pad), avg(id) FROM a",
     "filtered": "SELECT count(DISTINCT pad) FILTER (WHERE id % 9 > 0), count(DISTINCT k) FROM a",

@@ -68,6 +68,13 @@ def test_messages_fit_a_client_with_the_default_limit(server, warehouse, shape):
     )
 
 
+def test_one_row_leaves_the_rest_of_its_dictionary_behind(server, warehouse):
+    values = SHAPES["dictionary"]()
+    lance.write_dataset(pa.table({"id": range(len(values)), "x": values}), warehouse / "one.lance")
+    found = server.connect_flight(generic_options=FOUR_MIB).get("SELECT x FROM one LIMIT 1 OFFSET 7")
+    assert found["x"].to_pylist() == [values[7].as_py()]
+
+
 def test_a_row_over_the_limit_travels_alone(server):
     text = "SELECT repeat('x', n) FROM (VALUES (1), (6000000), (1)) v(n)"
     batches = [chunk.data for chunk in server.flight.stream(text) if chunk.data.num_rows]

@@ -5,7 +5,7 @@ import pytest
 
 from harness.corpus import docs
 from harness.credentials import SECRET, token
-from harness.endless import ROWS, hold
+from harness.endless import HOLDABLE, ROWS, hold
 from harness.lake import Lake, Table, pairs
 from harness.logs import audit_of
 from harness.rpc import Rpc
@@ -52,7 +52,7 @@ def test_a_filter_reads_no_other_table(lake: Lake, server: Server, table: Table)
 
 def test_a_search_is_admitted_like_a_statement(lake: Lake, table: Table) -> None:
     lance.write_dataset(pairs(range(ROWS)), lake.warehouse / "t.lance")
-    server = lake.serve({"limits": {"running": 1, "queued": 0}})
+    server = lake.serve(HOLDABLE | {"limits": {"running": 1, "queued": 0}})
     body = request(table, query="oak")
     with Rpc(server.address) as rpc:
         [reading] = hold(server, rpc)

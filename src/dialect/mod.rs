@@ -23,7 +23,7 @@ pub use lower::{Action, KeyLookup, LEADING_COLUMNS};
 pub use names::SourceName;
 pub use rules::{CANONICAL_FLOAT, float_aliases};
 pub use size::plan_nodes;
-pub use upstream::Optimizers;
+pub use upstream::{Optimizers, of_all_rows};
 
 use crate::error::Result;
 use crate::sql::{self, Limits, Parsed};

@@ -216,6 +216,8 @@ impl Encoder {
             });
         }
         if layout.is_special || self.is_compressed {
+            let is_oversized = layout.size() > self.most_bytes;
+            let batch = &if is_oversized { without_unused_values(batch.clone())? } else { batch.clone() };
             let (dictionaries, data) =
                 IpcDataGenerator::default().encode(batch, &mut self.dictionaries, &self.options, &mut self.context)?;
             messages.extend(dictionaries.into_iter().chain([data]).map(Message::from));

@@ -105,6 +105,11 @@ pub fn array_bytes(array: &ArrayRef) -> usize {
         DataType::List(_) => list_bytes(array.as_list::<i32>()),
         DataType::LargeList(_) => list_bytes(array.as_list::<i64>()),
         DataType::Struct(_) => array.as_struct().columns().iter().map(array_bytes).sum(),
+        DataType::Dictionary(key, _) => {
+            let values = array.as_any_dictionary().values();
+            let used = array_bytes(values) / values.len().div_ceil(array.len().max(1)).max(1);
+            used + key.primitive_width().unwrap_or(0) * array.len()
+        }
         other => match other.primitive_width() {
             Some(width) => width * array.len(),
             None => array.to_data().get_slice_memory_size().unwrap_or_else(|_| array.get_array_memory_size()),

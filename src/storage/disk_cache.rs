@@ -103,9 +103,10 @@ impl DiskCache {
 
     /// Whether nothing has reached the disk since it had `written` bytes, though blocks were added.
     async fn is_stuck(blocks: &Blocks, written: usize) -> bool {
-        // A writer that has died ends the wait at once.
-        drop(tokio::time::timeout(STALL, blocks.storage().wait()).await);
-        blocks.statistics().disk_write_bytes() == written
+        // A writer that has died ends the wait at once, or has poisoned a lock that the wait needs.
+        let waiting = blocks.clone();
+        let wait = tokio::spawn(async move { tokio::time::timeout(STALL, waiting.storage().wait()).await });
+        wait.await.is_err() || blocks.statistics().disk_write_bytes() == written
     }
 
     /// After a failed write Foyer never uses that region again, or stops writing, and reports nothing. So after a

@@ -141,13 +141,15 @@ fn must_stay(plan: &LogicalPlan) -> bool {
 
 /// A filter takes a copy of each expression that it passes, and is itself copied to each term of a union.
 fn would_multiply(filter: &Filter) -> bool {
-    const MOST_ADDED_NODES: usize = 10_000;
-    let size = |expr: &Expr| expression_nodes(expr, MOST_ADDED_NODES).unwrap_or(MOST_ADDED_NODES);
+    const MOST_ADDED_NODES: usize = 1000;
+    /// Each copy for a union tests other rows, so these cost only the planner.
+    const MOST_COPIED_NODES: usize = 160_000;
+    let size = |expr: &Expr| expression_nodes(expr, MOST_COPIED_NODES).unwrap_or(MOST_COPIED_NODES);
     let mut below = filter.input.as_ref();
     while let LogicalPlan::Filter(inner) = below {
         below = &inner.input;
     }
-    let added = match below {
+    match below {
         LogicalPlan::Projection(projection) => {
             let copies = |(column, uses): (&Column, usize)| {
                 let value = match projection.expr.get(projection.schema.maybe_index_of_column(column)?)? {
@@ -156,12 +158,11 @@ fn would_multiply(filter: &Filter) -> bool {
                 };
                 Some(uses * (size(value) - 1))
             };
-            filter.predicate.column_refs_counts().into_iter().filter_map(copies).sum()
+            filter.predicate.column_refs_counts().into_iter().filter_map(copies).sum::<usize>() >= MOST_ADDED_NODES
         }
-        LogicalPlan::Union(union) => size(&filter.predicate) * union.inputs.len() / 16,
-        _ => 0,
-    };
-    added >= MOST_ADDED_NODES
+        LogicalPlan::Union(union) => size(&filter.predicate) * union.inputs.len() >= MOST_COPIED_NODES,
+        _ => false,
+    }
 }
 
 fn is_filtered(plan: &LogicalPlan) -> bool {

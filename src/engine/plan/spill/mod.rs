@@ -8,17 +8,18 @@ mod feed;
 mod file;
 mod join;
 mod pieces;
+mod sets;
 mod spool;
 mod tops;
 mod window;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use datafusion::common::Statistics;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
-use datafusion::execution::memory_pool::MemoryPool;
+use datafusion::execution::memory_pool::{MemoryPool, MemoryReservation};
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SendableRecordBatchStream as Stream, TaskContext};
 use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec};
@@ -28,6 +29,7 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Pla
 
 pub use tops::{may_hold_top, without_tops};
 
+use crate::resources::Use;
 use file::Space;
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -48,10 +50,16 @@ pub fn with_pool(context: &TaskContext, memory_pool: Arc<dyn MemoryPool>) -> Arc
 
 pub fn wrapped(node: Plan) -> Plan {
     let is_join = node.is::<HashJoinExec>() || node.is::<NestedLoopJoinExec>() || node.is::<CrossJoinExec>();
-    if !is_join && !node.is::<WindowAggExec>() && !node.is::<BoundedWindowAggExec>() {
+    let is_window = node.is::<WindowAggExec>() || node.is::<BoundedWindowAggExec>();
+    if !is_join && !is_window && !sets::hands_on_sets(&node) {
         return node;
     }
-    Arc::new(SpillingExec { operator: node, build: Default::default(), metrics: Default::default() })
+    Arc::new(SpillingExec {
+        operator: node,
+        build: Default::default(),
+        sets: OnceLock::new(),
+        metrics: Default::default(),
+    })
 }
 
 /// For a whole plan that is optimised.
@@ -62,6 +70,7 @@ pub fn with_spilling(plan: Plan) -> Result<Plan> {
 struct SpillingExec {
     operator: Plan,
     build: join::SharedBuild,
+    sets: OnceLock<Arc<MemoryReservation>>,
     metrics: ExecutionPlanMetricsSet,
 }
 
@@ -108,6 +117,9 @@ impl ExecutionPlan for SpillingExec {
             window::by_partition(window, partition, space)
         } else if self.operator.is::<BoundedWindowAggExec>() {
             window::counted(&self.operator, partition, space)
+        } else if sets::hands_on_sets(&self.operator) {
+            let reserved = self.sets.get_or_init(|| space.reservation(Use::Values).into()).clone();
+            sets::counted(&self.operator, partition, space, reserved)
         } else {
             Ok(join::execute(&self.operator, &self.build, partition, space))
         }
