@@ -114,6 +114,14 @@ def test_an_error_on_a_worker_keeps_its_name(trio: Trio, value: str) -> None:
     assert "zero" in failed.message
 
 
+@pytest.mark.parametrize("word", ["task", "URL", "channel", "Worker::execute_task timed-out"])
+def test_a_callers_word_is_no_lost_worker(trio: Trio, word: str) -> None:
+    sql = f"SELECT max(to_date('{word}' || CAST(id AS TEXT), '%Y-%m-%d')) FROM wide"
+    assert "DistributedExec" in trio.sql().explain(sql)
+    failed = trio.sql().fails(sql)
+    assert (failed.name, word in failed.message) == ("ERR_INVALID_ARGUMENT", True)
+
+
 def test_small_queries_stay_local(serve: Servers, warehouse: Bucket) -> None:
     with Trio(serve, warehouse, min_bytes="100KiB") as trio:
         sql = trio.sql()

@@ -170,7 +170,7 @@ def _afterwards(history: History) -> int:
 
 
 def _after_a_new_life(history: History) -> int:
-    """The last life may have met a drop of unknown outcome, which would explain its loss. This one has not."""
+    """The last life may have met a drop of unknown outcome, which would explain its loss."""
     time = _afterwards(history)
     _change(history, "DROP TABLE u", time, time + 10)
     _change(history, "CREATE TABLE u", time + 20, time + 30)

@@ -25,7 +25,7 @@ use tonic::transport::server::TcpIncoming;
 
 use crate::auth::{Admin, Vault};
 use crate::engine::{Distributor, Engine, with_spilling};
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Kind, Result, tells_of_a_lost_worker};
 use crate::model::{FORMAT_VERSION, TableName, pb};
 use crate::read::indexes_of;
 use crate::snapshot::Snapshot;
@@ -201,11 +201,8 @@ impl Distributor for Cluster {
 
     fn failure(&self, plan: &Arc<dyn ExecutionPlan>, error: DataFusionError) -> Error {
         use DataFusionError as D;
-        // The engine has no type for its own faults, so they are told from those of the caller's functions by text.
-        let is_the_engines =
-            || ["Worker", "Distributed", "URL", "task", "channel"].iter().any(|word| error.to_string().contains(word));
         match error.find_root() {
-            D::Execution(_) if !is_the_engines() => error.into(),
+            D::Execution(message) if !tells_of_a_lost_worker(message) => error.into(),
             D::External(_) | D::Execution(_) | D::Internal(_) | D::ExecutionJoin(_) if plan.is::<DistributedExec>() => {
                 let message = "a worker was lost or failed, so the result is not complete; run the statement again";
                 Error::new(Kind::Storage, message).caused_by(error)

@@ -104,7 +104,15 @@ impl Binder<'_> {
             Statement::Refresh(Some(table)) => {
                 budget.run(self.read(&table.path, self.selector(table)?, None)).await?;
             }
-            _ => {}
+            Statement::Refresh(None) => {}
+            Statement::Query(_)
+            | Statement::Explain { .. }
+            | Statement::Set { .. }
+            | Statement::Use { .. }
+            | Statement::Kill(_)
+            | Statement::Insert(_)
+            | Statement::Mutate(_)
+            | Statement::CreateTable(_) => return Err(Error::internal("this statement defines nothing")),
         }
         Done::counted(0)
     }

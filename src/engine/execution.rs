@@ -12,10 +12,14 @@ use crate::error::{Error, Kind, Result};
 use crate::read::Batches;
 use crate::resources::{on_own_thread, streamed_in_background};
 
-/// A plan of more nodes may take long to optimise.
+/// A plan of more nodes may take long to optimise, and to compute for even a few rows.
 const QUICK_PLAN_NODES: usize = 500;
 /// A statement that looked short is long once it has given more batches.
 const SHORT_BATCHES: usize = 16;
+
+fn is_small(plan: &LogicalPlan) -> bool {
+    matches!(plan, LogicalPlan::TableScan(_)) || dialect::plan_nodes(plan, QUICK_PLAN_NODES).is_some()
+}
 
 fn later(start: impl Future<Output = Result<Batches>> + Send + 'static) -> Batches {
     futures::stream::once(start).try_flatten().boxed()
@@ -62,7 +66,7 @@ impl Activity {
 
 impl Engine {
     pub(super) async fn physical(&self, call: &Call, plan: LogicalPlan, now_nanos: i64) -> Result<Physical> {
-        if matches!(plan, LogicalPlan::TableScan(_)) || dialect::plan_nodes(&plan, QUICK_PLAN_NODES).is_some() {
+        if is_small(&plan) {
             return self.parts.planner.physical(plan, &call.settings, now_nanos).boxed().await;
         }
         let (planner, settings) = (self.parts.planner.clone(), call.settings.clone());
@@ -78,8 +82,9 @@ impl Engine {
     ) -> Result<Batches> {
         // Sets of distinct values and the heaps of top-Ns cannot spill, but sorts can do the work of both.
         let sortable = (dialect::holds_distinct_sets(&plan) || may_hold_top(&plan)).then(|| plan.clone());
+        let is_small = is_small(&plan);
         let physical = self.physical(call, plan, now_nanos).await?;
-        let length = if is_short(&physical.0) { Length::Short } else { Length::Long };
+        let length = if is_small && is_short(&physical.0) { Length::Short } else { Length::Long };
         let mut rows = self.parts.planner.run(physical);
         if let Some(plan) = sortable {
             let (planner, settings) = (self.parts.planner.clone(), call.settings.clone());

@@ -155,6 +155,17 @@ fn is_refusal(error: impl std::fmt::Display) -> bool {
     ["403 Forbidden", "401 Unauthorized"].iter().any(|status| error.to_string().contains(status))
 }
 
+/// The distributed engine has no type for these faults. A caller's value may stand in a message, but never first.
+pub fn tells_of_a_lost_worker(message: &str) -> bool {
+    const BEGINNINGS: [&str; 4] = [
+        "Error connecting to Distributed DataFusion worker",
+        "Error waiting for Distributed DataFusion channel",
+        "Worker::execute_task timed-out",
+        "0 URLs available",
+    ];
+    BEGINNINGS.iter().any(|beginning| message.starts_with(beginning))
+}
+
 fn from_store(error: &object_store::Error) -> Error {
     use object_store::Error as S;
     match error {

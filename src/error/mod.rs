@@ -7,6 +7,7 @@ mod scrub;
 
 use std::fmt;
 
+pub use foreign::tells_of_a_lost_worker;
 pub use kind::{Class, Kind};
 pub use panics::{is_panic_expected, unless_it_panics};
 pub use scrub::without_credentials;
