@@ -18,7 +18,8 @@ from hostile.case import Case, Outcome, Scene, Setup
 
 ROLES = {"owner": dict.fromkeys(("read", "write", "alter"), ("*.*.*",)), "reader": {"read": ["*.*.*"]}}
 BYSTANDER_PAUSE_SECONDS = 0.05
-TIDYING_SECONDS = 5
+# A step that has begun runs to its end, which takes a while if its gigabytes lie on disk.
+TIDYING_SECONDS = 30
 
 
 class Result(NamedTuple):

@@ -46,7 +46,6 @@ impl VisitorMut for Reshaper<'_> {
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
         balance(expr);
-        flow(self.0.count_connective(expr))?;
         flow(self.0.enter())
     }
 

@@ -1,14 +1,15 @@
 //! Bounds the depth of a statement, since all that walks a tree does so by recursion.
 
-use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, Query, Select, SetExpr};
+use datafusion::sql::sqlparser::ast::{Query, Select, SetExpr};
 use datafusion::sql::sqlparser::keywords::Keyword;
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+use datafusion::sql::sqlparser::tokenizer::Token;
 
 use crate::error::{Error, Kind, Result};
 
 const MOST_OPERATORS_IN_A_TERM: usize = 4096;
 /// What one level of parentheses or of a subquery may add to a tree.
 const LEVELS_PER_NESTING: usize = 8;
+/// A chain of AND or OR is balanced, but planning makes it a chain again.
 const MOST_CONNECTIVES: usize = 20_000;
 const MOST_JOINS_AND_SET_OPERATIONS: usize = 1024;
 
@@ -20,13 +21,12 @@ fn refuse(message: String) -> Result<()> {
 pub struct Depth {
     nesting: usize,
     level: usize,
-    connectives: usize,
     combinations: usize,
 }
 
 impl Depth {
     pub fn new(nesting: usize) -> Self {
-        Self { nesting, level: 0, connectives: 0, combinations: 0 }
+        Self { nesting, level: 0, combinations: 0 }
     }
 
     pub fn enter(&mut self) -> Result<()> {
@@ -42,16 +42,6 @@ impl Depth {
 
     pub fn leave(&mut self) {
         self.level -= 1;
-    }
-
-    /// A chain of AND or OR is balanced, but planning makes it a chain again.
-    pub fn count_connective(&mut self, expr: &Expr) -> Result<()> {
-        self.connectives +=
-            usize::from(matches!(expr, Expr::BinaryOp { op: BinaryOperator::And | BinaryOperator::Or, .. }));
-        if self.connectives > MOST_CONNECTIVES {
-            return refuse(format!("the statement has over {MOST_CONNECTIVES} AND and OR terms; use an IN list"));
-        }
-        Ok(())
     }
 
     pub fn count_set_operations(&mut self, query: &Query) -> Result<()> {
@@ -88,11 +78,16 @@ struct Bracket {
     inner: usize,
 }
 
-/// The open brackets, and the height of the one that has just closed.
+/// Bounds the brackets of a text while it is read. That must come before parsing, since the parser of types has no
+/// limit of its own. Each level of a type is a pair of brackets.
 #[derive(Default)]
-struct Brackets {
+pub struct Brackets {
     open: Vec<Bracket>,
+    /// The height of the one that has just closed.
     closed: usize,
+    /// Whether the last token was `ARRAY` or `STRUCT`.
+    follows_type: bool,
+    connectives: usize,
 }
 
 impl Brackets {
@@ -106,38 +101,39 @@ impl Brackets {
     fn is_in_angle(&self) -> bool {
         self.open.last().is_some_and(|bracket| bracket.is_angle)
     }
-}
 
-/// The parser of types has no limit of its own, so this comes before it. Each level of a type is a pair of brackets.
-pub fn check_brackets(tokens: &[TokenWithSpan], nesting: usize) -> Result<()> {
-    let (mut brackets, mut previous) = (Brackets::default(), Keyword::NoKeyword);
-    for TokenWithSpan { token, .. } in tokens {
-        let wrapped = std::mem::take(&mut brackets.closed);
+    /// Takes the next token that is no space.
+    pub fn check(&mut self, token: &Token, nesting: usize) -> Result<()> {
+        let wrapped = std::mem::take(&mut self.closed);
         match token {
-            Token::LParen | Token::LBrace => brackets.open.push(Bracket::default()),
-            Token::LBracket => brackets.open.push(Bracket { wrapped, ..Bracket::default() }),
-            Token::Lt if matches!(previous, Keyword::ARRAY | Keyword::STRUCT) => {
-                brackets.open.push(Bracket { is_angle: true, ..Bracket::default() });
-            }
+            Token::LParen | Token::LBrace => self.open.push(Bracket::default()),
+            Token::LBracket => self.open.push(Bracket { wrapped, ..Bracket::default() }),
+            Token::Lt if self.follows_type => self.open.push(Bracket { is_angle: true, ..Bracket::default() }),
             Token::Gt | Token::ShiftRight => {
                 for _ in 0..1 + usize::from(*token == Token::ShiftRight) {
-                    if brackets.is_in_angle() {
-                        brackets.close();
+                    if self.is_in_angle() {
+                        self.close();
                     }
                 }
             }
             Token::RParen | Token::RBracket | Token::RBrace => {
-                while brackets.is_in_angle() {
-                    brackets.close();
+                while self.is_in_angle() {
+                    self.close();
                 }
-                brackets.close();
+                self.close();
             }
             _ => {}
         }
-        if brackets.open.len() + brackets.closed > nesting {
+        if self.open.len() + self.closed > nesting {
             return refuse(format!("the statement is nested deeper than limits.nesting ({nesting})"));
         }
-        previous = if let Token::Word(word) = token { word.keyword } else { Keyword::NoKeyword };
+        let keyword = if let Token::Word(word) = token { word.keyword } else { Keyword::NoKeyword };
+        self.follows_type = matches!(keyword, Keyword::ARRAY | Keyword::STRUCT);
+        // Counting these here spares reading the rest of a long text.
+        self.connectives += usize::from(matches!(keyword, Keyword::AND | Keyword::OR));
+        if self.connectives > MOST_CONNECTIVES {
+            return refuse(format!("the statement has over {MOST_CONNECTIVES} AND and OR terms; use an IN list"));
+        }
+        Ok(())
     }
-    Ok(())
 }

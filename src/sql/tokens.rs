@@ -6,7 +6,7 @@ use datafusion::sql::sqlparser::dialect::Dialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
-use super::depth::check_brackets;
+use super::depth::Brackets;
 use crate::error::{Error, Kind, Result};
 use crate::resources::{self, Meter};
 
@@ -74,28 +74,43 @@ struct Tokenized {
     /// Up to the first error.
     list: Vec<TokenWithSpan>,
     error: Option<Error>,
-    bytes: usize,
 }
 
-/// It stops where the tokens would cost more than `most_bytes`.
-fn tokenize(text: &str, most_bytes: usize) -> Tokenized {
-    let (mut list, mut bytes) = (Vec::new(), 0);
-    let count = |token: TokenWithSpan| {
-        bytes += if matches!(token.token, Token::Whitespace(_)) { SPACE_BYTES } else { TOKEN_BYTES };
-        if bytes > most_bytes {
-            // The tokenizer has no other way to be stopped. Unlike a panic, this logs nothing.
-            resume_unwind(Box::new(()));
-        }
-        token
+/// It stops at the first token that `check` refuses.
+fn tokenize(text: &str, mut check: impl FnMut(&Token) -> Result<()>) -> Tokenized {
+    let mut list = Vec::new();
+    let checked = |token: TokenWithSpan| match check(&token.token) {
+        Ok(()) => token,
+        // The tokenizer has no other way to be stopped. Unlike a panic, this logs nothing.
+        Err(error) => resume_unwind(Box::new(error)),
     };
-    let read = || Tokenizer::new(&Lexicon, text).tokenize_with_location_into_buf_with_mapper(&mut list, count);
+    let read = || Tokenizer::new(&Lexicon, text).tokenize_with_location_into_buf_with_mapper(&mut list, checked);
     let error = match catch_unwind(AssertUnwindSafe(read)) {
         Ok(read) => read.err().map(|error| Error::syntax(error.to_string())),
-        Err(stop) if stop.is::<()>() => Some(Error::out_of_memory().context("the text has too many tokens")),
-        Err(panic) => resume_unwind(panic),
+        Err(stop) => Some(*stop.downcast::<Error>().unwrap_or_else(|panic| resume_unwind(panic))),
     };
-    list.retain(|t| !matches!(t.token, Token::Whitespace(_) | Token::Char('\u{feff}')));
-    Tokenized { list, error, bytes }
+    list.retain(|token| !is_space(&token.token));
+    Tokenized { list, error }
+}
+
+fn is_space(token: &Token) -> bool {
+    matches!(token, Token::Whitespace(_) | Token::Char('\u{feff}'))
+}
+
+/// What the tokens so far will cost in memory.
+struct Cost {
+    bytes: usize,
+    most_bytes: usize,
+}
+
+impl Cost {
+    fn add(&mut self, token: &Token) -> Result<()> {
+        self.bytes += if is_space(token) { SPACE_BYTES } else { TOKEN_BYTES };
+        if self.bytes > self.most_bytes {
+            return Err(Error::out_of_memory().context("the text has too many tokens"));
+        }
+        Ok(())
+    }
 }
 
 pub fn read(text: &str, limits: Limits) -> Result<Tokens> {
@@ -103,12 +118,16 @@ pub fn read(text: &str, limits: Limits) -> Result<Tokens> {
         let message = format!("the SQL text is longer than limits.sql_bytes ({})", limits.sql_bytes);
         return Err(Error::new(Kind::LimitExceeded, message));
     }
-    let Tokenized { mut list, error, bytes } = tokenize(text, resources::room().max(LEAST_BYTES));
+    let mut cost = Cost { bytes: 0, most_bytes: resources::room().max(LEAST_BYTES) };
+    let mut brackets = Brackets::default();
+    let Tokenized { mut list, error } = tokenize(text, |token| {
+        cost.add(token)?;
+        if is_space(token) { Ok(()) } else { brackets.check(token, limits.nesting) }
+    });
     if let Some(error) = error {
         return Err(error);
     }
-    Meter::current().inspect(|meter| meter.hold(bytes));
-    check_brackets(&list, limits.nesting)?;
+    Meter::current().inspect(|meter| meter.hold(cost.bytes));
     let parameter_count = number_placeholders(&mut list)?;
     Ok(Tokens { list, parameter_count })
 }
@@ -144,7 +163,8 @@ pub fn masked(text: &str, most_bytes: usize) -> String {
     let mut length = 4 * SHOWN_BYTES;
     loop {
         let head = &text[..text.floor_char_boundary(length)];
-        let Tokenized { list: tokens, error, .. } = tokenize(head, MOST_MASKING_BYTES);
+        let mut cost = Cost { bytes: 0, most_bytes: MOST_MASKING_BYTES };
+        let Tokenized { list: tokens, error } = tokenize(head, |token| cost.add(token));
         let mut shown = masked_tokens(&tokens);
         let is_cut = head.len() < text.len();
         if is_cut && shown.len() < SHOWN_BYTES && length < most_bytes {
@@ -198,7 +218,7 @@ pub struct Script<'a> {
 
 impl<'a> Script<'a> {
     pub fn split(text: &'a str) -> Self {
-        let Tokenized { list: tokens, error, .. } = tokenize(text, usize::MAX);
+        let Tokenized { list: tokens, error } = tokenize(text, |_| Ok(()));
         let mut characters = text.char_indices();
         let (mut line, mut column) = (1, 1);
         let (mut complete, mut start, mut has_tokens) = (Vec::new(), 0, false);

@@ -31,7 +31,8 @@ def cases() -> list[Case]:
             partial(_read_packed, "ORDER BY body DESC LIMIT 300", packed[-300:]),
             [OUT_OF_MEMORY],
         ),
-        Case("packed-groups", gives("SELECT count(DISTINCT body) FROM packed", PACKED_ROWS), timeout=60),
+        # Groups pass between threads 8,192 at a time, whatever their size.
+        Case("packed-groups", gives("SELECT count(DISTINCT body) FROM packed", PACKED_ROWS), [OUT_OF_MEMORY], timeout=60),
         Case("packed-copy", _copy_packed, timeout=60),
         Case("join-repeats-a-value", gives(f"{repeated} WHERE t.id < 10000", MIB + 5), [OUT_OF_MEMORY]),
         Case("filled-in-column", _fill_in, [OUT_OF_MEMORY], timeout=60),
