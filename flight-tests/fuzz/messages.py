@@ -76,7 +76,7 @@ def _write_field(field: Field, value: Any) -> bytes:
         case list():
             return b"".join(_write_field(field, one) for one in value)
         case dict():
-            return encode({field.number: write(field.kind, value) if value else b""})
+            return encode({field.number: write(field.kind, value) if field.kind in schemas() else b""})
         case int() if field.kind == "fixed64":
             return fixed((value % 2**64).to_bytes(8, "little"))
         case int() | float() if field.kind == "double" or isinstance(value, float):

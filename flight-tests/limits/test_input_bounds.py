@@ -70,6 +70,22 @@ def test_a_few_doublings_are_answered(strict, text, answer):
     assert strict.sql.value(text(2)) == answer
 
 
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT TRY_CAST('people' AS UBIGINT" + "[2]" * 130 + ")",
+        "SELECT CAST(NULL AS INT[100000][100000])",
+        "SELECT CAST(NULL AS STRUCT<a INT[10000000], b INT[10000000]>)",
+        "SELECT arrow_cast(NULL, 'FixedSizeList(100000, FixedSizeList(100000, Int64))')",
+        "CREATE TABLE huge (a FLOAT[2000000000])",
+    ],
+    ids=["deep", "square", "struct", "arrow_cast", "column"],
+)
+def test_a_type_whose_null_would_fill_the_memory(server, sql):
+    failed = server.sql.fails(sql)
+    assert (failed.name, "16777216 items" in failed.message) == ("ERR_LIMIT_EXCEEDED", True)
+
+
 def test_plan_nodes(server, strict):
     for failed in (server.sql.fails(texts.doubling_tables(30)), strict.sql.fails(texts.doubling_unions(12))):
         assert (failed.name, "limits.plan_nodes" in failed.message) == ("ERR_LIMIT_EXCEEDED", True)
@@ -127,6 +143,14 @@ def test_a_handle_takes_plain_arrow_data_only(server):
     for stream in (ipc.stream(), ipc.OLD_FRAMING + ipc.stream()):
         failed = failure(partial(server.flight.query, ipc.with_parameters(bound.handle, stream)))
         assert INVALID.fits(failed.message)
+
+
+def test_a_parameter_that_is_a_fixed_size_list_of_nothing(server):
+    def run():
+        empty = pa.table({"a": pa.array([[]], pa.list_(pa.int32(), 0))})
+        server.flight.query(bind(server.flight, prepare(server.flight, "SELECT ?"), empty).command)
+
+    assert "fixed-size list of no items" in failure(run).message
 
 
 @pytest.mark.parametrize("codec", ipc.FRAMES)

@@ -124,3 +124,17 @@ def test_a_window(engines, case):
 
 def test_a_top_of_many_rows(engines):
     check(engines, f"SELECT id, pad FROM a ORDER BY pad, id LIMIT {ROWS - 20} OFFSET 10")
+
+
+@pytest.mark.parametrize("partitions", [2, 4])
+@pytest.mark.parametrize("kind", ["INNER", "LEFT"])
+def test_a_join_below_an_empty_partition_of_another_ends(engines, kind, partitions):
+    """The upper join has one row to build on, so its other partitions never read the lower one."""
+    p, x, y = (f"(SELECT unnest([id]) AS id FROM a WHERE id < {rows})" for rows in (1, 50, 60))
+    lower = f"(SELECT x.id FROM {x} x JOIN {y} y ON x.id = y.id)"
+    sql = f"SELECT p.id, q.id FROM {p} p {kind} JOIN {lower} q ON p.id = q.id"
+    session = engines.server.connect()
+    session.execute(f"SET partitions = {partitions}")
+    session.execute("SET query_timeout = 20")
+    assert session.explain(sql).count("mode=Partitioned") == 2
+    assert session.rows(sql) == [(0, 0)]

@@ -141,12 +141,15 @@ impl<'a> Context<'a> {
         let schema = SqlToRel::new(self)
             .build_schema(vec![definition])
             .map_err(|error| Error::from(error).context(format_args!("column '{}'", column.name)))?;
+        size::check_written_type(schema.field(0).data_type())?;
         Ok(schema.field(0).clone().with_nullable(column.nullable))
     }
 
     /// For an expression whose only names are those of `slots`.
     pub(super) fn plan_expression(&self, expr: ast::Expr, slots: &DFSchema) -> Result<Expr> {
-        Ok(SqlToRel::new(self).sql_to_expr(expr, slots, &mut self.parameter_types.clone())?)
+        let planned = SqlToRel::new(self).sql_to_expr(expr, slots, &mut self.parameter_types.clone())?;
+        size::check_casts(&planned, slots)?;
+        Ok(planned)
     }
 
     pub(super) fn table_function(&self, name: &str, arguments: Vec<Expr>) -> Result<Arc<dyn TableProvider>> {

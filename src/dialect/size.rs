@@ -3,8 +3,9 @@
 //! Each count stops once it has passed its bound, so it is quick even where the tree only shares its parts.
 
 use arrow::datatypes::DataType;
+use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
 
 use super::rules::subquery_of;
 use crate::error::{Error, Kind, Result};
@@ -19,6 +20,7 @@ const FREE_SUBQUERY_LEVELS: u32 = 5;
 const COMPARISONS_PER_NODE: usize = 256;
 const MOST_TYPE_NODES: usize = 10_000;
 const MOST_TYPE_LEVELS: usize = 512;
+const MOST_FIXED_ITEMS: usize = 1 << 24;
 
 struct Count {
     nodes: usize,
@@ -120,5 +122,37 @@ pub fn check_type(data_type: &DataType) -> Result<()> {
         }
         open.extend(children(part).iter().map(|field| (field.data_type(), level + 1)));
     }
+    Ok(())
+}
+
+fn fixed_items(data_type: &DataType) -> usize {
+    let inner = children(data_type).iter().map(|field| fixed_items(field.data_type())).fold(0, usize::saturating_add);
+    match data_type {
+        DataType::FixedSizeList(_, length) => inner.saturating_mul(length.unsigned_abs() as usize),
+        DataType::FixedSizeBinary(bytes) => bytes.unsigned_abs() as usize,
+        _ => inner.max(1),
+    }
+}
+
+/// Even a NULL of a fixed-size list has all its items, so a short name can stand for more than any memory holds.
+pub fn check_written_type(data_type: &DataType) -> Result<()> {
+    if fixed_items(data_type) > MOST_FIXED_ITEMS {
+        let message = format!("the fixed-size lists of a type may have {MOST_FIXED_ITEMS} items in all");
+        return Err(Error::new(Kind::LimitExceeded, message));
+    }
+    Ok(())
+}
+
+pub fn check_casts(expr: &Expr, schema: &DFSchema) -> Result<()> {
+    expr.apply(|part| {
+        let is_cast = match part {
+            Expr::ScalarFunction(call) => matches!(call.name(), "arrow_cast" | "arrow_try_cast"),
+            other => matches!(other, Expr::Cast(_) | Expr::TryCast(_)),
+        };
+        if is_cast && let Ok(target) = part.get_type(schema) {
+            check_written_type(&target)?;
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
     Ok(())
 }

@@ -73,6 +73,10 @@ impl Parameters {
 
 pub fn row_values(batch: &RecordBatch, row: usize) -> Result<Vec<ScalarValue>> {
     let value = |column: &arrow::array::ArrayRef| match ScalarValue::try_from_array(column, row)? {
+        // DataFusion loses the row of such a list.
+        ScalarValue::FixedSizeList(list) if list.is_empty() => {
+            Err(Error::invalid("a parameter cannot be a fixed-size list of no items; send a list"))
+        }
         ScalarValue::Union(member, ..) => Ok(member.map_or(ScalarValue::Null, |(_, value)| *value)),
         value => Ok(value),
     };

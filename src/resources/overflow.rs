@@ -61,7 +61,11 @@ fn map_new_file(bytes: usize) -> Option<*mut u8> {
             return None;
         }
         let mut block = MAP_FAILED;
-        if libc::fallocate(file, 0, 0, bytes as libc::off_t) == 0 {
+        // An attempt at more than there is would fill the disk for all its users before it failed.
+        let mut disk = std::mem::zeroed::<libc::statvfs>();
+        let has_room =
+            libc::fstatvfs(file, &raw mut disk) == 0 && bytes as u64 / disk.f_frsize.max(1) < disk.f_bavail / 2;
+        if has_room && libc::fallocate(file, 0, 0, bytes as libc::off_t) == 0 {
             block = libc::mmap(std::ptr::null_mut(), bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
         }
         libc::close(file);
@@ -74,7 +78,7 @@ fn map_new_file(_: usize) -> Option<*mut u8> {
     None
 }
 
-/// None if the disk has no room either.
+/// None if it would take half of the disk's free space.
 #[cold]
 pub fn map(layout: Layout) -> Option<*mut u8> {
     let mut blocks = blocks();

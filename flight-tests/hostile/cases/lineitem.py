@@ -34,7 +34,11 @@ def cases() -> list[Case]:
         ),
         _compared("string-agg", "SELECT length(string_agg(l_comment, ',')) FROM lineitem", OUT_OF_MEMORY),
         replace(
-            _compared("string-agg-tenfold", f"SELECT length(string_agg(l_comment, ',')) FROM {TENFOLD}", OUT_OF_MEMORY),
+            _compared(
+                "string-agg-tenfold",
+                f"SELECT length(string_agg(l_comment, ',')) FROM {TENFOLD}",
+                OUT_OF_MEMORY,
+            ),
             # DuckDB has no memory for that text either.
             reference=f"SELECT CAST(sum(length(l_comment) + 1) - 1 AS BIGINT) FROM {TENFOLD}",
         ),

@@ -32,7 +32,12 @@ def cases() -> list[Case]:
             [OUT_OF_MEMORY],
         ),
         # Groups pass between threads 8,192 at a time, whatever their size.
-        Case("packed-groups", gives("SELECT count(DISTINCT body) FROM packed", PACKED_ROWS), [OUT_OF_MEMORY], timeout=60),
+        Case(
+            "packed-groups",
+            gives("SELECT count(DISTINCT body) FROM packed", PACKED_ROWS),
+            [OUT_OF_MEMORY],
+            timeout=60,
+        ),
         Case("packed-copy", _copy_packed, timeout=60),
         Case("join-repeats-a-value", gives(f"{repeated} WHERE t.id < 10000", MIB + 5), [OUT_OF_MEMORY]),
         Case("filled-in-column", _fill_in, [OUT_OF_MEMORY], timeout=60),

@@ -16,7 +16,7 @@ use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use parking_lot::Mutex;
 
 use super::file::{Space, SpillFile};
-use super::pieces::Pieces;
+use super::pieces::{Pieces, keeps_build_rows};
 use super::spool::{Spool, Spooled};
 use super::{Plan, Stream, feed};
 use crate::error::Error;
@@ -31,7 +31,59 @@ type Building = Shared<BoxFuture<'static, Result<Arc<Build>, Arc<DataFusionError
 
 /// All partitions wait for one decision, since they share a runtime filter.
 #[derive(Default)]
-pub struct SharedBuild(OnceLock<Building>);
+pub struct SharedBuild {
+    building: OnceLock<Building>,
+    skipped: Arc<Mutex<Skipped>>,
+}
+
+/// The partitions whose rows nobody wants. A join's other partitions wait for each at the runtime filter, until its
+/// stream is dropped. So it must be opened all the same, here and in the joins below, once there is a plan to open.
+#[derive(Default)]
+struct Skipped {
+    plan: Option<Plan>,
+    partitions: Vec<usize>,
+}
+
+impl Skipped {
+    fn open_and_drop(&mut self, space: &Space) {
+        let Some(plan) = &self.plan else { return };
+        for partition in self.partitions.drain(..) {
+            drop(plan.execute(partition, space.context.clone()));
+        }
+    }
+}
+
+/// Skips its partition, if it is dropped before that has started.
+struct Unstarted {
+    partition: Option<usize>,
+    skipped: Arc<Mutex<Skipped>>,
+    space: Space,
+}
+
+impl Unstarted {
+    fn start(mut self) {
+        self.partition = None;
+    }
+}
+
+impl Drop for Unstarted {
+    fn drop(&mut self) {
+        // Opening may spawn a task, and at shutdown there is no runtime.
+        if let Some(partition) = self.partition
+            && tokio::runtime::Handle::try_current().is_ok()
+        {
+            let mut skipped = self.skipped.lock();
+            skipped.partitions.push(partition);
+            skipped.open_and_drop(&self.space);
+        }
+    }
+}
+
+/// Whether one partition probes for all, if the build side is on disk. What becomes of a build row then depends on
+/// all probed rows. No partitioning is claimed for such a join.
+fn has_one_prober(join: &Plan) -> bool {
+    !is_partitioned(join) && keeps_build_rows(join)
+}
 
 /// Whether each partition has a build side of its own.
 fn is_partitioned(join: &Plan) -> bool {
@@ -84,12 +136,30 @@ async fn build(join: Plan, space: Space) -> Result<Arc<Build>> {
     Ok(Build::Memory { join, reserved: reserved.into() }.into())
 }
 
+async fn build_and_skip(join: Plan, space: Space, skipped: Arc<Mutex<Skipped>>) -> Result<Arc<Build>> {
+    let built = build(join.clone(), space.clone()).await?;
+    let mut skipped = skipped.lock();
+    skipped.plan = match &*built {
+        Build::Memory { join, .. } => Some(join.clone()),
+        Build::Disk(_) if has_one_prober(&join) => None,
+        Build::Disk(_) => Some(join.children()[1].clone()),
+    };
+    skipped.open_and_drop(&space);
+    Ok(built)
+}
+
 pub fn execute(join: &Plan, shared: &SharedBuild, partition: usize, space: Space) -> Stream {
-    let start_build = || build(join.clone(), space.clone()).map_err(Arc::new).boxed().shared();
-    let (building, schema, planned) = (shared.0.get_or_init(start_build).clone(), join.schema(), join.clone());
+    let start_build = || {
+        let built = build_and_skip(join.clone(), space.clone(), shared.skipped.clone());
+        built.map_err(Arc::new).boxed().shared()
+    };
+    let (building, schema, planned) = (shared.building.get_or_init(start_build).clone(), join.schema(), join.clone());
+    let unstarted = Unstarted { partition: Some(partition), skipped: shared.skipped.clone(), space: space.clone() };
     let start = async move {
         let own = if is_partitioned(&planned) { partition } else { 0 };
-        match &*building.await.map_err(DataFusionError::Shared)? {
+        let built = building.await.map_err(DataFusionError::Shared)?;
+        unstarted.start();
+        match &*built {
             Build::Disk(files) => in_pieces(&planned, files[own].clone(), partition, space),
             Build::Memory { join, reserved } => {
                 // A table that partitions share lasts as long as the plan.
@@ -107,8 +177,7 @@ fn in_pieces(join: &Plan, build: SpillFile, partition: usize, space: Space) -> R
     let mut output = RecordBatchReceiverStreamBuilder::new(join.schema(), 2);
     let pieces = Pieces::new(join, space.clone(), output.tx())?;
     let mut probed = join.children()[1].clone();
-    // What becomes of a build row then depends on all probed rows. No partitioning is claimed for such a join.
-    if !is_partitioned(join) && pieces.keeps_build_rows() {
+    if has_one_prober(join) {
         if partition > 0 {
             return Ok(feed::listed(join.schema(), Vec::new()));
         }

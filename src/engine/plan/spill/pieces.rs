@@ -40,29 +40,32 @@ pub struct Pieces {
     output: Sender<Result<RecordBatch>>,
 }
 
+fn kind_of(join: &Plan) -> JoinType {
+    let of_hash = join.downcast_ref::<HashJoinExec>().map(HashJoinExec::join_type);
+    let of_loop = join.downcast_ref::<NestedLoopJoinExec>().map(NestedLoopJoinExec::join_type);
+    of_hash.or(of_loop).copied().unwrap_or(JoinType::Inner)
+}
+
+/// Whether it gives left rows by whether any right row matched them.
+pub fn keeps_build_rows(join: &Plan) -> bool {
+    use JoinType as J;
+    matches!(kind_of(join), J::Left | J::LeftSemi | J::LeftAnti | J::LeftMark | J::Full)
+}
+
 impl Pieces {
     pub fn new(planned: &Plan, space: Space, output: Sender<Result<RecordBatch>>) -> Result<Self> {
-        let (mut kind, mut keys) = (JoinType::Inner, Vec::new());
+        let (kind, mut keys) = (kind_of(planned), Vec::new());
         if let Some(join) = planned.downcast_ref::<HashJoinExec>() {
             if join.on().iter().any(|(left, right)| is_volatile(left) || is_volatile(right)) {
                 return resources_err!("a join on a random key cannot spill");
             }
-            kind = *join.join_type();
             // For NOT IN, a NULL on the right rules out the left rows of every key.
             if !join.null_aware {
                 keys = join.on().to_vec();
             }
-        } else if let Some(join) = planned.downcast_ref::<NestedLoopJoinExec>() {
-            kind = *join.join_type();
         }
         let (left_keys, right_keys) = keys.into_iter().unzip();
         Ok(Self { planned: planned.clone(), kind, left_keys, right_keys, space, output })
-    }
-
-    /// Whether it gives left rows by whether any right row matched them.
-    pub fn keeps_build_rows(&self) -> bool {
-        use JoinType as J;
-        matches!(self.kind, J::Left | J::LeftSemi | J::LeftAnti | J::LeftMark | J::Full)
     }
 
     /// `dealt_rows` is the number of left rows in the bucket that this one came from.
