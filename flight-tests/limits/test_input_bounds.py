@@ -75,9 +75,9 @@ def test_a_few_doublings_are_answered(strict, text, answer):
     [
         "SELECT TRY_CAST('people' AS UBIGINT" + "[2]" * 130 + ")",
         "SELECT CAST(NULL AS INT[100000][100000])",
-        "SELECT CAST(NULL AS STRUCT<a INT[10000000], b INT[10000000]>)",
+        "SELECT CAST(NULL AS STRUCT<a INT[4000][4000], b INT[4000][4000]>)",
         "SELECT arrow_cast(NULL, 'FixedSizeList(100000, FixedSizeList(100000, Int64))')",
-        "CREATE TABLE huge (a FLOAT[2000000000])",
+        "CREATE TABLE huge (a FLOAT[60000][60000])",
     ],
     ids=["deep", "square", "struct", "arrow_cast", "column"],
 )

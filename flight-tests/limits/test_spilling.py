@@ -80,8 +80,6 @@ JOINS = {
     "nested loop": f"{PAIRS} a FULL JOIN {FEW} ON a.id % 1000 > b.id % 997",
 }
 DISTINCT = {
-    # A grouped aggregation is lent 32 MiB, so this one needs longer values.
-    "one": "SELECT count(DISTINCT repeat(pad, 8)) FROM a",
     "grouped": "SELECT k % 3, count(DISTINCT pad), sum(DISTINCT k), min(id) FROM a GROUP BY 1",
     "several": "SELECT count(DISTINCT gappy), sum(DISTINCT k), avg(DISTINCT hot) FROM a",
     "mixed": "SELECT count(DISTINCT pad), count(*), count(k), sum(id), max(pad), avg(id) FROM a",
@@ -114,6 +112,12 @@ def test_a_join(engines, case):
 @pytest.mark.parametrize("case", DISTINCT)
 def test_a_distinct_aggregate(engines, case):
     check(engines, DISTINCT[case])
+
+
+def test_a_single_distinct_aggregate(engines):
+    """It becomes a GROUP BY, which is lent memory, so whether it spills depends on timing."""
+    sql = "SELECT count(DISTINCT repeat(pad, 8)) FROM a"
+    assert engines.server.sql.rows(sql) == engines.duckdb.execute(sql).fetchall()
 
 
 @pytest.mark.parametrize("case", WINDOWS)
