@@ -32,11 +32,11 @@ lint: $(PROTOC) $(VENV)/.installed
 
 bench: $(PROTOC) $(VENV)/.installed
 	cargo build --locked --release
-	$(TESTS) LANCEGATE_BIN="$(CARGO_TARGET_DIR)/release/lancegate" python -m bench $(ARGS)
+	$(TESTS) LANCEGATE_BIN="$(CARGO_TARGET_DIR)/release/lancegate" python -m tools.bench $(ARGS)
 
 fuzz: $(PROTOC) $(VENV)/.installed
 	cargo build --locked --release
-	$(TESTS) LANCEGATE_BIN="$(CARGO_TARGET_DIR)/release/lancegate" python -m fuzz $(ARGS)
+	$(TESTS) LANCEGATE_BIN="$(CARGO_TARGET_DIR)/release/lancegate" python -m tools.fuzz $(ARGS)
 
 install: $(PROTOC)
 	cargo install --locked --path .

@@ -1,1 +1,0 @@
-"""The benchmark: lancegate beside its peers, taking turns in one run. Start it with `python -m bench`."""

@@ -1,7 +1,0 @@
-"""The table of functions, by family."""
-
-from functions.table import aggregates, general, json, lists, numbers, text, times, windows
-
-SCALARS = [*general.CALLS, *numbers.CALLS, *text.CALLS, *times.CALLS, *lists.CALLS, *json.CALLS]
-AGGREGATES = aggregates.CALLS
-WINDOWS = windows.CALLS

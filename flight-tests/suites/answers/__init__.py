@@ -1,0 +1,1 @@
+"""Queries give the right rows, whatever the plan, the encoding or the index."""

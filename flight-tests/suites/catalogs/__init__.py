@@ -1,0 +1,1 @@
+"""Where tables are found: folders, buckets and REST namespaces."""

@@ -1,0 +1,1 @@
+"""Incremental reads and their windows."""

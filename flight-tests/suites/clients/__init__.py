@@ -1,0 +1,1 @@
+"""The Python clients that the manual shows."""

@@ -1,0 +1,1 @@
+"""The JDBC driver and Java's ADBC."""

@@ -1,0 +1,1 @@
+"""Bounds on input, memory and concurrent statements."""

@@ -1,0 +1,1 @@
+"""Health, shutdown, the process list and telemetry."""

@@ -1,0 +1,1 @@
+"""Flight SQL as clients see it: calls, tickets, types and streams."""

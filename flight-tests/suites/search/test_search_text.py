@@ -1,0 +1,120 @@
+"""Full-text search: BM25 as pylance scores it, phrases, fuzziness and coverage."""
+
+from typing import Any
+
+import pyarrow as pa
+import pytest
+from lance.query import FullTextOperator, MatchQuery, PhraseQuery
+
+from harness.corpus import docs
+from harness.lake import Lake, Table
+from suites.search.asking import TEXT, Asker, call, ids
+
+DATA = docs(200)
+
+
+def texts(lake: Lake, *bodies: str | None, kind: pa.DataType | None = None) -> Table:
+    table = lake.table(pa.table({"id": range(len(bodies)), "body": pa.array(bodies, kind)}))
+    table.open().create_scalar_index("body", "INVERTED", name="words", with_position=True)
+    return table
+
+
+def append(table: Table, *bodies: str) -> None:
+    start = table.open().count_rows()
+    table.write(pa.table({"id": range(start, start + len(bodies)), "body": bodies}))
+
+
+def scores(result: pa.Table) -> dict[int, float]:
+    return dict(zip(ids(result), result["_score"].to_pylist(), strict=True))
+
+
+@pytest.fixture(scope="module")
+def table(module_lake: Lake) -> Table:
+    table = module_lake.table(DATA, max_rows_per_file=80)
+    table.open().create_scalar_index("body", "INVERTED", name="words", with_position=True)
+    return table
+
+
+@pytest.mark.parametrize(
+    ("arguments", "query"),
+    [
+        ({"query": "oak"}, MatchQuery("oak", "body")),
+        ({"query": "Oaks, ELM!"}, MatchQuery("Oaks, ELM!", "body")),
+        (
+            {"query": "oak elm", "operator": "and"},
+            MatchQuery("oak elm", "body", operator=FullTextOperator.AND),
+        ),
+        ({"query": "walnat", "max_fuzzy_distance": 1}, MatchQuery("walnat", "body", fuzziness=1)),
+        ({"query": "oak elm", "query_type": "phrase"}, PhraseQuery("oak elm", "body")),
+        ({"query": "oak elm", "query_type": "phrase", "slop": 2}, PhraseQuery("oak elm", "body", slop=2)),
+    ],
+    ids=lambda value: " ".join(map(str, value.values())) if isinstance(value, dict) else "",
+)
+def test_scores_are_pylances(ask: Asker, table: Table, arguments: dict[str, Any], query: Any) -> None:
+    wanted = scores(table.open().to_table(["id", "_score"], full_text_query=query))
+    assert len(wanted) > 10
+    assert scores(ask(TEXT, table, top_k=1000, **arguments)) == pytest.approx(wanted)
+    best = ask(TEXT, table, column="body", **arguments)
+    assert best["_score"].to_pylist() == pytest.approx(sorted(wanted.values(), reverse=True)[:10])
+    assert best.drop_columns("_score").to_pylist() == DATA.take(ids(best)).to_pylist()
+
+
+def test_a_phrase_matches_the_rows_that_hold_it(action: Asker, table: Table) -> None:
+    wanted = {row["id"] for row in DATA.to_pylist() if "oak elm" in row["body"]}
+    assert set(ids(action(TEXT, table, query="oak elm", query_type="phrase", top_k=1000))) == wanted
+
+
+@pytest.mark.parametrize("query", ["baobab", "the", "?!"])
+def test_no_match_is_an_empty_result(ask: Asker, table: Table, query: str) -> None:
+    got = ask(TEXT, table, query=query)
+    assert (got.num_rows, got.column_names) == (0, [*DATA.column_names, "_score"])
+
+
+def test_a_filter_applies_before_or_after(action: Asker, table: Table) -> None:
+    ranking = ids(action(TEXT, table, query="oak elm", top_k=1000))
+    before = action(TEXT, table, query="oak elm", filter="kind = 1")
+    assert ids(before) == [id for id in ranking if id % 5 == 1][:10]
+    after = action(TEXT, table, query="oak elm", filter="kind = 1", prefilter=False)
+    assert ids(after) == [id for id in ranking[:10] if id % 5 == 1]
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string()], ids=str)
+def test_null_deleted_and_updated_rows(lake: Lake, action: Asker, kind: pa.DataType) -> None:
+    table = texts(lake, "oak", None, "oak", "oak", "elm", kind=kind)
+    table.open().delete("id = 0")
+    table.open().update({"body": "'elm'"}, "id = 2")
+    table.open().update({"body": "'oak'"}, "id = 4")
+    assert sorted(ids(action(TEXT, table, query="oak"))) == [3, 4]
+
+
+def test_coverage_modes(lake: Lake, ask: Asker) -> None:
+    table = texts(lake, "oak", "elm")
+    assert ids(ask(TEXT, table, query="oak", coverage_mode="strict")) == [0]
+    append(table, "Oaks", "elm")
+    assert sorted(ids(ask(TEXT, table, query="oak"))) == [0, 2]
+    assert sorted(ids(ask(TEXT, table, query="oak", coverage_mode="full"))) == [0, 2]
+    assert ids(ask(TEXT, table, query="oak", coverage_mode="index_only")) == [0]
+    refused = ask.fails(TEXT, table, query="oak", coverage_mode="strict")
+    assert refused.status == "FAILED_PRECONDITION"
+    assert "OPTIMIZE" in refused.message
+    plan = lake.sql.explain(f"SELECT id FROM {call(TEXT, table, query='oak')}")
+    assert "lanceIndex=words" in plan
+    assert "lanceUnindexedFragments=1" in plan
+
+
+def test_unindexed_rows_obey_the_operator_the_phrase_and_the_filter(lake: Lake, action: Asker) -> None:
+    table = texts(lake, "oak elm", "elm oak", "oak")
+    append(table, "oak elm", "elm oak", "oak")
+    assert sorted(ids(action(TEXT, table, query="oak elm", operator="and"))) == [0, 1, 3, 4]
+    assert sorted(ids(action(TEXT, table, query="oak elm", query_type="phrase"))) == [0, 3]
+    assert sorted(ids(action(TEXT, table, query="oak", filter="id % 2 = 1"))) == [1, 3, 5]
+
+
+def test_a_fuzzy_match_never_silently_misses_unindexed_rows(lake: Lake, ask: Asker) -> None:
+    table = texts(lake, "walnut")
+    append(table, "walnut")
+    fuzzy = {"query": "walnat", "max_fuzzy_distance": 1}
+    refused = ask.fails(TEXT, table, **fuzzy)
+    assert refused.status == "FAILED_PRECONDITION"
+    assert "index_only" in refused.message
+    assert ids(ask(TEXT, table, coverage_mode="index_only", **fuzzy)) == [0]

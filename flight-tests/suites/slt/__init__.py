@@ -1,0 +1,1 @@
+"""Statements and their expected results, in sqllogictest files."""

@@ -1,0 +1,1 @@
+"""Finding a version, and what that costs in requests."""

@@ -1,0 +1,1 @@
+"""Statements that change tables, with races and faults."""

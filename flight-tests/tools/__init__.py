@@ -1,0 +1,1 @@
+"""Programs that run as `python -m tools.NAME`. The tests beside each make a short run of it."""

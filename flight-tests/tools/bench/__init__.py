@@ -1,0 +1,1 @@
+"""The benchmark: lancegate beside its peers, taking turns in one run."""

@@ -1,0 +1,27 @@
+"""Every workload by name. The first line of its docstring is its title."""
+
+from collections.abc import Callable
+
+from tools.bench.report import Report
+from tools.bench.stage import Stage
+from tools.bench.workloads import analytics, catalog, changes, cluster, fairness, fetch, rows, search, write
+
+WORKLOADS: dict[str, Callable[[Stage, Report], None]] = {
+    "fetch": fetch.fetch,
+    "tpch": analytics.local,
+    "lookup": rows.lookup,
+    "top": rows.top,
+    "search": search.one_client,
+    "concurrent": search.many_clients,
+    "fairness": fairness.fairness,
+    "changes": changes.changes,
+    "catalog": catalog.catalog,
+    "slow-client": fetch.slow_client,
+    "index": write.index,
+    "ingest": write.ingest,
+    "insert": write.insert,
+}
+DEFAULT = list(WORKLOADS)
+
+# Too slow for every run.
+WORKLOADS |= {"tpch-10": analytics.tenfold, "tpch-s3": analytics.remote, "cluster": cluster.cluster}
