@@ -1,4 +1,4 @@
-"""`sum` and `avg` never wrap around. Python's integers give the right answers."""
+"""`sum` and `avg` never wrap around. Python's integers, or DuckDB, give the right answers."""
 
 import random
 from decimal import Decimal
@@ -14,6 +14,7 @@ RANDOM = random.Random(1)
 SPANS = [RANDOM.randrange(400 * DAY) if row % 11 else None for row in range(ROWS)]
 CENTS = [RANDOM.randrange(-(10**20), 10**20) if row % 7 else None for row in range(ROWS)]
 COLUMNS = {"span": (SPANS, 1), "price": (CENTS, 10**4)}
+HUGE = "(VALUES (1, 1, 9223372036854775807), (2, 1, 5), (3, 1, -7), (4, 2, NULL)) v(id, k, x)"
 
 
 @pytest.fixture(scope="module")
@@ -103,3 +104,46 @@ def test_the_cure_that_the_error_names_works(server):
 )
 def test_a_total_that_does_not_fit_fails(server, sql):
     assert "a sum does not fit" in server.sql.fails(sql).message
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT k, sum(d), sum(DISTINCT d) FROM wide WHERE k = 2 GROUP BY k",
+        "SELECT sum(DISTINCT d) FROM wide",
+    ],
+)
+def test_a_sum_of_wide_decimals(both, sql):
+    both.check(sql)
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        f"SELECT sum(x), sum(DISTINCT x), sum(x) FILTER (WHERE id > 1) FROM {HUGE}",
+        f"SELECT k, sum(x), sum(DISTINCT x), count(*) FROM {HUGE} GROUP BY k",
+        f"SELECT id, sum(x) OVER (PARTITION BY k) FROM {HUGE}",
+        f"SELECT id, sum(x) OVER (ORDER BY id ROWS 1 PRECEDING) FROM {HUGE} WHERE id > 1",
+    ],
+)
+def test_a_sum_that_fits_is_exact_whatever_it_passes_on_the_way(both, sql):
+    got = both.server.flight.get(sql)
+    assert {str(field.type) for field in got.schema} == {"int64"}
+    rows = zip(*(column.to_pylist() for column in got.columns), strict=True)
+    assert set(rows) == set(both.oracle.execute(sql).fetchall())
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        f"SELECT sum(DISTINCT x) FROM {HUGE} WHERE x > 0",
+        f"SELECT k, sum(x) FROM {HUGE} WHERE x > 0 GROUP BY k",
+        f"SELECT sum(x) OVER (ORDER BY id) FROM {HUGE}",
+        f"SELECT sum(CAST(18446744073709551615 AS BIGINT UNSIGNED)) FROM {HUGE}",
+        "SELECT sum(d) FROM wide",
+        "SELECT k, sum(d) FROM wide GROUP BY k",
+        "SELECT sum(DISTINCT 9223372036854775807 - x) OVER () FROM a",
+    ],
+)
+def test_a_sum_that_does_not_fit_fails(both, sql):
+    both.check_refusal(sql, "a sum does not fit")

@@ -1,4 +1,4 @@
-"""Each module shares one server and one DuckDB."""
+"""Each module shares one server and one DuckDB. All share the sample tables."""
 
 from collections.abc import Iterator
 
@@ -6,6 +6,7 @@ import pytest
 
 from harness.server import Servers
 from suites.dialect.engines import Engines
+from suites.dialect.samples import Samples
 
 
 @pytest.fixture(scope="module")
@@ -14,3 +15,12 @@ def engines(serve_module: Servers, tmp_path_factory: pytest.TempPathFactory) -> 
     engines = Engines(serve_module(warehouse), warehouse)
     with engines.duckdb:
         yield engines
+
+
+@pytest.fixture(scope="session")
+def samples(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Samples]:
+    warehouse = tmp_path_factory.mktemp("samples")
+    with Servers(tmp_path_factory.mktemp("servers")) as servers:
+        engines = Engines(servers(warehouse), warehouse)
+        with engines.duckdb:
+            yield Samples(engines)

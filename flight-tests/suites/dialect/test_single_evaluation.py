@@ -5,6 +5,8 @@ from functools import reduce
 import pyarrow as pa
 import pytest
 
+from suites.dialect.samples import by_query
+
 DEPTH = 40
 BIT = "CAST(floor(random() * 2) AS BIGINT)"
 NEXT_DIGIT = " ".join(f"WHEN {digit} THEN {(digit + 1) % 10}" for digit in range(10))
@@ -70,3 +72,22 @@ def test_a_nested_expression_is_answered(engines, core, layer, values):
 def test_a_volatile_operand_has_one_value(engines, truth):
     assert engines.sql.value(f"SELECT count(*) FROM many WHERE {truth}") == 1000
     assert set(engines.sql.column(f"SELECT {truth} FROM many")) == {True}
+
+
+@pytest.mark.parametrize(
+    ("sql", "right"),
+    [
+        # `BETWEEN`, `coalesce`, a group key, an alias in `HAVING`, and a filter above a join
+        ("SELECT count(*) BETWEEN 3500 AND 4500 FROM big WHERE random() BETWEEN 0.4 AND 0.6", [(True,)]),
+        ("SELECT count(coalesce(nullif(floor(random() * 2), 0), 5)) FROM big", [(20000,)]),
+        ("SELECT k FROM (SELECT random() < 0.5 k, count(*) FROM big GROUP BY 1) WHERE k", [(True,)]),
+        (
+            "SELECT count(*) FROM (SELECT i, random() r FROM big GROUP BY i HAVING r < 0.5) WHERE r >= 0.5",
+            [(0,)],
+        ),
+        ("SELECT count(*) BETWEEN 9000 AND 11000 FROM (SELECT 1) z, big WHERE random() < 0.5", [(True,)]),
+    ],
+    ids=by_query,
+)
+def test_a_rewrite_does_not_repeat_a_volatile_call(samples, sql, right):
+    samples.check(sql, right)

@@ -1,6 +1,7 @@
 """MERGE, against DuckDB's."""
 
 import duckdb
+import lance
 import pyarrow as pa
 import pytest
 
@@ -93,3 +94,15 @@ def test_stars_take_the_source_columns_by_name(lake):
         f"WHEN NOT MATCHED BY SOURCE AND {table.name}.id = 3 THEN DELETE"
     )
     assert table.rows() == [(1, 10), (2, 0), (4, 0)]
+
+
+def test_an_index_does_not_hide_rows_that_a_merge_inserts_beside_an_update(serve, tmp_path):
+    table = lance.write_dataset(pairs(range(3)), tmp_path / "t.lance", enable_stable_row_ids=True)
+    table.create_scalar_index("id", "BTREE")
+    sql = serve(tmp_path).sql
+    sql.execute(
+        "MERGE INTO t USING (VALUES (1, 11), (7, 70)) AS s (id, v) ON t.id = s.id "
+        "WHEN MATCHED THEN UPDATE SET v = s.v WHEN NOT MATCHED THEN INSERT (id, v) VALUES (s.id, s.v)"
+    )
+    assert lance.dataset(table.uri).to_table(filter="id = 7")["v"].to_pylist() == [70]
+    assert sql.column("SELECT v FROM t WHERE id = 7") == [70]

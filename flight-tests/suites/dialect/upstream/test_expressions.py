@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 from suites.dialect.engines import Case
+from suites.dialect.samples import by_query
 
 
 @pytest.mark.parametrize(
@@ -103,3 +104,29 @@ def test_a_star_changes_only_columns_that_it_has(engines, item):
 )
 def test_where_duckdb_and_postgresql_differ_we_follow_postgresql(engines, case):
     engines.check(case)
+
+
+@pytest.mark.parametrize(
+    ("sql", "right"),
+    [
+        # Two equal projections become one
+        (
+            "SELECT x * 2 AS x FROM (SELECT x * 2 AS x FROM (SELECT x * 2 AS x FROM t)) ORDER BY 1",
+            [(80,), (240,), (None,)],
+        ),
+        ("SELECT a AS b, b AS a FROM (SELECT a AS b, b AS a FROM (SELECT 1 a, 2 b))", [(2, 1)]),
+        # `decimal % 1` is 0 for a NOT NULL value
+        ("SELECT a FROM n WHERE d % 1 = 0 ORDER BY a", [(3,)]),
+        # A regular expression with a backslash becomes a wrong LIKE
+        (
+            "SELECT regexp_like(z, '\\\\d'), z ~ '\\\\' FROM (VALUES ('d'), ('\\d')) v(z) ORDER BY length(z)",
+            [(False, False), (True, True)],
+        ),
+        # `log` and `power` simplify outside their domain
+        ("SELECT log(x, 1), log(x, x) FROM t WHERE id = 2", [(None, None)]),
+        ("SELECT isnan(power(2, log(2, z))) FROM (VALUES (-4.0), (-2.0)) v(z)", [(True,), (True,)]),
+    ],
+    ids=by_query,
+)
+def test_a_rewrite_keeps_the_value(samples, sql, right):
+    samples.check(sql, right)

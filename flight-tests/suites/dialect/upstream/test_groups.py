@@ -3,6 +3,7 @@
 import pytest
 
 from suites.dialect.engines import Case
+from suites.dialect.samples import by_query
 
 KEYS = "(SELECT x FROM t GROUP BY x)"
 UNNESTED = "(SELECT x, unnest(l) e FROM (SELECT x, [max(id) + 9, 2, 5] l FROM t GROUP BY x))"
@@ -74,3 +75,33 @@ def test_a_constant_group_needs_a_row(engines, case):
 )
 def test_distinct_applies_to_pairs(engines, case):
     engines.check(case)
+
+
+@pytest.mark.parametrize(
+    ("sql", "right"),
+    [
+        # A filter that names no column sinks below a total
+        ("SELECT count(*) FROM t HAVING (SELECT max(k) FROM u) > 99", []),
+        ("SELECT count(*) FROM t HAVING count(*) >= 0 AND NULL", []),
+        ("SELECT g, count(*) FROM t GROUP BY ROLLUP (g) HAVING (SELECT max(k) FROM u) > 99", []),
+        ("SELECT c FROM (SELECT count(*) c FROM t) z JOIN u ON (SELECT max(k) FROM u) > 99", []),
+        # A cast is taken for its column in functional dependencies
+        (
+            "SELECT count(*) FROM (SELECT id, max(id) c FROM t GROUP BY id) GROUP BY CAST(id AS BOOLEAN), c",
+            [(1,), (1,), (1,)],
+        ),
+        (
+            "SELECT c, id FROM (SELECT id, -max(id) c FROM t GROUP BY id) ORDER BY CAST(id AS BOOLEAN), c",
+            [(-3, 3), (-2, 2), (-1, 1)],
+        ),
+        # A cast has its operand's name
+        ("SELECT max(CAST(id AS TEXT)) a, max(id) b FROM t", [("3", 3)]),
+        (
+            "SELECT CAST(id AS BOOLEAN) a, id, count(*) FROM t GROUP BY 1, 2 ORDER BY 2",
+            [(True, 1, 1), (True, 2, 1), (True, 3, 1)],
+        ),
+    ],
+    ids=by_query,
+)
+def test_a_rewrite_keeps_the_groups(samples, sql, right):
+    samples.check(sql, right)

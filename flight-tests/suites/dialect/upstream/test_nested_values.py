@@ -4,6 +4,7 @@ import pyarrow as pa
 import pytest
 
 from suites.dialect.engines import Case
+from suites.dialect.samples import by_query
 
 INTEGERS = pa.list_(pa.int64())
 NO_LIST = pa.array([None], INTEGERS)
@@ -142,3 +143,29 @@ def test_a_list_of_fixed_size_is_stored_or_refused(engines, kind, literal, value
     statements = [f"CREATE OR REPLACE TABLE f (p {kind})", f"INSERT INTO f VALUES ({literal})"]
     if all(engines.attempt(sql) is not None for sql in statements):
         assert engines.sql.value("SELECT p FROM f") == value
+
+
+@pytest.mark.parametrize(
+    ("sql", "right"),
+    [
+        # A computed NULL list shows its old items
+        (
+            "SELECT array_append(nullif(p, [1, 2]), 9), flatten(array_append([[9]], nullif(p, [1, 2]))) "
+            "FROM (VALUES ([1, 2]), ([3])) v(p)",
+            [([9], [9]), ([3, 9], [9, 3])],
+        ),
+        # Lists: ragged `cardinality`, NULL counts, a missing key
+        ("SELECT cardinality([[1], [2, 3, 4]])", [(4,)]),
+        (
+            "SELECT array_replace_n([1], 1, 2, NULL), array_remove_n([1], 1, NULL)",
+            [(None, None)],
+        ),
+        ("SELECT map_extract(MAP {'a': 1}, 'b')", [([],)]),
+        # Distances: negative, overflowing, or of the first row of a matrix only
+        ("SELECT cosine_distance([1.0, 1.0, 1.0], [1.0, 1.0, 1.0]) >= 0", [(True,)]),
+        ("SELECT array_distance([[1, 2], [3, 4]], [[1, 2], [9, 9]])", None),
+    ],
+    ids=by_query,
+)
+def test_null_ragged_and_nested_lists(samples, sql, right):
+    samples.check(sql, right)

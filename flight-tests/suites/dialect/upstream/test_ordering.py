@@ -5,6 +5,7 @@ from datetime import datetime
 import pytest
 
 from suites.dialect.engines import Case
+from suites.dialect.samples import by_query
 
 TENS = [10, 20, 30, 40, 50, 60]
 PAGE = "(SELECT * FROM t ORDER BY id LIMIT 3 OFFSET 1)"
@@ -85,3 +86,56 @@ def test_rows_compare_as_the_standard_says(engines, case):
 )
 def test_positions_and_all_stand_for_the_result_columns(engines, case):
     engines.check(case)
+
+
+@pytest.mark.parametrize(
+    ("sql", "right"),
+    [
+        # A constant stays constant on the NULL side of an outer join
+        (
+            "SELECT c, id FROM (SELECT k, 'hit' c FROM u) z RIGHT JOIN t ON k = id - 2 ORDER BY c, id",
+            [("hit", 3), (None, 1), (None, 2)],
+        ),
+        (
+            "SELECT c, i FROM big LEFT JOIN (SELECT a, 1 c FROM n) z ON a = i ORDER BY c, i LIMIT 2",
+            [(1, 2), (1, 3)],
+        ),
+        # A filter with `/` or a cast makes its column look constant
+        ("SELECT a FROM (VALUES (4), (5)) v(a) WHERE a / 2 = 2 ORDER BY a DESC LIMIT 1", [(5,)]),
+        (
+            "SELECT a, rank() OVER (ORDER BY a DESC)"
+            " FROM (VALUES (4), (5)) v(a) WHERE a / 2 = 2 ORDER BY a + 0",
+            [(4, 2), (5, 1)],
+        ),
+        (
+            "SELECT f FROM (VALUES (1.2), (1.4)) v(f) WHERE CAST(f AS INT) = 1 ORDER BY f DESC",
+            [(1.4,), (1.2,)],
+        ),
+        # Grouping sets keep their input's order and constants
+        (
+            "SELECT g FROM (SELECT *"
+            " FROM t ORDER BY g LIMIT 9) GROUP BY GROUPING SETS ((g, id), (g)) ORDER BY g",
+            [(1,), (1,), (1,), (2,), (2,)],
+        ),
+        (
+            "SELECT c, count(*) FROM (SELECT 'k' c, id FROM t) GROUP BY ROLLUP (c) ORDER BY c NULLS FIRST",
+            [(None, 3), ("k", 3)],
+        ),
+        # More expressions that are wrongly taken to keep order
+        (
+            "SELECT z + INTERVAL 1 MONTH FROM (SELECT * FROM (VALUES (TIMESTAMP '2024-01-30 20:00:00'), "
+            "(TIMESTAMP '2024-01-31 10:00:00')) v(z) ORDER BY z LIMIT 9) ORDER BY 1",
+            [(datetime(2024, 2, 29, 10, 0),), (datetime(2024, 2, 29, 20, 0),)],
+        ),
+        (
+            "SELECT c, a, b FROM (SELECT * FROM (VALUES ('a', 'z', 'az'), ('ab', 'a', 'aba')) v(a, b, c) "
+            "ORDER BY c, a, b LIMIT 9) WHERE c = concat(a, b) ORDER BY a, b",
+            [("az", "a", "z"), ("aba", "ab", "a")],
+        ),
+        # `ORDER BY` takes an alias inside an expression before the column
+        ("SELECT -id AS id FROM t ORDER BY id + 0", [(-1,), (-2,), (-3,)]),
+    ],
+    ids=by_query,
+)
+def test_an_order_is_not_taken_for_granted(samples, sql, right):
+    samples.check(sql, right)

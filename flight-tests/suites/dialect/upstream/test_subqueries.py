@@ -3,6 +3,7 @@
 import pytest
 
 from suites.dialect.engines import Case
+from suites.dialect.samples import by_query
 
 LETTERS = ["c", "a", "b"]
 COUNTING = "WITH RECURSIVE r AS (SELECT 0 AS n {} SELECT {} FROM r WHERE n < 4)"
@@ -121,3 +122,57 @@ def test_a_write_acts_on_the_right_rows(engines, x, sql, ids):
 )
 def test_a_correlation_tests_the_column_that_it_names(engines, sql):
     engines.check(Case(sql, [2, 0, 0, 1]))
+
+
+@pytest.mark.parametrize(
+    ("sql", "right"),
+    [
+        # Some correlated `NOT IN` slip past our refusal
+        ("SELECT id FROM t WHERE id NOT IN (SELECT k FROM u WHERE u.v > t.id) ORDER BY id", [(2,), (3,)]),
+        ("SELECT id FROM t WHERE id NOT IN (SELECT k FROM u WHERE u.k = t.id) ORDER BY id", [(3,)]),
+        ("SELECT id FROM t WHERE 7 NOT IN (SELECT v FROM u WHERE u.k = t.id) ORDER BY id", [(1,), (3,)]),
+        # `NOT IN` over an expression of NOT NULL columns forgets NULL
+        ("SELECT a FROM n WHERE nullif(a, 2) NOT IN (SELECT 77) ORDER BY a", [(3,)]),
+    ],
+    ids=by_query,
+)
+def test_not_in_minds_null_in_correlations_and_expressions(samples, sql, right):
+    samples.check(sql, right)
+
+
+def test_a_recursive_query_keeps_the_columns_that_it_needs(samples):
+    # A recursive CTE of which only some columns are read
+    samples.check(
+        "WITH RECURSIVE r AS (SELECT 1 i, 5 z UNION ALL SELECT i + 1, z FROM r WHERE i < 3) SELECT z FROM r",
+        [(5,), (5,), (5,)],
+    )
+
+
+@pytest.mark.parametrize(
+    ("sql", "right"),
+    [
+        (
+            "SELECT id FROM t WHERE EXISTS (SELECT 1 FROM n LEFT JOIN (SELECT * FROM u WHERE u.k = t.id) "
+            "z ON z.k = n.a) ORDER BY id",
+            [(1,), (2,), (3,)],
+        ),
+        (
+            "SELECT id, (SELECT max(c) FROM (SELECT count(*) c FROM u WHERE u.k = t.id)) FROM t ORDER BY id",
+            [(1, 1), (2, 1), (3, 0)],
+        ),
+        ("SELECT id, (SELECT approx_distinct(v) FROM u WHERE u.k = t.id) FROM t WHERE id = 3", [(3, 0)]),
+        (
+            "SELECT id, c FROM t, LATERAL (SELECT count(*) c FROM u WHERE u.k = t.id HAVING count(*) > 0)"
+            " z ORDER BY id",
+            [(1, 1), (2, 1)],
+        ),
+        (
+            "SELECT id, (SELECT count(*) FROM (VALUES (1.2), (1.4)) v(f) WHERE CAST(f AS BIGINT) = t.id) "
+            "FROM t ORDER BY id",
+            [(1, 2), (2, 0), (3, 0)],
+        ),
+    ],
+    ids=by_query,
+)
+def test_a_hard_correlation_is_right_or_refused(samples, sql, right):
+    samples.check_unless_refused(sql, right)

@@ -6,6 +6,7 @@ from math import inf, nan
 import pytest
 
 from suites.dialect.engines import Case
+from suites.dialect.samples import by_query
 
 GAPS = [3.0, None, None, 5.0, 9.0]
 WIDE_GAP = [1, 2, 3, 4, None, None, None, 8, 9]
@@ -121,3 +122,50 @@ def test_ignore_nulls_crosses_any_gap(engines, case):
 def test_two_windows_in_opposite_orders(engines, call):
     both = f"{call} OVER (ORDER BY id), {call} OVER (ORDER BY id DESC)"
     engines.check(Case(f"SELECT {both} FROM t ORDER BY id", [1, 2, 3]))
+
+
+@pytest.mark.parametrize(
+    ("sql", "right"),
+    [
+        # After `unnest`, ties get a ROWS frame
+        (
+            "SELECT g, count(*) OVER (ORDER BY g) FROM (SELECT g, unnest([1, 2]) FROM (SELECT g FROM t "
+            "GROUP BY g)) ORDER BY 1, 2",
+            [(1, 2), (1, 2), (2, 4), (2, 4)],
+        ),
+        # A `RANGE … n PRECEDING` end closes the NULL peers at a batch's edge
+        (
+            "SELECT min(c) FROM (SELECT count(*) OVER (ORDER BY z RANGE BETWEEN UNBOUNDED PRECEDING AND 1"
+            " PRECEDING) c FROM (SELECT CASE WHEN i < 0 THEN i END z FROM big))",
+            [(20000,)],
+        ),
+        # `LIMIT` cuts the input of a negative `lag`; a NULL offset is 0; a text key takes an offset
+        ("SELECT id, lag(x, -2) OVER (ORDER BY id ROWS CURRENT ROW) FROM t ORDER BY id LIMIT 1", [(1, 30)]),
+        ("SELECT lag(x, NULL) OVER (ORDER BY id) FROM t", [(None,), (None,), (None,)]),
+        ("SELECT count(*) OVER (ORDER BY z RANGE 1 PRECEDING) FROM (VALUES ('a'), ('c')) v(z)", None),
+        # Sliding `bit_xor` of only NULLs
+        ("SELECT bit_xor(x) OVER (ORDER BY id ROWS CURRENT ROW) FROM t ORDER BY id", [(10,), (None,), (30,)]),
+        # `DISTINCT` with a window and `LIMIT`
+        ("SELECT DISTINCT g, count(*) OVER (PARTITION BY g) FROM t WHERE g = 1 OR id > 9 LIMIT 30", [(1, 2)]),
+        # Window frames
+        ("SELECT count(*) OVER (ORDER BY {'a': g}) FROM t ORDER BY id", [(2,), (2,), (3,)]),
+        (
+            "SELECT sum(DISTINCT d) OVER (ORDER BY a ROWS 1 PRECEDING) FROM n ORDER BY a",
+            [(Decimal("1.25"),), (Decimal("5.25"),)],
+        ),
+        (
+            "SELECT count(*) OVER (ORDER BY z RANGE INTERVAL 1 DAY PRECEDING) FROM (VALUES (DATE "
+            "'2024-01-01')) v(z)",
+            [(1,)],
+        ),
+    ],
+    ids=by_query,
+)
+def test_the_edges_of_a_frame(samples, sql, right):
+    samples.check(sql, right)
+
+
+def test_an_extreme_offset_is_right_or_refused(samples):
+    samples.check_unless_refused(
+        "SELECT nth_value(x, -9223372036854775808) OVER (ORDER BY id) FROM t", [(None,), (None,), (None,)]
+    )

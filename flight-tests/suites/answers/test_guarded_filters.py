@@ -1,4 +1,4 @@
-"""Filters that Lance or DataFusion, used as they come, answer wrongly. Each is a kind of fault."""
+"""Filters on NULLs, NaNs, zeros and inexact literals are right in scans, indexes, searches and deletes."""
 
 import math
 from dataclasses import dataclass, field

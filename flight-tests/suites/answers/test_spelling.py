@@ -1,33 +1,21 @@
-"""SQL as people and their editors write it either works or names the cause."""
+"""Case, quotes, comments, white space and time literals: each spelling works, or names its mistake."""
 
-import codecs
 from datetime import UTC, datetime
 
 import lance
 import pyarrow as pa
 import pytest
 
-from harness.credentials import SECRET, token
-from harness.server import run
-
 MOMENT = datetime(2026, 9, 19, 13, 6, 10, 500_000)
 MOMENTS = [MOMENT.replace(hour=0, minute=0, second=0, microsecond=0), MOMENT.replace(second=0, microsecond=0)]
 MOMENTS += [MOMENT.replace(microsecond=0), MOMENT]
-SCRIPT = """-- It's a script; with comments.
-SELECT 'a;b' AS "x;y"; /* one; more */
-USE sales;;
-SELECT id
-  FROM orders -- no semicolon ends this one
-"""
 
 
 @pytest.fixture(scope="module")
 def warehouse(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("typed")
+    folder = tmp_path_factory.mktemp("spelling")
     trees = pa.table({"TreeId": [1, 2], "name": ["oak", "ash"], "planted on": [1990, 2001]})
     lance.write_dataset(trees, folder / "Trees.lance").tags.create("v1", 1)
-    lance.write_dataset(pa.table({"id": [7]}), folder / "sales" / "orders.lance")
-    lance.write_dataset(pa.table({"amount": [1]}), folder / "salaries.lance")
     zoned = pa.array([moment.replace(tzinfo=UTC) for moment in MOMENTS], pa.timestamp("ms", "Asia/Tokyo"))
     lance.write_dataset(
         pa.table({"id": range(4), "naive": MOMENTS, "zoned": zoned}), folder / "moments.lance"
@@ -101,40 +89,6 @@ def test_mistakes_name_their_cause(server, sql, name, cause):
 
 
 @pytest.mark.parametrize(
-    ("sql", "nearest"),
-    [
-        ("SELECT * FROM tress", "Trees"),
-        ('SELECT * FROM "trees"', "Trees"),
-        ("SELECT * FROM sales.order_s", "orders"),
-        ("SELECT * FROM sale.orders", "sales"),
-        ("SELECT * FROM lanse.sales.orders", "lance"),
-        ("DESCRIBE tress", "Trees"),
-        ("SELECT nmae FROM trees", "name"),
-        ('SELECT "treeid" FROM trees', "TreeId"),
-        ("SELECT 1 FROM trees t WHERE t.planted_on > 0", "planted on"),
-        ("SELECT name FROM trees ORDER BY tree_id", "TreeId"),
-        ("UPDATE trees SET nmae = 'x'", "name"),
-        ("INSERT INTO trees (nmae) VALUES ('x')", "name"),
-    ],
-)
-def test_an_unknown_name_suggests_the_nearest(server, sql, nearest):
-    message = server.sql.fails(sql).message
-    _, asked, suggestion = message.replace("Did you", "did you").partition("did you mean")
-    assert asked and nearest in suggestion, message
-
-
-def test_a_hidden_table_is_never_suggested(serve, warehouse):
-    roles = {"all": {"read": ["lance.default.*"]}, "some": {"read": ["lance.default.Trees"]}}
-    server = serve(warehouse, config={"auth": {"secret": SECRET, "roles": roles}})
-    assert "salaries" in server.connect(token=token("all")).fails("SELECT * FROM salarie").message
-    limited = server.connect(token=token("some"))
-    assert "salaries" not in limited.fails("SELECT * FROM salarie").message
-    assert "amount" not in limited.fails("SELECT amont FROM salaries").message
-    assert "sales" not in limited.fails("SELECT * FROM sale.orders").message
-    assert "Trees" in limited.fails("SELECT * FROM tress").message
-
-
-@pytest.mark.parametrize(
     ("text", "row"),
     [
         ("2026-09-19", 0),
@@ -165,40 +119,3 @@ def test_a_local_time_is_in_the_sessions_zone(server):
         assert (
             "offset" in berlin.fails(f"SELECT id FROM moments WHERE zoned > '{skipped_or_repeated}'").message
         )
-
-
-def run_script(server, folder, script: bytes):
-    (folder / "script.sql").write_bytes(script)
-    return run("sql", "--uri", server.uri, "--format", "csv", "-f", "script.sql", home=folder)
-
-
-@pytest.mark.parametrize(
-    "script",
-    [
-        SCRIPT.encode(),
-        SCRIPT.rstrip().encode(),
-        SCRIPT.replace("\n", "\r\n").encode(),
-        SCRIPT.replace("\n", "\r").encode(),
-        codecs.BOM_UTF8 + SCRIPT.encode(),
-        SCRIPT.replace("\n", "\r\n").encode("utf-16"),
-    ],
-    ids=["plain", "no final newline", "crlf", "cr", "byte-order mark", "utf-16"],
-)
-def test_scripts(server, tmp_path, script):
-    result = run_script(server, tmp_path, script)
-    assert result.returncode == 0, result.stderr
-    lines = result.stdout.split()
-    assert (lines[:2], lines[-2:]) == (["x;y", "a;b"], ["id", "7"])
-
-
-def test_a_script_in_another_encoding_is_refused(server, tmp_path):
-    result = run_script(server, tmp_path, "SELECT 'caf\u00e9'".encode("cp1252"))
-    assert (result.returncode, result.stdout) == (1, "")
-    assert "UTF-8" in result.stderr
-
-
-def test_a_script_stops_at_its_first_error(server, tmp_path):
-    result = run_script(server, tmp_path, b"SELECT 11;\nSELECT * FROM tress;\nSELECT 22;")
-    assert result.returncode == 1
-    assert "11" in result.stdout and "22" not in result.stdout
-    assert "ERR_TABLE_NOT_FOUND" in result.stderr
