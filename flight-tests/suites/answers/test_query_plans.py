@@ -41,6 +41,13 @@ def native(sql):
         return oracle.execute(sql).fetchall()
 
 
+def counted(server, sql, metric):
+    """What the scan of `sales` counts while the query runs, to three digits or so."""
+    report = "\n".join(server.sql.query(f"EXPLAIN ANALYZE {sql}")["plan"].to_pylist())
+    [(number, unit)] = re.findall(rf"table=\S*sales,.*\b{metric}=([\d.]+) ?([KM]?)", report)
+    return float(number) * {"": 1, "K": 10**3, "M": 10**6}[unit]
+
+
 @pytest.mark.parametrize(
     "sql",
     [
@@ -48,20 +55,17 @@ def native(sql):
         "SELECT count(*) FROM sales JOIN shops USING (shop) WHERE city IN (SELECT 7 FROM cities)",
     ],
 )
-def test_the_largest_table_is_read_last_and_never_hashed(server, sql):
-    assert server.sql.rows(sql) == native(sql)
-    plan = server.sql.explain(sql).splitlines()
-    joins = [line for line in plan if "HashJoinExec" in line]
-    assert "on=[(shop@" in joins[0]
-    assert re.search(r"table=\S*sales,.*lanceRuntimeFilter", plan[-1]), plan
+def test_the_largest_table_gives_only_the_rows_that_join(server, sql):
+    [(joined,)] = native(sql)
+    assert server.sql.value(sql) == joined
+    assert counted(server, sql, "output_rows") == pytest.approx(joined, rel=0.01)
 
 
 @pytest.mark.parametrize("columns", ["id, price", "*, _rowid"])
 def test_a_top_n_bound_reaches_the_index(server, columns):
     sql = f"SELECT {columns} FROM sales ORDER BY price LIMIT 3"
     assert [row[0] for row in server.sql.rows(sql)] == list(np.argsort(TABLES["sales"]["price"])[:3])
-    plan = "\n".join(server.sql.query(f"EXPLAIN ANALYZE {sql}")["plan"].to_pylist())
-    assert re.search(r"rows_skipped_by_bound=[1-9]", plan), plan
+    assert counted(server, sql, "rows_skipped_by_bound") > 0
 
 
 def test_one_extreme_does_not_hide_the_rows_of_another(server):

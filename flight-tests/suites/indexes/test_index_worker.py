@@ -82,14 +82,14 @@ def test_storage_that_refuses_index_files(site: Site, server: Server) -> None:
     site.index_files().fail(403)
     failure = server.sql.fails(create(site.table))
     assert site.lake.bucket.name not in failure.message + jobs(server.sql)[0]["Message"]
-    assert_confirmed_failure(site, server, failure, "")
+    assert_confirmed_failure(site, server, failure, "storage denied access")
 
 
 def test_kill_query_ends_a_build(site: Site, server: Server) -> None:
     running, _ = site.building(server)
     [query] = [row for row in server.sql.dicts("SHOW PROCESSLIST") if "CREATE INDEX" in row["statement"]]
     server.sql.execute(f"KILL QUERY '{query['query_id']}'")
-    assert_confirmed_failure(site, server, running.result(), "")
+    assert_confirmed_failure(site, server, running.result(), "cancelled")
 
 
 def test_the_worker_dies_with_its_server(site: Site, server: Server) -> None:

@@ -1,6 +1,6 @@
 """Work five times the size of query memory spills, or fails with an error that names the limit."""
 
-import re
+from collections import Counter
 
 import lance
 import numpy as np
@@ -43,14 +43,21 @@ def server(module_server, spill):
     assert module_server.metric("spill_bytes") == 0
 
 
+def stamps(folder):
+    """These change when a file is made anywhere below, even if it is gone again."""
+    return {path: path.stat().st_mtime_ns for path in (folder, *folder.rglob("*/"))}
+
+
 def test_a_sort_spills(server, data):
     assert server.metric("query_memory_limit_bytes") == LIMIT
     assert spills(server, "SELECT id, wide FROM wide ORDER BY id").equals(data.sort_by("id"))
 
 
-def test_an_aggregation_spills(server):
+def test_an_aggregation_spills(server, spill):
+    before = stamps(spill)
     sql = "SELECT n, count(*) FROM (SELECT wide, count(*) AS n FROM wide GROUP BY wide) GROUP BY n ORDER BY n"
     assert [column.to_pylist() for column in spills(server, sql).columns] == [[1, 2], [ROWS - 200, 100]]
+    assert stamps(spill) != before
 
 
 def test_a_join_spills(server, data):
@@ -65,11 +72,15 @@ def test_a_value_that_does_not_fit_names_the_limit(server):
     assert server.sql.value("SELECT count(*) FROM wide a JOIN wide b USING (id)") == ROWS
 
 
-def test_an_aggregation_passes_its_share_of_an_idle_pool_without_spilling(serve, tmp_path, data):
-    lance.write_dataset(data.slice(0, 50_000), tmp_path / "w" / "wide.lance")
-    server = serve(tmp_path / "w", config={"limits": {"memory_bytes": 768 << 20}})
+def test_aggregations_that_fit_in_idle_memory_leave_the_disk_alone(serve, tmp_path, data):
+    rows, spill = data.slice(0, 50_000), tmp_path / "spill"
+    lance.write_dataset(rows, tmp_path / "w" / "wide.lance")
+    spill.mkdir()
+    server = serve(tmp_path / "w", config={"limits": {"memory_bytes": 768 << 20, "spill_path": spill}})
     counts = "SELECT wide, count(*) AS n FROM wide GROUP BY wide"
-    for _ in range(4):  # Each of these takes shares that it does not use.
+    for _ in range(4):  # These need next to no memory, and must not keep it from the first.
         counts = f"SELECT n + 1 AS n, count(*) AS groups FROM ({counts}) GROUP BY n + 1"
-    plan = str(server.flight.get(f"EXPLAIN ANALYZE {counts}").to_pylist())
-    assert set(re.findall(r"spill_count=(\d+)", plan)) == {"0"}
+    before = stamps(spill)
+    found = server.flight.get(counts)["n"].to_pylist()
+    assert sorted(found) == sorted({n + 4 for n in Counter(rows["wide"].to_pylist()).values()})
+    assert stamps(spill) == before

@@ -58,6 +58,14 @@ CHAINS = {
     "nested type": "SELECT CAST(NULL AS " + "ARRAY<" * 50_000 + "INT" + " >" * 50_000 + ")",
     "explain": "EXPLAIN " * 50_000 + "SELECT 1",
 }
+TOO_DEEP = ("RESOURCE_EXHAUSTED", "ERR_LIMIT_EXCEEDED", "limits.nesting")
+# The chains that meet another refusal first.
+REFUSALS = {
+    "not": ("INVALID_ARGUMENT", "ERR_SYNTAX", "NOT"),
+    "union": ("RESOURCE_EXHAUSTED", "ERR_LIMIT_EXCEEDED", "1024 joins and set operations"),
+    "joins": ("RESOURCE_EXHAUSTED", "ERR_LIMIT_EXCEEDED", "1100 tables"),
+    "explain": ("UNIMPLEMENTED", "ERR_NOT_SUPPORTED", "EXPLAIN"),
+}
 
 
 @pytest.mark.parametrize("case", DEEP)
@@ -69,14 +77,12 @@ def test_deep_nesting_is_refused(server, case):
 
 
 @pytest.mark.parametrize("case", CHAINS)
-def test_a_deep_chain_is_answered_or_refused(server, case):
+def test_a_deep_chain_is_refused_with_its_cause(server, case):
+    status, name, cause = REFUSALS.get(case, TOO_DEEP)
     with Rpc(server.address) as rpc:
-        assert rpc.get(CHAINS[case]).status in {
-            "OK",
-            "RESOURCE_EXHAUSTED",
-            "INVALID_ARGUMENT",
-            "UNIMPLEMENTED",
-        }
+        reply = rpc.get(CHAINS[case])
+    assert (reply.status, reply.name) == (status, name), reply.message
+    assert cause in reply.message
     assert count(server, "true") == ROWS
 
 

@@ -10,10 +10,19 @@ from harness.client import Failure, failure
 from harness.credentials import token
 from suites.security import world
 
+# The reads that fail even for an admin, and how.
+FAILING_READS = {
+    "SELECT no_such_column FROM {t}": "ERR_INVALID_ARGUMENT: column 'no_such_column'",
+    "SELECT * FROM {t} FOR VERSION AS OF 99": "ERR_SNAPSHOT_NOT_FOUND",
+    'SELECT * FROM {t}@incr("endTimestamp"="2200-01-01")': "ERR_INCR_WINDOW_NOT_READY",
+    'SELECT * FROM full_text_search("table"="notes", "query"="red", "filter"="id IN (SELECT id FROM {t})")': (
+        "ERR_INVALID_ARGUMENT: filter: a filter cannot read other tables"
+    ),
+}
 READS = [
+    *FAILING_READS,
     "SELECT * FROM {t}",
     "SELECT count(*) FROM lance.default.{t}",
-    "SELECT no_such_column FROM {t}",
     "SELECT * FROM {t} WHERE false LIMIT 0",
     "SELECT (SELECT max(id) FROM {t})",
     "SELECT id FROM notes WHERE EXISTS (SELECT 1 FROM {t})",
@@ -24,12 +33,10 @@ READS = [
     "WITH {t} AS (SELECT * FROM {t}) SELECT * FROM {t}",
     "SELECT * FROM (WITH {t} AS (SELECT 1 AS one) SELECT * FROM {t}) a, {t} b",
     "SELECT * FROM {t} FOR VERSION AS OF 1",
-    "SELECT * FROM {t} FOR VERSION AS OF 99",
     "SELECT * FROM {t} FOR TIME AS OF '2200-01-01'",
     "SELECT * FROM {t}@tag(v1)",
     "SELECT * FROM {t}@branch(dev)",
     'SELECT * FROM {t}@incr("startVersion"="1")',
-    'SELECT * FROM {t}@incr("endTimestamp"="2200-01-01")',
     "SELECT * FROM lance_versions('{t}')",
     "SELECT * FROM lance_tags('{t}')",
     "SELECT * FROM lance_branches('{t}')",
@@ -37,7 +44,6 @@ READS = [
     'SELECT * FROM vector_search("table"="{t}", "query_vector"="[1, 0]")',
     'SELECT * FROM full_text_search("table"="{t}", "query"="red")',
     'SELECT * FROM hybrid_search("table"="{t}", "query"="red", "query_vector"="[1, 0]")',
-    'SELECT * FROM full_text_search("table"="notes", "query"="red", "filter"="id IN (SELECT id FROM {t})")',
     "EXPLAIN SELECT * FROM {t}",
     "EXPLAIN ANALYZE SELECT * FROM {t}",
     "DESCRIBE {t}",
@@ -87,9 +93,10 @@ def root(server):
 
 @pytest.mark.parametrize("sql", READS + CHANGES)
 def test_a_hidden_table_looks_missing(owner, root, warehouse, sql):
-    if sql in READS:
-        allowed = outcome(root, sql.format(t="vault"), "vault")
-        assert "ERR_SYNTAX" not in str(allowed)
+    if sql in FAILING_READS:
+        assert failure(lambda: root.query(sql.format(t="vault"))).message.startswith(FAILING_READS[sql])
+    elif sql in READS:
+        assert isinstance(allowed := outcome(root, sql.format(t="vault"), "vault"), list), allowed
     versions = [lance.dataset(warehouse / f"{name}.lance").version for name in ("notes", "vault")]
     hidden, missing = (outcome(owner, sql.format(t=name), name) for name in ("vault", "ghost"))
     assert hidden == missing

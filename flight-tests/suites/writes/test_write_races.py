@@ -86,20 +86,19 @@ def test_an_overtaken_ingest_is_not_lost(lake, background):
     assert (ours.result(), table.ids()) == (1, [1, 2, 3])
 
 
-@pytest.mark.parametrize(("mode", "ids"), [("create", [3]), ("create_append", [2, 3])])
-def test_two_creators_of_one_table(lake, background, mode, ids):
+@pytest.mark.parametrize("mode", ["create", "create_append"])
+def test_the_second_creator_of_a_table_loses(lake, background, mode):
     table = lake.name("s3")
     held = hold_commit(lake, table)
     ours = background.submit(lake.sql.ingest, table.name, pairs([2]), mode, catalog_name="s3")
     held.wait()
     table.write(pairs([3]), "create")
     held.release()
-    if error := ours.exception():
-        assert "ERR_ALREADY_EXISTS" in str(error) or "ERR_WRITE_CONFLICT" in str(error)
-        assert table.ids() == [3]
-    else:
-        assert mode == "create_append"
-        assert table.ids() == ids
+    assert "ERR_ALREADY_EXISTS" in str(ours.exception())
+    assert table.ids() == [3]
+    if mode == "create_append":
+        assert lake.sql.ingest(table.name, pairs([2]), mode, catalog_name="s3") == 1
+        assert table.ids() == [2, 3]
 
 
 def test_an_ingest_fails_if_its_table_is_replaced_under_it(lake, background):
