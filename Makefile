@@ -21,7 +21,7 @@ build: $(PROTOC)
 
 test: build $(VENV)/.installed
 	cargo test --locked
-	$(TESTS) pytest $(ARGS)
+	$(TESTS) pytest -n auto $(ARGS)
 
 lint: $(PROTOC) $(VENV)/.installed
 	cargo fmt --check

@@ -24,7 +24,7 @@ def audit_of(server: Server, **fields: Any) -> dict[str, Any]:
     def matching() -> list[dict[str, Any]]:
         return [line for line in audit(server) if fields.items() <= line.items()]
 
-    return wait_until(matching, f"an audit line with {fields}", timeout=20)[-1]
+    return wait_until(matching, f"an audit line with {fields}")[-1]
 
 
 def query_id(message: str) -> str:

@@ -23,5 +23,5 @@ def spills(server: Server, sql: str) -> pa.Table:
     """The result of a query that must spill."""
     before = server.metric("spilled_bytes_total")
     result = server.flight.get(sql)
-    wait_until(lambda: server.metric("spilled_bytes_total") > before, "the spill to be counted", 10)
+    wait_until(lambda: server.metric("spilled_bytes_total") > before, "the spill to be counted")
     return result

@@ -149,7 +149,6 @@ def test_vended_credentials_are_used_and_renewed_before_they_expire(serve, bucke
     ):
         namespace.write("t", pairs([1]))
         keys = {"aws_access_key_id": "expires-soon", "aws_secret_access_key": SECRET_KEY}
-        expiry = int(time.time() * 1000) + 1500
 
         def vend(body):
             return body | {"storage_options": keys | {"expires_at_millis": str(expiry)}}
@@ -158,6 +157,7 @@ def test_vended_credentials_are_used_and_renewed_before_they_expire(serve, bucke
         storage = {"aws_endpoint": store.endpoint, "aws_region": "us-east-1"}
         catalog = namespace.catalog(proxy.endpoint, storage=storage)
         sql = serve(config={"catalogs": {"rest": catalog}}, env=bucket.minio.wrong_keys()).sql
+        expiry = int(time.time() * 1000) + 3000
         assert sql.fails("SELECT * FROM t").name == "ERR_STORAGE_ACCESS_DENIED"
         assert "Credential=expires-soon/" in store.requests()[0].headers["authorization"]
         old_expiry, expiry = expiry, expiry + 3_600_000

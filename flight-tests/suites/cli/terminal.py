@@ -40,7 +40,7 @@ class Terminal:
             return re.search(pattern, ESCAPES.sub("", self._unread.decode(errors="ignore")))
 
         try:
-            found = wait_until(shown, pattern, timeout=30)
+            found = wait_until(shown, pattern)
         except TimeoutError as error:
             raise AssertionError(f"no {pattern!r} in {self._unread!r}") from error
         self._unread = found.string[found.end() :].encode()

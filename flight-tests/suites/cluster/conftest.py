@@ -10,7 +10,7 @@ from suites.cluster import tables
 from suites.cluster.trio import Trio
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def warehouse(minio: Minio) -> Bucket:
     bucket = minio.bucket()
     tables.write_all(bucket)

@@ -16,10 +16,7 @@ ROLES = ADMIN_ROLE | {"narrow": {"read": ["lance.default.small"]}}
 class Trio:
     def __init__(self, servers: Servers, bucket: Bucket, **cluster: Any) -> None:
         self.proxies = [Proxy(bucket.minio.endpoint) for _ in range(3)]
-        ports: set[int] = set()
-        while len(ports) < 3:
-            ports.add(free_port())
-        self.workers = [f"127.0.0.1:{port}" for port in ports]
+        self.workers = [f"127.0.0.1:{free_port()}" for _ in range(3)]
         self._servers = servers
         self._bucket = bucket
         self._cluster = {"peers": self.workers, "min_bytes": 0} | cluster

@@ -1,6 +1,5 @@
 """Two replicas behind nginx, which sends each call to the other one."""
 
-import signal
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -22,35 +21,42 @@ AUTH = {
     "roles": ADMIN_ROLE,
     "users": {"ada": {"password_hash": password_hash("pw"), "roles": ["admin"]}},
 }
-# Nothing is retried, so each failed call reaches the client.
+# Nothing is retried, so each failed call reaches the client. Files choose the pair of replicas, since a
+# reload would end the clients' connections, and fail the calls that begin just then.
 NGINX = """
 daemon off; pid nginx.pid; error_log stderr; user root;
 events {{}}
 http {{
     access_log off;
     client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
-    upstream replicas {{ {servers} }}
+    upstream first {{ server {0} max_fails=0; server {1} max_fails=0; }}
+    upstream second {{ server {1} max_fails=0; server {2} max_fails=0; }}
+    upstream third {{ server {2} max_fails=0; server {3} max_fails=0; }}
     server {{
         listen 127.0.0.1:{port};
         http2 on;
         client_max_body_size 0;
-        location / {{ grpc_pass grpc://replicas; grpc_next_upstream off; }}
+        set $pair first;
+        if (-f "{folder}/second") {{ set $pair second; }}
+        if (-f "{folder}/third") {{ set $pair third; }}
+        location / {{ grpc_pass grpc://$pair; grpc_next_upstream off; }}
     }}
 }}
 """
 
 
 class Balancer:
-    def __init__(self, folder, replicas):
+    def __init__(self, folder, replica):
         self.port = free_port()
         self.uri = f"grpc://127.0.0.1:{self.port}"
         self.file = folder / "nginx.conf"
-        self.route(replicas)
+        self.addresses = [f"127.0.0.1:{free_port()}" for _ in range(4)]
+        self.file.write_text(NGINX.format(*self.addresses, folder=folder, port=self.port))
+        self.replicas = [replica(address) for address in self.addresses[:2]]
 
-    def route(self, replicas):
+    def route(self, pair, replicas):
         self.replicas = replicas
-        servers = "".join(f"server {replica.address} max_fails=0;" for replica in replicas)
-        self.file.write_text(NGINX.format(servers=servers, port=self.port))
+        self.file.with_name(pair).touch()
 
 
 @pytest.fixture
@@ -58,19 +64,19 @@ def replica(serve, tmp_path):
     lance.write_dataset(pairs(range(1000)), tmp_path / "lake/t.lance")
     lance.write_dataset(pairs([7]), tmp_path / "lake/other/t.lance")
     config = METRICS | {"auth": AUTH, "server": {"shutdown_delay": "3s"}}
-    return lambda: serve(tmp_path / "lake", config=config)
+    return lambda address: serve(tmp_path / "lake", config=config, listen=address)
 
 
 @pytest.fixture
 def balancer(replica, tmp_path):
-    balancer = Balancer(tmp_path, [replica(), replica()])
+    balancer = Balancer(tmp_path, replica)
     line = [tool("nginx", "nginx=1.31"), "-p", tmp_path, "-c", balancer.file, "-e", "stderr"]
 
     def ready():
         with socket.create_connection(("127.0.0.1", balancer.port)):
             return True
 
-    with daemon(line, tmp_path, ready) as balancer.process:
+    with daemon(line, tmp_path, ready):
         yield balancer
 
 
@@ -116,14 +122,13 @@ def test_a_rolling_restart_fails_no_read(balancer, replica):
     with ThreadPoolExecutor(2) as pool:
         readers = [pool.submit(read) for _ in range(2)]
         try:
-            for _ in range(2):
+            for pair, address in zip(("second", "third"), balancer.addresses[2:], strict=True):
                 # As in Kubernetes: the signal comes first, and the balancer learns of it later.
-                (old, kept), new = balancer.replicas, replica()
+                (old, kept), new = balancer.replicas, replica(address)
                 wait_until(lambda old=old: serves(old), "load on the old replica")
                 old.process.terminate()
                 wait_until(lambda old=old: probe(old, "/readyz") == 503, "the replica to turn unready")
-                balancer.route([kept, new])
-                balancer.process.send_signal(signal.SIGHUP)
+                balancer.route(pair, [kept, new])
                 assert old.process.wait(60) == 0
                 wait_until(lambda new=new: serves(new), "load on the new replica")
         finally:

@@ -114,4 +114,4 @@ def test_two_pods_share_a_query_through_the_headless_name(serve, bucket, tmp_pat
         ]
         return second.metric("cache_misses_total", cache="disk") > 0
 
-    wait_until(shared, "the other pod to read data", 30)
+    wait_until(shared, "the other pod to read data")

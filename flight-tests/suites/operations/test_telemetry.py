@@ -25,7 +25,7 @@ def server(serve_module, warehouse):
 def grows(server, work, name, by=None, **labels):
     before = server.metric(name, **labels)
     work()
-    wait_until(lambda: server.metric(name, **labels) > before, f"{name} {labels} to grow", 20)
+    wait_until(lambda: server.metric(name, **labels) > before, f"{name} {labels} to grow")
     assert by is None or server.metric(name, **labels) - before == by
 
 

@@ -42,7 +42,7 @@ def test_an_expired_token_still_carries_its_settings(server, expired_for):
 
 
 def test_adbc_keeps_its_settings_past_its_first_token(server):
-    expiry = int(time.time()) + 3
+    expiry = int(time.time()) + 6
     sql = server.connect(headers={"authorization": f"Bearer {token('everything', exp=expiry)}"})
     sql.execute("SET time_zone = 'Asia/Tokyo'")
     sql.execute("USE payroll")

@@ -20,9 +20,9 @@ from tools.differential.wide.oracles import PARTS, ThreeWays
 from tools.differential.world import Engines, start_engines
 
 
-@pytest.fixture
-def engines(serve: Servers) -> Engines:
-    return start_engines(serve, "default")
+@pytest.fixture(scope="module")
+def engines(serve_module: Servers) -> Engines:
+    return start_engines(serve_module, "default")
 
 
 @pytest.mark.parametrize(("generator", "count"), [("names", 100), ("writes", 60), ("wide", 40)])
