@@ -1,10 +1,12 @@
 """Programs from conda-forge, installed into the cache folder on first use."""
 
+import asyncio
 import fcntl
 import os
 import shutil
-import subprocess
 from pathlib import Path
+
+import rattler
 
 
 def cache_dir() -> Path:
@@ -19,11 +21,11 @@ def prefix(package: str) -> Path:
     done = folder / ".installed"
     if done.exists():
         return folder
-    # One lock for all packages: they share micromamba's download cache.
-    with open(tools / ".lock", "w") as lock:
+    with open(tools / f".{folder.name}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not done.exists():
-            _install(package, folder)
+            shutil.rmtree(folder, ignore_errors=True)
+            asyncio.run(_install(package.split(), folder))
             done.touch()
     return folder
 
@@ -37,14 +39,9 @@ def tool(program: str, package: str | None = None) -> Path:
     raise FileNotFoundError(f"{folder} has no program named {program}")
 
 
-def _install(package: str, folder: Path) -> None:
-    micromamba = shutil.which("micromamba") or shutil.which("micromamba", path=cache_dir() / "bin")
-    if micromamba is None:
-        raise RuntimeError(f"the tests install {package} with micromamba, which is not on PATH")
-    shutil.rmtree(folder, ignore_errors=True)
-    command = [micromamba, "create", "--yes", "--quiet", "--prefix", str(folder)]
-    command += ["--root-prefix", str(folder.parent / ".mamba")]
-    command += ["--override-channels", "--channel", "conda-forge", *package.split()]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
-    if result.returncode != 0:
-        raise RuntimeError(f"could not install {package}:\n{result.stdout}\n{result.stderr}")
+async def _install(specs: list[str], folder: Path) -> None:
+    downloads = folder.parent / ".downloads"
+    gateway = rattler.Gateway(cache_dir=downloads / "index")
+    machine = rattler.VirtualPackage.detect()
+    records = await rattler.solve(["conda-forge"], specs, gateway=gateway, virtual_packages=machine)
+    await rattler.install(records, folder, cache_dir=downloads / "packages", show_progress=False)

@@ -1,6 +1,7 @@
 """Runs the Maven project in this folder against two servers: an open one, and one with TLS and users."""
 
 import os
+import re
 import shutil
 import subprocess
 from datetime import UTC, date, datetime, time, timedelta
@@ -13,7 +14,7 @@ import pytest
 
 from harness.credentials import SECRET, Authority, password_hash, token
 from harness.items import write_items
-from harness.tools import prefix
+from harness.tools import cache_dir, prefix
 
 MOMENT = datetime(2026, 9, 19, 13, 6, 10, 123_000)
 PASSWORD = "pass: w\u00f6rd & more"
@@ -91,9 +92,16 @@ def servers(serve_module, tmp_path_factory) -> dict[str, str]:
     }
 
 
+def has_jdk(mvn: str) -> bool:
+    """Whether this Maven runs on Java 17 or later, with a compiler."""
+    said = subprocess.run([mvn, "--version"], capture_output=True, text=True, check=False).stdout
+    java = re.search(r"Java version: (\d+).*runtime: (.+)", said)
+    return java is not None and int(java[1]) >= 17 and Path(java[2], "bin", "javac").exists()
+
+
 def maven() -> tuple[str, dict[str, str]]:
-    """The machine's Maven, or else conda-forge's, and the variables that it needs."""
-    if installed := shutil.which("mvn"):
+    """The machine's Maven if it will do, or else conda-forge's, and the variables that it needs."""
+    if (installed := shutil.which("mvn")) and has_jdk(installed):
         return installed, {}
     folder = prefix("maven openjdk=17")
     return str(folder / "bin" / "mvn"), {"JAVA_HOME": str(folder / "lib" / "jvm")}
@@ -103,7 +111,10 @@ def maven() -> tuple[str, dict[str, str]]:
 @pytest.mark.parametrize("module", ["jdbc", "adbc"])
 def test_maven(servers, module):
     """`JAVA_TEST_OPTIONS` adds to Maven's arguments: `-Djdbc.version=...`, `-Dtest=...`."""
-    options = os.environ.get("JAVA_TEST_OPTIONS", "").split()
+    options = [
+        f"-Dmaven.repo.local={cache_dir() / 'maven'}",
+        *os.environ.get("JAVA_TEST_OPTIONS", "").split(),
+    ]
     mvn, java = maven()
     result = subprocess.run(
         [mvn, "--batch-mode", "--no-transfer-progress", "--projects", module, *options, "test"],

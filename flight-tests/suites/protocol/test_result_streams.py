@@ -1,7 +1,8 @@
 """How results are cut into messages, kept alive and stopped."""
 
-import subprocess
 import time
+from contextlib import suppress
+from pathlib import Path
 
 import lance
 import numpy as np
@@ -26,11 +27,10 @@ def is_idle(server: Server) -> bool:
     """Whether none of its threads is computing, at several looks."""
     for _ in range(5):
         time.sleep(0.02)
-        threads = subprocess.run(
-            ["ps", "-L", "-o", "state=", "-p", str(server.pid)], capture_output=True, check=True
-        )
-        if b"R" in threads.stdout:
-            return False
+        for thread in Path(f"/proc/{server.pid}/task").iterdir():
+            with suppress(FileNotFoundError, ProcessLookupError):
+                if (thread / "stat").read_text().rpartition(") ")[2].startswith("R"):
+                    return False
     return True
 
 
