@@ -21,6 +21,7 @@ RUN mkdir src \
 FROM dependencies AS build
 COPY build.rs README.md ./
 COPY proto proto
+COPY startup startup
 COPY src src
 # Cargo goes by modification times, and the copied files may be older than the empty program.
 RUN touch build.rs src/main.rs \

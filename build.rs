@@ -1,10 +1,35 @@
-//! Generates the protobuf types, and the descriptors that gRPC reflection serves.
+//! Generates the protobuf types and the descriptors that gRPC reflection serves, and compiles `startup/lib.rs`.
 
-use std::{env, io, path::PathBuf};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, io};
 
 fn main() -> io::Result<()> {
+    let out = PathBuf::from(variable("OUT_DIR"));
+    generate_protobuf_types(&out)?;
+    compile_startup(&out)
+}
+
+fn variable(name: &str) -> String {
+    env::var(name).unwrap_or_default()
+}
+
+/// It is no dependency of Cargo's, because it must run on any processor and uses one unstable function.
+fn compile_startup(out: &Path) -> io::Result<()> {
+    println!("cargo::rerun-if-changed=startup");
+    println!("cargo::rustc-link-search={}", out.display());
+    let mut rustc = Command::new(variable("RUSTC"));
+    rustc.env("RUSTC_BOOTSTRAP", "lancegate_startup");
+    rustc.args(["startup/lib.rs", "--crate-name=lancegate_startup", "--crate-type=rlib", "--edition=2024", "-O"]);
+    rustc.args(["--target", &variable("TARGET"), "--out-dir"]).arg(out);
+    if variable("CARGO_CFG_TARGET_FEATURE").split(',').any(|feature| feature == "avx2") {
+        rustc.arg("--cfg=needs_avx2");
+    }
+    if rustc.status()?.success() { Ok(()) } else { Err(io::Error::other("startup/lib.rs did not compile")) }
+}
+
+fn generate_protobuf_types(out: &Path) -> io::Result<()> {
     println!("cargo::rerun-if-changed=proto");
-    let out = PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default());
     let mut config = prost_build::Config::new();
     // A search request becomes JSON, so that one parser reads both forms and the SQL arguments.
     for message in ["Vector", "VectorSearchRequest", "FullTextSearchRequest", "HybridSearchRequest"] {

@@ -1,10 +1,13 @@
 //! Time that tests can replace, and the budget of one statement.
 
+use std::any::Any;
+use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, OnceLock};
 use std::task::Poll;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -117,10 +120,12 @@ impl Budget {
         self.reason()
     }
 
-    /// Runs `work`, and drops it if the budget ends first.
+    /// Runs `work`, and drops it if the budget ends first. A panic in it becomes its error.
     pub fn run<'a, T: 'a>(&'a self, work: impl Future<Output = Result<T>> + Send + 'a) -> BoxFuture<'a, Result<T>> {
         // Boxed at once: the futures of a statement are large, and each level would otherwise hold a copy.
-        let mut work: BoxFuture<'a, Result<T>> = Box::pin(work);
+        let work: BoxFuture<'a, Result<T>> = Box::pin(work);
+        let failed = |panic: Box<dyn Any + Send>| Err(Error::from_panic(panic.as_ref()));
+        let mut work = AssertUnwindSafe(work).catch_unwind().map(move |ended| ended.unwrap_or_else(failed));
         Box::pin(async move {
             // Short work ends without waiting. It needs no timer, and setting one wakes another thread.
             if self.check().is_ok()

@@ -2,6 +2,8 @@
 
 #![recursion_limit = "512"]
 
+extern crate lancegate_startup;
+
 mod auth;
 mod catalog;
 mod cli;

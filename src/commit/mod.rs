@@ -196,10 +196,9 @@ impl Committer {
         }
         let runtime = if commit.is_heavy { resources::background() } else { tokio::runtime::Handle::current() };
         let (guard, budget) = (Arc::new(Guard::new(commit, self.ledger.clone())), budget.clone());
-        let work = std::panic::AssertUnwindSafe(work(guard.clone()).boxed()).catch_unwind();
+        let work = work(guard.clone()).boxed();
         let conclude = async move {
-            let result =
-                budget.run(work.map(|ended| ended.unwrap_or_else(|_| Err(Error::internal("a commit panicked"))))).await;
+            let result = budget.run(work).await;
             let outcome = guard.outcome(result, &budget).await;
             METRICS.commits.with_label_values(&[outcome.label()]).inc();
             outcome

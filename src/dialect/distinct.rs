@@ -3,12 +3,14 @@
 //! Each call's rows are numbered among their equals, and the plain function gets only the first of each. That is much
 //! slower than a set, so it is for a statement that has run out of memory.
 
+use std::sync::Arc;
+
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::AggregateFunction;
-use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Projection, Window, lit};
+use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Window, lit};
 
-use super::lower::{column, row_number};
+use super::lower::{column, columns_of, project, row_number};
 use super::upstream::of_all_rows;
 
 /// The same call on all rows, if it is one on distinct rows.
@@ -59,8 +61,8 @@ fn by_sorting(Aggregate { mut input, group_expr, mut aggr_expr, schema, .. }: Ag
         // DataFusion loses track of an order by expressions, so each key becomes a column.
         let names: Vec<_> = (0..keys.len()).map(|nth| format!("#key {nth} of {position}")).collect();
         let keys = keys.into_iter().zip(&names).map(|(key, name)| key.alias(name));
-        let columns = input.schema().columns().into_iter().map(Expr::Column).chain(keys).collect();
-        input = LogicalPlan::Projection(Projection::try_new(columns, input)?).into();
+        let columns = columns_of(&input).into_iter().chain(keys).collect();
+        input = project(Arc::unwrap_or_clone(input), columns)?.into();
 
         let (name, keys) = (format!("#nth of its equals {position}"), names.into_iter().map(column).collect());
         input = LogicalPlan::Window(Window::try_new(vec![row_number(keys, Vec::new()).alias(&name)], input)?).into();

@@ -51,8 +51,12 @@ impl Error {
         Self::new(Kind::MemoryLimit, message)
     }
 
-    /// Arrow panics where a column's values pass the 2 GiB that its offsets can count.
+    /// The allocator unwinds with an error of ours. Arrow panics where a column's values pass the 2 GiB that its
+    /// offsets can count.
     pub fn from_panic(panic: &(dyn Any + Send)) -> Self {
+        if let Some(error) = panic.downcast_ref::<Self>() {
+            return error.clone();
+        }
         let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         let text = text.unwrap_or("a task panicked");
         if text.contains("overflow") && text.to_lowercase().contains("offset") {

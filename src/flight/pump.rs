@@ -1,6 +1,5 @@
 //! Drives a result to the client: a task that computes and encodes, and stops when the client or the budget does.
 
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -143,8 +142,7 @@ impl Flight {
         let mut pump = Pump { schema: advertised(&rows.schema, jdbc_types), encoder, options: self.options, output };
         let Rows { batches, activity, .. } = rows;
         let work = async move {
-            let guarded = AssertUnwindSafe(activity.run(pump.run(batches, &activity))).catch_unwind();
-            let result = guarded.await.unwrap_or_else(|panic| Err(Error::from_panic(panic.as_ref())));
+            let result = activity.run(pump.run(batches, &activity)).await;
             activity.end(result.as_ref().copied());
             drop(activity);
             drop(verdict.send(result));

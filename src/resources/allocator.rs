@@ -1,4 +1,5 @@
-//! The allocator. It counts for the statement that is running, and sends large blocks to disk when memory is full.
+//! The allocator. It counts for the statement that is running, and when memory is full it sends large blocks to disk
+//! or refuses them.
 //!
 //! It is jemalloc because that can return any unused page from any thread. mimalloc is as fast, but its resident memory
 //! grows with each large query.
@@ -11,7 +12,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use tikv_jemallocator::Jemalloc;
 
-use super::{meter, overflow};
+use super::{Meter, meter, overflow};
+use crate::error::{Error, Kind};
 
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
@@ -33,30 +35,55 @@ fn fits(size: usize) -> bool {
     LARGE.load(Relaxed).saturating_add(size) <= MOST_LARGE.load(Relaxed)
 }
 
-/// A block on disk, which is zeroed, if memory has no room for it.
+/// None leaves the block to jemalloc. Otherwise it is on disk, and zeroed, or it is null.
 #[inline]
-fn on_disk(layout: Layout) -> Option<*mut u8> {
-    meter::count(layout.size() as isize);
-    if layout.size() < LARGE_BYTES {
-        return None;
-    }
-    let mapped = if fits(layout.size()) { None } else { overflow::map(layout) };
-    if mapped.is_none() {
+fn elsewhere(layout: Layout) -> Option<*mut u8> {
+    if layout.size() >= LARGE_BYTES {
+        if !fits(layout.size())
+            && let Some(block) = beyond_memory(layout)
+        {
+            return Some(block);
+        }
         LARGE.fetch_add(layout.size(), Relaxed);
     }
-    mapped
+    meter::count(layout.size() as isize);
+    None
+}
+
+#[cold]
+fn beyond_memory(layout: Layout) -> Option<*mut u8> {
+    if let Some(block) = overflow::map(layout) {
+        meter::count(layout.size() as isize);
+        return Some(block);
+    }
+    // Only a statement can be failed, and a second unwinding would abort.
+    let can_be_refused = Meter::current().is_some() && !std::thread::panicking();
+    can_be_refused.then(null_mut)
+}
+
+/// From now on a refused block fails its statement, and unwinds the step that asked for it.
+pub fn unwind_on_refusal() {
+    lancegate_startup::on_failed_allocation(|layout| {
+        let size = layout.size();
+        let message = format!("a step of the statement needs {size} bytes at once, beyond limits.container_bytes");
+        let error = Error::new(Kind::MemoryLimit, message);
+        if let Some(meter) = Meter::current() {
+            meter.budget.fail(error.clone());
+        }
+        std::panic::resume_unwind(Box::new(error))
+    });
 }
 
 // SAFETY: a block comes either from jemalloc or from `overflow`, which knows its own, and goes back to the same.
 unsafe impl GlobalAlloc for Counting {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        on_disk(layout).unwrap_or_else(|| unsafe { Jemalloc.alloc(layout) })
+        elsewhere(layout).unwrap_or_else(|| unsafe { Jemalloc.alloc(layout) })
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        on_disk(layout).unwrap_or_else(|| unsafe { Jemalloc.alloc_zeroed(layout) })
+        elsewhere(layout).unwrap_or_else(|| unsafe { Jemalloc.alloc_zeroed(layout) })
     }
 
     #[inline]

@@ -40,7 +40,8 @@ fn resident_bytes() -> Option<usize> {
 
 impl Guard {
     pub fn start(self) -> std::io::Result<()> {
-        overflow::use_folder(&self.spill_folder);
+        overflow::use_folder(&self.spill_folder, self.ceiling_bytes);
+        allocator::unwind_on_refusal();
         std::thread::Builder::new().name("memory".into()).spawn(move || self.watch()).map(drop)
     }
 

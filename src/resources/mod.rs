@@ -2,7 +2,7 @@
 //!
 //! Memory has three defences. Operators reserve it in `pool`, and spill or fail when they are refused. What nobody
 //! reserved is seen by `guard`, which sheds caches and then fails the largest statement. And a block that would end
-//! the process before the guard can act is put on disk by `overflow`.
+//! the process before the guard can act is put on disk by `overflow`, or else refused by `allocator`.
 
 mod allocator;
 mod guard;

@@ -1,7 +1,7 @@
 //! Blocks that lie in files, because memory had no room for them.
 //!
-//! A failed allocation aborts the process, and a kernel of Arrow's that has begun cannot be stopped. So it gets its
-//! block from a file, and its statement is failed when it has finished. The allocator calls this: nothing here allocates.
+//! The statement that asks next need not be the one that filled the memory. So it gets its block from a file, which gives
+//! the guard time to shed the caches and fail the right one. The allocator calls this: nothing here allocates.
 
 use std::alloc::Layout;
 use std::ffi::CString;
@@ -29,6 +29,7 @@ struct Blocks {
 static FOLDER: OnceLock<CString> = OnceLock::new();
 static BLOCKS: Mutex<Blocks> = Mutex::new(Blocks { all: [Block { address: 0, bytes: 0 }; MOST_BLOCKS], count: 0 });
 static BYTES: AtomicUsize = AtomicUsize::new(0);
+static MOST_BYTES: AtomicUsize = AtomicUsize::new(0);
 
 fn blocks() -> MutexGuard<'static, Blocks> {
     BLOCKS.lock().unwrap_or_else(PoisonError::into_inner)
@@ -40,7 +41,8 @@ impl Blocks {
     }
 }
 
-pub fn use_folder(folder: &Path) {
+pub fn use_folder(folder: &Path, most_bytes: usize) {
+    MOST_BYTES.store(most_bytes, Relaxed);
     if let Ok(folder) = CString::new(folder.as_os_str().as_bytes()) {
         FOLDER.get_or_init(|| folder);
     }
@@ -78,12 +80,13 @@ fn map_new_file(_: usize) -> Option<*mut u8> {
     None
 }
 
-/// None if it would take half of the disk's free space.
+/// None if it would pass the most that is allowed, or take half of the disk's free space.
 #[cold]
 pub fn map(layout: Layout) -> Option<*mut u8> {
     let mut blocks = blocks();
     let count = blocks.count;
-    if count == MOST_BLOCKS || layout.align() > PAGE_BYTES {
+    let is_too_much = bytes().saturating_add(layout.size()) > MOST_BYTES.load(Relaxed);
+    if is_too_much || count == MOST_BLOCKS || layout.align() > PAGE_BYTES {
         return None;
     }
     let block = map_new_file(layout.size())?;

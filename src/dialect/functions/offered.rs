@@ -1,4 +1,4 @@
-//! The functions of DataFusion's that we offer, each with its aliases. `flight-tests/functions` has cases for all of
+//! The functions of DataFusion's that we offer, each with its aliases. `flight-tests/suites/functions` has cases for all of
 //! them, and fails for a name that has none.
 
 pub const SCALARS: &str = "

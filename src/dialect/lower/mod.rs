@@ -32,7 +32,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 pub use literals::make_exact;
 pub use lookup::KeyLookup;
 pub use mutation::{Action, LEADING_COLUMNS};
-pub use nodes::column;
+pub use nodes::{column, columns_of, project};
 pub use windows::row_number;
 
 use super::names::{Scope, Visibility};

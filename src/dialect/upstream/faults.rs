@@ -1,5 +1,5 @@
 //! Each test shows that plain DataFusion still has the fault that the file of the same name repairs. After an upgrade,
-//! a test that fails names a repair that may go. `flight-tests/dialect` has our own answers to the same queries.
+//! a test that fails names a repair that may go. `flight-tests/suites/dialect` has our own answers to the same queries.
 
 use arrow::util::display::array_value_to_string;
 use datafusion::error::Result;

@@ -65,6 +65,15 @@ def cases() -> list[Case]:
         ),
         "median": gives("SELECT median(value) FROM generate_series(1, 400000001)", 200_000_001),
     }
+    # One step asks for hundreds of gigabytes at once.
+    wide = "BIGINT[4000][4000]"
+    rows = "generate_series(1, 5000)"
+    at_once = {
+        "cast-to-a-huge-type": unanswerable(f"SELECT TRY_CAST({text} AS {wide}) FROM {rows}"),
+        "padding-of-a-huge-type": unanswerable(
+            f"SELECT value, x FROM {rows} LEFT JOIN (SELECT -1 AS k, CAST(NULL AS {wide}) AS x) ON value = k"
+        ),
+    }
     # These spill, and so must be answered.
     window = (
         "SELECT max(value + n) FROM (SELECT value, count(*) OVER () AS n FROM generate_series(1, 400000000))"
@@ -72,7 +81,7 @@ def cases() -> list[Case]:
     distinct = "SELECT count(DISTINCT value), count(DISTINCT value % 1000) FROM generate_series(1, 100000000)"
     return [
         *(Case(name, act, [OUT_OF_MEMORY], light=True) for name, act in single.items()),
-        *(Case(name, act, [OUT_OF_MEMORY], timeout=60) for name, act in many.items()),
+        *(Case(name, act, [OUT_OF_MEMORY], timeout=60) for name, act in (many | at_once).items()),
         Case("window-of-400-million", gives(window, 800_000_000), timeout=120),
         Case("distinct-of-100-million", gives(distinct, 100_000_000, 1000), timeout=180),
     ]
