@@ -25,6 +25,7 @@ test: build $(VENV)/.installed
 
 lint: $(PROTOC) $(VENV)/.installed
 	cargo fmt --check
+	rustfmt --check --edition 2024 startup/lib.rs
 	cargo clippy --locked --all-targets -- -D warnings
 	$(TESTS) ruff check --config pyproject.toml . ../docs ../fixtures
 	$(TESTS) ruff format --config pyproject.toml --check . ../docs/*.py ../fixtures

@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::error::{Error, Kind, Result};
 
+/// The time, as the ledger sees it.
 #[async_trait]
 pub trait Clock: Send + Sync {
     fn now_nanos(&self) -> i64;
@@ -26,6 +27,7 @@ pub trait Clock: Send + Sync {
     }
 }
 
+/// The real time.
 pub struct SystemClock;
 
 #[async_trait]

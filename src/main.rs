@@ -4,7 +4,9 @@
 
 extern crate lancegate_startup;
 
+mod activity;
 mod auth;
+mod bind;
 mod catalog;
 mod cli;
 mod clock;
@@ -18,6 +20,7 @@ mod index;
 mod ledger;
 mod metrics;
 mod model;
+mod plan;
 mod read;
 mod resources;
 mod server;

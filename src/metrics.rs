@@ -7,6 +7,7 @@ use prometheus::{
     HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
 };
 
+/// All that `/metrics` gives.
 pub struct Metrics {
     registry: Registry,
     pub calls: IntCounterVec,
@@ -135,4 +136,9 @@ impl Drop for Counted {
     fn drop(&mut self) {
         self.0.dec();
     }
+}
+
+/// For each request to a store.
+pub fn count_request(operation: &str) {
+    METRICS.storage_requests.with_label_values(&[operation]).inc();
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::error::{Error, Result};
 
+/// What a grant allows on a table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Right {
     Read,
@@ -21,10 +22,11 @@ impl Right {
     }
 }
 
+/// What its holders may do, and how much of the server they may use.
 #[derive(Clone, Debug, Default)]
 pub struct Role {
     pub admin: bool,
-    pub grants: Vec<(Right, Pattern)>,
+    pub grants: Vec<(Right, GrantPattern)>,
     pub quota: Quota,
 }
 
@@ -49,9 +51,9 @@ impl Quota {
 
 /// A catalog, a database and a table. A `*` matches within its own part only.
 #[derive(Clone, Debug)]
-pub struct Pattern([String; 3]);
+pub struct GrantPattern([String; 3]);
 
-impl Pattern {
+impl GrantPattern {
     /// Dots between the first and the last belong to the database. Double quotes protect a dot.
     pub fn parse(text: &str) -> Result<Self> {
         let mut quoted = false;
@@ -97,12 +99,12 @@ mod tests {
 
     #[test]
     fn a_star_stays_within_its_part() {
-        let matches = |pattern, name: [&str; 3]| Pattern::parse(pattern).unwrap().matches(&name);
+        let matches = |pattern, name: [&str; 3]| GrantPattern::parse(pattern).unwrap().matches(&name);
         assert!(matches("c.a.b.t*x*", ["c", "a.b", "tax"]));
         assert!(matches("c.*", ["c", "a.b", "t"]));
         assert!(matches("c.d.\"a.b\"", ["c", "d", "a.b"]));
         assert!(!matches("c.a.*", ["c", "a.b", "t"]));
         assert!(!matches("c.d.ab*ba", ["c", "d", "aba"]));
-        assert!(Pattern::parse("d.t").is_err());
+        assert!(GrantPattern::parse("d.t").is_err());
     }
 }

@@ -1,5 +1,6 @@
 //! Token to [`Principal`] to [`Permit`].
 
+mod claims;
 mod grants;
 mod oidc;
 mod password;
@@ -15,19 +16,21 @@ use std::time::Duration;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 
-pub use grants::{Pattern, Quota, Right, Role};
+pub use grants::{GrantPattern, Quota, Right, Role};
 pub use oidc::OidcOptions;
 pub use password::{User, hash_password};
 pub use principal::{Admin, Origin, Permit, Principal};
 pub use vault::Vault;
 
 use crate::error::{Error, Kind, Result};
-use token::{Claims, Keys};
+use claims::Claims;
+use token::Keys;
 
 /// Marks a token that carries settings and names nobody.
 const SETTINGS_ONLY: &str = "settings.";
 const ANONYMOUS: &str = "anonymous";
 
+/// The keys of `[auth]`.
 #[derive(Clone, Default)]
 pub struct Options {
     /// The current secret, then the previous ones. None at all lets everyone do everything.
@@ -81,6 +84,7 @@ fn two_users() -> Error {
     refused("the call carries the credentials of two users")
 }
 
+/// Turns a token or a password into a caller.
 pub struct Authenticator {
     options: Options,
     keys: Option<Keys>,

@@ -7,13 +7,14 @@ use jsonwebtoken::jwk::{AlgorithmParameters, EllipticCurve, Jwk, PublicKeyUse};
 use jsonwebtoken::{Algorithm, DecodingKey};
 use serde_json::Value;
 
-use super::token::{Claims, Verifier};
+use super::claims::{Claims, Verifier};
 use crate::error::{Error, Kind, Result};
 use crate::model::hashed_name;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const REFRESH_WAIT: Duration = Duration::from_millis(500);
 
+/// The keys of `[auth.oidc]`.
 #[derive(Clone)]
 pub struct OidcOptions {
     pub issuer: String,
@@ -35,6 +36,7 @@ struct KeySet {
     fetched: Instant,
 }
 
+/// One issuer, with the keys that it last gave.
 pub struct Oidc {
     options: OidcOptions,
     current: parking_lot::Mutex<Option<Arc<KeySet>>>,
@@ -67,7 +69,8 @@ impl Oidc {
         let current = self.current.lock().clone();
         let known = current.filter(|set| set.keys.iter().any(is_wanted));
         if known.as_ref().is_none_or(|set| set.fetched.elapsed() >= self.options.refresh) {
-            let (this, is_slow) = (self.clone(), self.last_attempt.try_lock().is_err());
+            let this = self.clone();
+            let is_slow = self.last_attempt.try_lock().is_err();
             let fetching = tokio::spawn(async move { this.refetch().await });
             // An issuer that hangs must not hold up callers whose key is known.
             let patience = if known.is_none() {

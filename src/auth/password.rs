@@ -18,6 +18,7 @@ const FAILURES_PER_ADDRESS: u32 = 100;
 /// A check takes a core and 19 MiB for tens of milliseconds.
 const CHECKS_AT_ONCE: usize = 2;
 
+/// Someone who logs in with a password.
 #[derive(Clone)]
 pub struct User {
     pub password_hash: String,
@@ -29,6 +30,7 @@ pub fn hash_password(password: &str) -> Result<String> {
     Ok(Argon2::default().hash_password(password.as_bytes(), &salt).map_err(Error::internal)?.to_string())
 }
 
+/// Checks passwords, and slows down those who guess.
 pub struct Passwords {
     users: BTreeMap<String, User>,
     failures: moka::sync::Cache<(IpAddr, Option<u128>), Arc<AtomicU32>>,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Pattern, Quota, Right, Role};
+use super::{GrantPattern, Quota, Right, Role};
 use crate::error::{Error, Kind, Result};
 use crate::model::TableName;
 
@@ -15,12 +15,13 @@ pub enum Origin {
     Oidc,
 }
 
+/// A caller, with the grants of all its roles.
 #[derive(Debug)]
 pub struct Principal {
     name: String,
     origin: Origin,
     admin: bool,
-    grants: Vec<(Right, Pattern)>,
+    grants: Vec<(Right, GrantPattern)>,
     quota: Quota,
     key: Arc<str>,
 }
@@ -35,9 +36,10 @@ pub struct Permit {
 impl Permit {
     /// A permit for another table or right is a bug, and fails closed.
     pub fn check(&self, table: &TableName, changes: bool) -> Result<()> {
-        match self.table == *table && (!changes || self.right != Right::Read) {
-            true => Ok(()),
-            false => Err(Error::internal("a permit was used for something else")),
+        if self.table == *table && (!changes || self.right != Right::Read) {
+            Ok(())
+        } else {
+            Err(Error::internal("a permit was used for something else"))
         }
     }
 }
@@ -58,7 +60,8 @@ impl Admin {
 
 impl Principal {
     pub(super) fn new<'a>(name: &str, origin: Origin, roles: impl IntoIterator<Item = &'a Role>) -> Self {
-        let (quota, key) = (Quota::default(), format!("{origin:?} {name}").into());
+        let quota = Quota::default();
+        let key = format!("{origin:?} {name}").into();
         let mut principal = Self { name: name.into(), origin, admin: false, grants: Vec::new(), quota, key };
         for role in roles {
             principal.admin |= role.admin;
@@ -98,7 +101,7 @@ impl Principal {
         self.sees(&[&table.catalog, &table.database, &table.table])
     }
 
-    fn require(&self, right: Right, on: impl std::fmt::Display, covers: impl Fn(&Pattern) -> bool) -> Result<()> {
+    fn require(&self, right: Right, on: impl std::fmt::Display, covers: impl Fn(&GrantPattern) -> bool) -> Result<()> {
         if self.admin || self.grants.iter().any(|(granted, pattern)| *granted == right && covers(pattern)) {
             return Ok(());
         }
@@ -117,14 +120,15 @@ impl Principal {
     }
 
     pub fn alter_database(&self, catalog: &str, database: &str) -> Result<()> {
-        let covers = |pattern: &Pattern| pattern.matches(&[catalog, database]) && pattern.covers_every_table();
+        let covers = |pattern: &GrantPattern| pattern.matches(&[catalog, database]) && pattern.covers_every_table();
         self.require(Right::Alter, format_args!("{catalog}.{database}.*"), covers)
     }
 
     pub fn admin(&self, what: &str) -> Result<Admin> {
-        match self.admin {
-            true => Ok(Admin(())),
-            false => Err(Error::new(Kind::PermissionDenied, format!("{what} needs a role with admin = true"))),
+        if self.admin {
+            Ok(Admin(()))
+        } else {
+            Err(Error::new(Kind::PermissionDenied, format!("{what} needs a role with admin = true")))
         }
     }
 }

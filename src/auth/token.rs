@@ -1,127 +1,16 @@
-//! Signs and verifies JWTs. A key fixes its algorithms, so a token never chooses how it is checked.
+//! Signs tokens, and finds the key that verifies one.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header};
+use serde_json::json;
 
-use jsonwebtoken::errors::ErrorKind;
-use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation, get_current_timestamp};
-use serde_json::{Value, json};
-
+use super::claims::{Claims, OIDC_KEY_CLAIM, SETTINGS_CLAIM, Verifier};
 use super::oidc::Oidc;
-use super::{Options, Origin, refused};
+use super::{Options, refused};
 use crate::error::{Error, Result};
 
 const SHORTEST_SECRET: usize = 32;
-const SETTINGS_CLAIM: &str = "lancegate_settings";
-const OIDC_KEY_CLAIM: &str = "lancegate_oidc_key";
-/// OAuth defines these as words with spaces between. In any other claim a text is one role's name.
-const SCOPE_CLAIMS: [&str; 2] = ["scope", "scp"];
-/// For a token from an issuer whose clock is a little ahead. Expiry has no such allowance.
-const NOT_BEFORE_LEEWAY_SECONDS: u64 = 5;
 
-#[derive(Clone)]
-pub struct Claims {
-    pub subject: String,
-    pub roles: Vec<String>,
-    pub expires: u64,
-    pub settings: BTreeMap<String, String>,
-    /// It came back to a client in a response, to carry settings.
-    pub is_returned: bool,
-    /// A digest of the OIDC key that signed it, or signed the token that it stands for.
-    pub oidc_key: Option<String>,
-}
-
-impl Claims {
-    pub fn new(subject: &str, roles: Vec<String>, life: Duration) -> Self {
-        let expires = get_current_timestamp().saturating_add(life.as_secs_f64().ceil() as u64);
-        Self { subject: subject.into(), roles, expires, settings: BTreeMap::new(), is_returned: false, oidc_key: None }
-    }
-
-    pub fn origin(&self) -> Origin {
-        if self.oidc_key.is_some() { Origin::Oidc } else { Origin::Local }
-    }
-
-    pub fn check_expiry(&self) -> Result<()> {
-        if get_current_timestamp() < self.expires { Ok(()) } else { Err(refused("the token has expired")) }
-    }
-}
-
-/// A key with what it demands of a token.
-pub struct Verifier {
-    key: DecodingKey,
-    validation: Validation,
-    roles_claim: String,
-}
-
-impl Verifier {
-    pub fn new(
-        key: DecodingKey,
-        algorithms: Vec<Algorithm>,
-        issuer: Option<&str>,
-        audience: Option<&str>,
-        roles_claim: &str,
-    ) -> Self {
-        let mut validation = Validation::new_for_family(key.family());
-        validation.algorithms = algorithms;
-        (validation.leeway, validation.validate_nbf) = (NOT_BEFORE_LEEWAY_SECONDS, true);
-        validation.validate_aud = audience.is_some();
-        validation.iss = issuer.map(|issuer| [issuer.to_string()].into());
-        validation.aud = audience.map(|audience| [audience.to_string()].into());
-        let required = [Some("exp"), Some("sub"), issuer.and(Some("iss"))];
-        validation.required_spec_claims = required.into_iter().flatten().map(String::from).collect();
-        Self { key, validation, roles_claim: roles_claim.into() }
-    }
-
-    /// None if this key did not sign the token.
-    pub fn verify(&self, token: &str) -> Option<Result<Claims>> {
-        let problem = match jsonwebtoken::decode::<Value>(token, &self.key, &self.validation) {
-            Ok(data) if self.has_audience(&data.claims) => return Some(Ok(self.claims(&data.claims))),
-            Ok(_) => "lacks the claim 'aud'".into(),
-            Err(error) => match error.into_kind() {
-                ErrorKind::ExpiredSignature => "has expired".into(),
-                ErrorKind::ImmatureSignature => "is not valid yet".into(),
-                ErrorKind::InvalidIssuer => "has the wrong issuer".into(),
-                ErrorKind::InvalidAudience => "has the wrong audience".into(),
-                ErrorKind::MissingRequiredClaim(claim) => format!("lacks the claim '{claim}'"),
-                _ => return None,
-            },
-        };
-        Some(Err(refused(format!("the token {problem}"))))
-    }
-
-    /// The library checks an `aud` that it can read. Cognito's access tokens have none, and name the client instead.
-    fn has_audience(&self, all: &Value) -> bool {
-        let Some(wanted) = &self.validation.aud else { return true };
-        let is_wanted = |value: &Value| value.as_str().is_some_and(|name| wanted.contains(name));
-        match all.get("aud") {
-            Some(Value::Array(names)) => names.iter().any(is_wanted),
-            Some(name) => is_wanted(name),
-            None => is_wanted(&all["client_id"]),
-        }
-    }
-
-    fn claims(&self, all: &Value) -> Claims {
-        // Some issuers put dots in a claim's own name.
-        let nested = || self.roles_claim.split('.').fold(all, |value, key| &value[key]);
-        let roles = match all.get(&self.roles_claim).unwrap_or_else(nested) {
-            Value::Array(roles) => roles.iter().filter_map(Value::as_str).map(String::from).collect(),
-            Value::String(roles) if SCOPE_CLAIMS.contains(&self.roles_claim.as_str()) => {
-                roles.split_whitespace().map(String::from).collect()
-            }
-            Value::String(role) => vec![role.clone()],
-            _ => Vec::new(),
-        };
-        Claims {
-            subject: all["sub"].as_str().unwrap_or_default().into(),
-            roles,
-            expires: all["exp"].as_f64().unwrap_or_default() as u64,
-            settings: serde_json::from_value(all[SETTINGS_CLAIM].clone()).unwrap_or_default(),
-            is_returned: all.get(SETTINGS_CLAIM).is_some(),
-            oidc_key: all[OIDC_KEY_CLAIM].as_str().map(String::from),
-        }
-    }
-}
-
+/// All keys that tokens may be signed with.
 pub struct Keys {
     signing: EncodingKey,
     fixed: Vec<Verifier>,
@@ -143,7 +32,8 @@ impl Keys {
             keys.push((DecodingKey::from_secret(secret.as_bytes()).map_err(Error::internal)?, Algorithm::HS256));
         }
         keys.extend(options.public_key.as_deref().map(public_key).transpose()?);
-        let (issuer, audience) = (options.issuer.clone(), options.audience.clone());
+        let issuer = options.issuer.clone();
+        let audience = options.audience.clone();
         let verifier =
             |(key, algorithm)| Verifier::new(key, vec![algorithm], issuer.as_deref(), audience.as_deref(), "roles");
         Ok(Self {
@@ -172,13 +62,7 @@ impl Keys {
 
     /// The claims of a token that we returned to a client, however long ago.
     pub fn returned(&self, token: &str) -> Option<Claims> {
-        let mut signature_only = Validation::new(Algorithm::HS256);
-        (signature_only.validate_exp, signature_only.validate_aud) = (false, false);
-        let read = |verifier: &Verifier| {
-            let data = jsonwebtoken::decode::<Value>(token, &verifier.key, &signature_only).ok()?;
-            Some(verifier.claims(&data.claims))
-        };
-        self.fixed.iter().find_map(read).filter(|claims| claims.is_returned)
+        self.fixed.iter().find_map(|key| key.signed(token)).filter(|claims| claims.is_returned)
     }
 
     pub fn sign(&self, claims: &Claims) -> Result<String> {

@@ -8,6 +8,7 @@ use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKe
 use crate::error::{Error, Kind, Result};
 use crate::model::digest;
 
+/// Seals and opens credentials.
 pub struct Vault {
     /// The current secret comes first.
     secrets: Vec<String>,
@@ -31,7 +32,8 @@ impl Vault {
 
     pub fn seal(&self, purpose: &str, plain: &[u8]) -> Result<Vec<u8>> {
         let secret = self.secrets.first().cloned().map_or_else(own_secret, Ok)?;
-        let (nonce, mut sealed) = (rand::random::<[u8; NONCE_LEN]>(), plain.to_vec());
+        let nonce = rand::random::<[u8; NONCE_LEN]>();
+        let mut sealed = plain.to_vec();
         Self::key(&secret, purpose)?
             .seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::empty(), &mut sealed)
             .map_err(Error::internal)?;
@@ -40,12 +42,22 @@ impl Vault {
 
     /// None if it is damaged, or was sealed with a secret that this server lacks.
     pub fn open(&self, purpose: &str, sealed: &[u8]) -> Option<Vec<u8>> {
+        if !self.is_shared() {
+            return Self::open_with_own_secret(purpose, sealed);
+        }
+        self.secrets.iter().find_map(|secret| Self::open_with(secret, purpose, sealed))
+    }
+
+    /// For what was stored before the server had `auth.secret`.
+    pub fn open_with_own_secret(purpose: &str, sealed: &[u8]) -> Option<Vec<u8>> {
+        Self::open_with(&std::fs::read_to_string(own_secret_path()?).ok()?, purpose, sealed)
+    }
+
+    fn open_with(secret: &str, purpose: &str, sealed: &[u8]) -> Option<Vec<u8>> {
         let (nonce, sealed) = sealed.split_first_chunk::<NONCE_LEN>()?;
-        let open = |secret: &String| {
-            let (key, mut buffer) = (Self::key(secret, purpose).ok()?, sealed.to_vec());
-            Some(key.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), &mut buffer).ok()?.to_vec())
-        };
-        self.secrets.iter().find_map(open).or_else(|| open(&std::fs::read_to_string(own_secret_path()?).ok()?))
+        let key = Self::key(secret, purpose).ok()?;
+        let mut buffer = sealed.to_vec();
+        Some(key.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), &mut buffer).ok()?.to_vec())
     }
 }
 

@@ -15,6 +15,7 @@ use crate::storage::{State, numbered};
 const CHAIN: &str = "catalogs";
 const PURPOSE: &str = "catalog";
 
+/// The catalogs that `CREATE CATALOG` has stored.
 pub struct Created {
     state: Arc<State>,
     vault: Arc<Vault>,
@@ -66,7 +67,8 @@ impl Catalogs {
     }
 
     fn open_stored(&self, stored: &pb::StoredCatalog) -> Result<Catalog> {
-        let json = self.created.vault.open(PURPOSE, &stored.sealed_properties);
+        let sealed = &stored.sealed_properties;
+        let json = self.created.vault.open(PURPOSE, sealed).or_else(|| Vault::open_with_own_secret(PURPOSE, sealed));
         let json = json.ok_or_else(|| Error::invalid("it was stored under another auth.secret"))?;
         let options = self.options_of(&stored.name, serde_json::from_slice(&json).map_err(Error::internal)?)?;
         Ok(Catalog::new(options, &self.storage, &self.fence))
@@ -109,13 +111,11 @@ impl Catalogs {
         let sealed_properties = self.created.vault.seal(PURPOSE, Value::Object(properties).to_string().as_bytes())?;
         let add = |catalogs: &mut Vec<pb::StoredCatalog>| {
             let mut names = self.configured.iter().map(|c| &c.name).chain(catalogs.iter().map(|c| &c.name));
-            match names.any(|known| Name::loose(name).matches(known)) {
-                true if if_not_exists => return Ok(false),
-                true => return Err(Error::new(Kind::AlreadyExists, format!("the catalog '{name}' already exists"))),
-                false => {
-                    catalogs.push(pb::StoredCatalog { name: name.into(), sealed_properties: sealed_properties.clone() })
-                }
+            if names.any(|known| Name::loose(name).matches(known)) {
+                let exists = Error::new(Kind::AlreadyExists, format!("the catalog '{name}' already exists"));
+                return if if_not_exists { Ok(false) } else { Err(exists) };
             }
+            catalogs.push(pb::StoredCatalog { name: name.into(), sealed_properties: sealed_properties.clone() });
             Ok(true)
         };
         self.created.change(add).await

@@ -24,6 +24,7 @@ const DEREGISTERED: &str = ".lance-deregistered";
 /// An object store has no empty folders.
 const DATABASE_MARKER: &str = ".database";
 
+/// A catalog whose tables are the folders of a warehouse.
 pub struct Folder {
     root: Location,
     options: StorageOptions,
@@ -126,7 +127,14 @@ impl Folder {
 
     fn table(&self, name: &TableName, place: Place) -> Table {
         let fence = Some(self.fence.clone());
-        Table { name: name.clone(), place, catalog_type: "filesystem", managed: None, fence, only_declared: false }
+        Table {
+            name: name.clone(),
+            place,
+            kind: super::TableKind::Filesystem,
+            managed: None,
+            fence,
+            only_declared: false,
+        }
     }
 
     async fn new_database(&self, database: &str) -> Result<Place> {
@@ -193,7 +201,8 @@ impl Backend for Folder {
     }
 
     async fn locate(&self, name: &TableName) -> Result<Option<Table>> {
-        let (root, place) = (self.root().await?, self.place_of(name).await?);
+        let root = self.root().await?;
+        let place = self.place_of(name).await?;
         let in_folder = async { if let Some(place) = &place { self.is_table(place).await } else { Ok(false) } };
         let (listed, in_folder) = tokio::join!(self.listed.read(root, &self.storage), in_folder);
         let in_folder = in_folder?;

@@ -20,6 +20,7 @@ use crate::storage::{Place, Storage, StorageOptions};
 
 const LEVEL_SEPARATOR: char = '$';
 
+/// What a warehouse's manifest table names.
 #[derive(Default)]
 pub struct Listed {
     pub databases: Vec<String>,
@@ -31,6 +32,7 @@ type Revision = (u64, Option<String>);
 
 type Look = Arc<OnceCell<Result<Arc<Listed>>>>;
 
+/// The table in which Lance's directory namespace lists its tables, as it was last read.
 #[derive(Default)]
 pub struct ManifestTable {
     known: Mutex<Option<(Revision, Arc<Listed>)>>,

@@ -30,18 +30,40 @@ const DEEPEST_DATABASE: usize = 8;
 const REQUESTS_AT_ONCE: usize = 16;
 pub const INFORMATION_SCHEMA: &str = "information_schema";
 
+/// Where a catalog finds its tables.
 #[derive(Clone)]
-pub enum Source {
+pub enum CatalogSource {
     Folder(Location),
     Rest(RestOptions),
 }
 
+/// The keys of `[catalogs.NAME]`, or the properties of `CREATE CATALOG`.
 #[derive(Clone)]
 pub struct CatalogOptions {
     pub name: String,
-    pub source: Source,
+    pub source: CatalogSource,
     pub storage: StorageOptions,
     pub read_only: bool,
+}
+
+/// How a table was found: in a kind of catalog, or by `local()` or `s3()`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TableKind {
+    Filesystem,
+    Rest,
+    Local,
+    S3,
+}
+
+impl TableKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Filesystem => "filesystem",
+            Self::Rest => "rest",
+            Self::Local => "local",
+            Self::S3 => "s3",
+        }
+    }
 }
 
 /// A table that was looked up. Nothing of it has been read.
@@ -49,8 +71,7 @@ pub struct CatalogOptions {
 pub struct Table {
     pub name: TableName,
     pub place: Place,
-    /// `filesystem`, `rest`, `local` or `s3`.
-    pub catalog_type: &'static str,
+    pub kind: TableKind,
     /// Present if a namespace, not storage, says which versions exist.
     pub managed: Option<ManagedVersions>,
     /// Where its files may lie. None trusts them.
@@ -74,6 +95,7 @@ pub struct Databases {
     pub failure: Option<Error>,
 }
 
+/// What each kind of catalog can do.
 #[async_trait]
 pub trait Backend: Send + Sync {
     fn default_database(&self) -> &str;
@@ -133,9 +155,10 @@ pub fn unless_hidden<T: Default>(found: Result<T>) -> Result<T> {
     })
 }
 
+/// A named set of databases.
 pub struct Catalog {
     pub name: String,
-    pub kind: &'static str,
+    pub kind: TableKind,
     read_only: bool,
     pub backend: Box<dyn Backend>,
 }
@@ -143,19 +166,21 @@ pub struct Catalog {
 impl Catalog {
     fn new(options: CatalogOptions, storage: &Arc<Storage>, fence: &Fence) -> Self {
         let (kind, backend): (_, Box<dyn Backend>) = match options.source {
-            Source::Folder(root) => {
-                ("filesystem", Box::new(folder::Folder::new(root, options.storage, storage.clone(), fence)))
+            CatalogSource::Folder(root) => {
+                (TableKind::Filesystem, Box::new(folder::Folder::new(root, options.storage, storage.clone(), fence)))
             }
-            Source::Rest(rest) => ("rest", Box::new(rest::Rest::new(rest, options.storage, storage.clone()))),
+            CatalogSource::Rest(rest) => {
+                (TableKind::Rest, Box::new(rest::Rest::new(rest, options.storage, storage.clone())))
+            }
         };
         Self { name: options.name, kind, read_only: options.read_only, backend }
     }
 
     pub fn check_writable(&self) -> Result<()> {
-        match self.read_only {
-            true => Err(Error::new(Kind::ReadOnly, format!("the catalog '{}' is read-only", self.name))),
-            false => Ok(()),
+        if self.read_only {
+            return Err(Error::new(Kind::ReadOnly, format!("the catalog '{}' is read-only", self.name)));
         }
+        Ok(())
     }
 }
 
@@ -179,10 +204,11 @@ impl Catalogs {
         state: Arc<State>,
         vault: Arc<Vault>,
     ) -> Self {
-        let (mut servers, mut warehouses) = (fence.clone(), Vec::new());
+        let mut servers = fence.clone();
+        let mut warehouses = Vec::new();
         for catalog in &options {
             servers.0.extend(properties::servers_of(catalog).filter_map(Result::ok));
-            if let Source::Folder(root) = &catalog.source {
+            if let CatalogSource::Folder(root) = &catalog.source {
                 warehouses.push((root.clone(), catalog.storage.clone()));
             }
         }
@@ -199,7 +225,7 @@ impl Catalogs {
     /// Checks a catalog that SQL describes against `allowed_locations`, and lends it a warehouse's credentials.
     fn admit(&self, mut options: CatalogOptions) -> Result<CatalogOptions> {
         properties::servers_of(&options).try_for_each(|server| self.servers.check("the endpoint", &server?))?;
-        if let Source::Folder(root) = &options.source {
+        if let CatalogSource::Folder(root) = &options.source {
             self.fence.check("the location", root)?;
             let around = self.warehouses.iter().find(|(warehouse, _)| warehouse.bucket() == root.bucket());
             if let Some((_, storage)) = around.filter(|_| options.storage.is_empty()) {
@@ -213,21 +239,14 @@ impl Catalogs {
     pub async fn by_location(
         &self,
         _: &Admin,
-        function: &'static str,
+        kind: TableKind,
         location: Location,
         storage: StorageOptions,
     ) -> Result<Table> {
-        let source = Source::Folder(location.clone());
+        let source = CatalogSource::Folder(location.clone());
         let options = self.admit(CatalogOptions { name: String::new(), source, storage, read_only: true })?;
         let place = self.storage.open(&location, &options.storage, None).await?;
         let name = TableName { table: place.path.filename().unwrap_or_default().into(), ..TableName::default() };
-        Ok(Table {
-            name,
-            place,
-            catalog_type: function,
-            managed: None,
-            fence: Some(self.fence.clone()),
-            only_declared: false,
-        })
+        Ok(Table { name, place, kind, managed: None, fence: Some(self.fence.clone()), only_declared: false })
     }
 }

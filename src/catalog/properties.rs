@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{CatalogOptions, RestOptions, Source};
+use super::{CatalogOptions, CatalogSource, RestOptions};
 use crate::error::{Error, Result};
 use crate::model::Arguments;
 use crate::storage::{BUCKET_IN_HOST, Location, StorageOptions};
@@ -40,7 +40,8 @@ pub fn source_from_properties(name: &str, mut arguments: Arguments) -> Result<Ca
     let args = &mut arguments;
     args.choice("type", &[("lance", ())])?;
     let is_rest = args.choice("lance.catalog.type", &[("filesystem", false), ("rest", true)])?.unwrap_or(false);
-    let source = if is_rest { Source::Rest(rest_options(args)?) } else { Source::Folder(warehouse(args)?) };
+    let source =
+        if is_rest { CatalogSource::Rest(rest_options(args)?) } else { CatalogSource::Folder(warehouse(args)?) };
     let options = CatalogOptions {
         name: name.into(),
         source,
@@ -54,9 +55,10 @@ fn warehouse(args: &mut Arguments) -> Result<Location> {
     let text = args.required_text("warehouse")?;
     let location = Location::parse(&text, "/".as_ref())?;
     // A relative path would mean something else on each replica.
-    match location.is_store() && (text.starts_with('/') || text.contains(":/")) {
-        true => Ok(location),
-        false => Err(args.error("'warehouse' must be an absolute path, or an s3://, gs:// or az:// URI")),
+    if location.is_store() && (text.starts_with('/') || text.contains(":/")) {
+        Ok(location)
+    } else {
+        Err(args.error("'warehouse' must be an absolute path, or an s3://, gs:// or az:// URI"))
     }
 }
 
@@ -66,7 +68,8 @@ fn rest_options(args: &mut Arguments) -> Result<RestOptions> {
         "lance.rest.security.type",
         &[("none", "none"), ("bearer", "bearer"), ("api_key", "api_key"), ("api-key", "api_key")],
     )?;
-    let (token, key) = (args.text("lance.rest.bearer-token")?, args.text("lance.rest.api-key")?);
+    let token = args.text("lance.rest.bearer-token")?;
+    let key = args.text("lance.rest.api-key")?;
     let given = token.as_ref().and(Some("bearer")).or(key.as_ref().and(Some("api_key"))).unwrap_or("none");
     if security.is_some_and(|security| security != given) {
         return Err(args.error("'lance.rest.security.type' does not fit: bearer needs 'lance.rest.bearer-token', api_key needs 'lance.rest.api-key', and none takes neither"));
@@ -109,7 +112,7 @@ impl RestOptions {
 
 /// The HTTP servers that a catalog names.
 pub(super) fn servers_of(catalog: &CatalogOptions) -> impl Iterator<Item = Result<Location>> {
-    let namespace = if let Source::Rest(rest) = &catalog.source { Some(&rest.uri) } else { None };
+    let namespace = if let CatalogSource::Rest(rest) = &catalog.source { Some(&rest.uri) } else { None };
     let endpoints = catalog.storage.iter().filter(|(key, _)| key.contains("endpoint")).map(|(_, value)| value);
     namespace.into_iter().chain(endpoints).map(|uri| Location::parse(uri, "/".as_ref()))
 }

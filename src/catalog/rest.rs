@@ -17,6 +17,7 @@ use crate::error::{Error, Kind, Result};
 use crate::model::{TableName, check_new_name};
 use crate::storage::{Location, Storage, StorageOptions, Vendor, is_credential};
 
+/// How to reach a REST namespace.
 #[derive(Clone)]
 pub struct RestOptions {
     pub uri: String,
@@ -63,7 +64,9 @@ impl Client {
     where
         F: Future<Output = lance::Result<(Vec<T>, Option<String>)>>,
     {
-        let (mut all, mut seen, mut token) = (Vec::new(), HashSet::new(), None);
+        let mut all = Vec::new();
+        let mut seen = HashSet::new();
+        let mut token = None;
         loop {
             let (items, next) = self.ask(page(token)).await?;
             all.extend(items);
@@ -95,7 +98,8 @@ impl ManagedVersions {
     /// All of them, in order: neither a server's order nor its limit can be relied on.
     pub async fn list(&self, branch: Option<&str>) -> Result<Vec<TableVersion>> {
         let page = |page_token| async move {
-            let (id, branch) = (Some(self.id.clone()), branch.map(String::from));
+            let id = Some(self.id.clone());
+            let branch = branch.map(String::from);
             let request = ListTableVersionsRequest { id, branch, page_token, ..Default::default() };
             self.client.namespace.list_table_versions(request).await.map(|reply| (reply.versions, reply.page_token))
         };
@@ -162,6 +166,7 @@ fn overlay(base: &StorageOptions, vended: HashMap<String, String>) -> StorageOpt
     base.clone().into_iter().filter(|(key, _)| !replaced.contains(&plain(key))).chain(vended).collect()
 }
 
+/// A catalog that a REST namespace keeps.
 pub struct Rest {
     /// Keeps its credentials from any other catalog, even one that had the same name and address.
     instance: uuid::Uuid,
@@ -208,7 +213,8 @@ impl Rest {
     }
 
     async fn children(&self, database: &str) -> Result<Vec<String>> {
-        let (client, id) = (self.client(), &self.id(database, None));
+        let client = self.client();
+        let id = &self.id(database, None);
         let page = |page_token| async move {
             let request = ListNamespacesRequest { id: id.clone(), page_token, ..Default::default() };
             client.namespace.list_namespaces(request).await.map(|reply| (reply.namespaces, reply.page_token))
@@ -244,7 +250,9 @@ impl Rest {
         let client = self.client().clone();
         let vended = reply.storage_options.unwrap_or_default();
         let renewal = vended.keys().any(|key| is_credential(key)).then(|| {
-            let (client, table, base) = (client.clone(), id.clone(), self.storage_options.clone());
+            let client = client.clone();
+            let table = id.clone();
+            let base = self.storage_options.clone();
             Arc::new(Renewal { id: format!("{}{table:?}", self.instance), client, table, base }) as Arc<dyn Vendor>
         });
         let place = self.storage.open(&location, &overlay(&self.storage_options, vended), renewal).await?;
@@ -252,7 +260,7 @@ impl Rest {
             name: name.clone(),
             managed: is_managed.then(|| ManagedVersions { client, id, root: place.path.clone() }),
             place,
-            catalog_type: "rest",
+            kind: super::TableKind::Rest,
             fence: None,
             only_declared: reply.is_only_declared == Some(true),
         })
@@ -314,7 +322,8 @@ impl Backend for Rest {
 
     async fn declare(&self, name: &TableName) -> Result<Table> {
         check_new_name("table", &name.table)?;
-        let (client, id) = (self.client(), self.new_id(&name.database, Some(&name.table))?);
+        let client = self.client();
+        let id = self.new_id(&name.database, Some(&name.table))?;
         let request = DeclareTableRequest { id: id.clone(), vend_credentials: Some(true), ..Default::default() };
         let DeclareTableResponse { location, storage_options, managed_versioning, .. } =
             client.ask(client.namespace.declare_table(request)).await?;
@@ -335,18 +344,21 @@ impl Backend for Rest {
     }
 
     async fn drop_table(&self, table: &Table) -> Result<()> {
-        let (client, id) = (self.client(), self.new_id(&table.name.database, Some(&table.name.table))?);
+        let client = self.client();
+        let id = self.new_id(&table.name.database, Some(&table.name.table))?;
         client.tell(client.namespace.drop_table(DropTableRequest { id, ..Default::default() })).await
     }
 
     async fn create_database(&self, database: &str) -> Result<()> {
         database.split('.').try_for_each(|level| check_new_name("database", level))?;
-        let (client, id) = (self.client(), self.new_id(database, None)?);
+        let client = self.client();
+        let id = self.new_id(database, None)?;
         client.tell(client.namespace.create_namespace(CreateNamespaceRequest { id, ..Default::default() })).await
     }
 
     async fn drop_database(&self, database: &str) -> Result<()> {
-        let (client, id) = (self.client(), self.new_id(database, None)?);
+        let client = self.client();
+        let id = self.new_id(database, None)?;
         client.tell(client.namespace.drop_namespace(DropNamespaceRequest { id, ..Default::default() })).await
     }
 }

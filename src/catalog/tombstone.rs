@@ -122,7 +122,8 @@ async fn still_there(table: &Place, tombstone: &ManifestLocation) -> Result<Opti
 /// The transaction files of the last minute that no manifest names. Lance writes one before each attempt to commit,
 /// and removes it when the attempt has failed.
 async fn pending_commits(table: &Place, tombstone: &ObjectMeta) -> Result<Vec<Path>> {
-    let (mut transactions, mut manifests) = (Vec::new(), Vec::new());
+    let mut transactions = Vec::new();
+    let mut manifests = Vec::new();
     let mut files = table.store.inner.list(Some(&table.path));
     while let Some(file) = files.try_next().await? {
         match file.location.extension() {

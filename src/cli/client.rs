@@ -16,6 +16,7 @@ use tonic::{Request, Response, Status};
 
 use crate::error::{Error, Result};
 
+/// The shell's connection to a server.
 #[derive(Clone)]
 pub struct Client {
     service: FlightServiceClient<Channel>,
@@ -45,7 +46,7 @@ impl Client {
         let mut endpoint = Endpoint::from_shared(format!("{}://{address}", if is_tls { "https" } else { "http" }))
             .map_err(unreachable)?;
         if is_tls {
-            let trusted = ca_file.map(crate::server::config::read_text).transpose()?.map(Certificate::from_pem);
+            let trusted = ca_file.map(crate::model::text::read_text).transpose()?.map(Certificate::from_pem);
             let config = trusted.map_or_else(
                 || ClientTlsConfig::new().with_native_roots(),
                 |authority| ClientTlsConfig::new().ca_certificate(authority),

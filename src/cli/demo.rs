@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::activity::Call;
 use crate::auth::{Authenticator, Vault};
-use crate::engine::{Call, Parameters};
+use crate::engine::Parameters;
 use crate::error::{Error, Result};
 use crate::server;
 use crate::server::config::{Config, Flags};

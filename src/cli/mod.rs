@@ -21,7 +21,7 @@ use crate::server::config::{Config, Flags};
 /// An Arrow Flight SQL server for Lance datasets.
 #[derive(Parser)]
 #[command(name = "lancegate", version)]
-struct Arguments {
+struct CommandLine {
     #[command(subcommand)]
     command: Command,
 }
@@ -125,7 +125,7 @@ fn run(command: Command) -> Result<ExitCode> {
 
 pub fn main() -> ExitCode {
     process::set_up();
-    run(Arguments::parse().command).unwrap_or_else(|error| {
+    run(CommandLine::parse().command).unwrap_or_else(|error| {
         eprintln!("error: {}", error.in_full());
         ExitCode::FAILURE
     })

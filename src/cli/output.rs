@@ -13,6 +13,7 @@ use crate::error::Result;
 const TABLE_ROWS: usize = 1000;
 const LONGEST_CELL_ON_A_TERMINAL: usize = 200;
 
+/// How the shell prints rows.
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     Table,
@@ -21,6 +22,7 @@ pub enum Format {
     Json,
 }
 
+/// Prints one result as its batches come.
 pub struct Printer {
     format: Format,
     schema: Schema,

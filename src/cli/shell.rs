@@ -14,11 +14,12 @@ use tokio::runtime::Runtime;
 use super::client::{Client, failure};
 use super::output::{Format, Printer};
 use crate::error::{Error, Result};
-use crate::server::config::{decode_text, read_text};
+use crate::model::text::{decode_text, read_text};
 use crate::sql::Script;
 
 const QUIET_START: Duration = Duration::from_millis(300);
 
+/// The flags of `lancegate sql`.
 #[derive(clap::Args)]
 pub struct Options {
     #[arg(long, env = "LANCEGATE_URI", default_value = "grpc://127.0.0.1:50051")]
@@ -84,7 +85,8 @@ fn written(result: std::io::Result<()>) -> Result<()> {
 impl Shell {
     async fn print_result(&mut self, sql: &str, bar: &ProgressBar) -> Result<String> {
         let (schema, mut batches, is_change) = self.client.run(sql).await?;
-        let (mut printer, mut rows) = (Printer::new(self.format, schema), 0);
+        let mut printer = Printer::new(self.format, schema);
+        let mut rows = 0;
         while let Some(batch) = batches.try_next().await.map_err(failure)? {
             rows += batch.num_rows();
             written(bar.suspend(|| printer.print(&batch))?)?;
@@ -96,10 +98,8 @@ impl Shell {
 
     /// Ctrl-C drops the call, which stops its work on the server.
     async fn run(&mut self, sql: &str) -> Result<()> {
-        let (started, bar) = (
-            Instant::now(),
-            ProgressBar::new(100).with_style(ProgressStyle::with_template("").map_err(Error::internal)?),
-        );
+        let started = Instant::now();
+        let bar = ProgressBar::new(100).with_style(ProgressStyle::with_template("").map_err(Error::internal)?);
         let builds = ["INDEX", "OPTIMIZE"].iter().any(|word| sql.to_uppercase().contains(word));
         let progress = show_progress(bar.clone(), builds.then(|| self.client.clone()));
         let summary = tokio::select! {
@@ -129,7 +129,8 @@ impl Shell {
 
     fn interact(&mut self, runtime: &Runtime) -> Result<()> {
         let terminal = |error: ReadlineError| Error::invalid(format!("cannot use the terminal: {error}"));
-        let (mut editor, mut pending) = (rustyline::DefaultEditor::new().map_err(terminal)?, String::new());
+        let mut editor = rustyline::DefaultEditor::new().map_err(terminal)?;
+        let mut pending = String::new();
         let history = std::env::home_dir().unwrap_or_default().join(".lancegate_history");
         drop(editor.load_history(&history));
         eprintln!("End a statement with ; and leave with Ctrl-D.");

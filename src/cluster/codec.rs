@@ -12,14 +12,15 @@ use datafusion_proto::physical_plan::PhysicalExtensionCodec;
 use prost::Message;
 
 use super::leaves::Leaf;
-use crate::engine::ForgetExec;
 use crate::error::Error;
 use crate::model::{Increment, pb};
+use crate::plan::ForgetExec;
 use crate::read::{ChangeScan, ChangeTable, IndexInfo, Reader, Scan, ScanExec, Share};
 use crate::snapshot::{Changes, Snapshot};
 
 const INCREMENTS: [Increment; 3] = [Increment::MinDelta, Increment::Detail, Increment::AppendOnly];
 
+/// Encodes and decodes the nodes of one query.
 pub struct Codec {
     pub reader: Arc<Reader>,
     pub tables: Vec<(Arc<[Arc<IndexInfo>]>, Snapshot)>,
@@ -42,7 +43,8 @@ impl PhysicalExtensionCodec for Codec {
             return Ok(());
         }
         let leaf = Leaf::of(&node).ok_or_else(unknown)?;
-        let (scan, pin) = (leaf.scan(), leaf.snapshot().pin());
+        let scan = leaf.scan();
+        let pin = leaf.snapshot().pin();
         let table = if let Leaf::Changes(changes) = leaf { Some(&changes.table) } else { None };
         let shared = pb::SharedLeaf {
             pin: self.tables.iter().position(|(_, snapshot)| snapshot.pin() == pin).ok_or_else(unknown)? as u32,

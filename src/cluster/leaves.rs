@@ -17,6 +17,7 @@ use datafusion_distributed::{
 use crate::read::{ChangeScan, Scan, ScanExec, Share, SourceExec};
 use crate::snapshot::Snapshot;
 
+/// A node that reads a table.
 #[derive(Clone, Copy)]
 pub enum Leaf<'a> {
     Scan(&'a ScanExec),
@@ -25,7 +26,7 @@ pub enum Leaf<'a> {
 
 impl<'a> Leaf<'a> {
     pub fn of(node: &'a Arc<dyn ExecutionPlan>) -> Option<Self> {
-        let changes = || node.downcast_ref::<SourceExec>()?.changes.as_ref().map(Self::Changes);
+        let changes = || node.downcast_ref::<SourceExec>()?.request.as_ref()?.downcast_ref().map(Self::Changes);
         // A worker cannot find the dataset of `local()` or `s3()` by a name.
         node.downcast_ref()
             .map(Self::Scan)
@@ -75,7 +76,8 @@ pub fn task_count(min_bytes: u64, workers: usize) -> impl DesiredTaskCountHandle
 }
 
 pub fn share_out(event: ScaleUpLeafNodeEvent<'_>) -> Option<Result<ScaleUpLeafNodeEventResponse>> {
-    let (plan, leaf) = (event.plan, Leaf::of(event.plan)?);
+    let plan = event.plan;
+    let leaf = Leaf::of(event.plan)?;
     let variant = |index| -> Result<Arc<dyn ExecutionPlan>> {
         let scan = Scan { share: Share { index, count: event.task_count }, ..leaf.scan().clone() };
         Ok(match leaf {

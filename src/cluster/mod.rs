@@ -23,10 +23,11 @@ use tonic::service::InterceptorLayer;
 use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
 
-use crate::auth::{Admin, Vault};
-use crate::engine::{Distributor, Engine, with_spilling};
+use crate::auth::Vault;
+use crate::engine::Engine;
 use crate::error::{Error, Kind, Result, tells_of_a_lost_worker};
-use crate::model::{FORMAT_VERSION, TableName, pb};
+use crate::model::{FORMAT_VERSION, pb};
+use crate::plan::{Distributor, with_spilling};
 use crate::read::indexes_of;
 use crate::snapshot::Snapshot;
 use codec::Codec;
@@ -38,6 +39,7 @@ const PURPOSE: &str = "cluster";
 /// Workers call each other as a query's stages start, which is at once.
 const CREDENTIAL_LIFE_MS: i64 = 3_600_000;
 
+/// The keys of `[cluster]`.
 #[derive(Clone)]
 pub struct Options {
     pub listen: SocketAddr,
@@ -46,6 +48,7 @@ pub struct Options {
     pub min_bytes: u64,
 }
 
+/// This replica as a coordinator and as a worker.
 pub struct Cluster {
     min_bytes: u64,
     peers: Peers,
@@ -62,7 +65,7 @@ impl Cluster {
             engine: engine.clone(),
             vault,
         });
-        engine.parts.planner.distributor.get_or_init(|| cluster.clone());
+        engine.distribute_with(cluster.clone());
         cluster
     }
 
@@ -78,36 +81,18 @@ impl Cluster {
             .ok_or_else(|| Error::new(Kind::Unauthenticated, "this port serves only other replicas"))
     }
 
-    /// The coordinator has checked the caller's grants.
-    async fn open(&self, pin: &pb::Pin) -> Result<Snapshot> {
-        let (parts, name) = (&self.engine.parts, TableName::new(&pin.catalog, &pin.database, &pin.table));
-        let missing = || Error::new(Kind::TableNotFound, format!("a worker does not have the table '{name}'"));
-        let table = parts
-            .catalogs
-            .stored(&name.catalog)
-            .await?
-            .ok_or_else(missing)?
-            .backend
-            .locate(&name)
-            .await?
-            .ok_or_else(missing)?;
-        let timeline = parts.snapshots.timeline(&Admin::server().permit(&name), table)?.on(pin.branch.as_deref())?;
-        timeline.pinned(&pin.snapshot.unwrap_or_default()).await
-    }
-
     async fn codec(&self, snapshots: Vec<Snapshot>) -> Result<Codec> {
         let mut tables = Vec::new();
         for snapshot in snapshots {
             tables.push((indexes_of(&snapshot).await?, snapshot));
         }
-        Ok(Codec { reader: self.engine.parts.reader.clone(), tables })
+        Ok(Codec { reader: self.engine.reader(), tables })
     }
 
     async fn worker_state(&self, context: WorkerQueryContext) -> Result<SessionState> {
         let query = self.authenticate(context.headers.get(HEADER).map(http::HeaderValue::as_bytes))?;
-        let opening: Vec<_> = query.pins.iter().map(|pin| self.open(pin).boxed()).collect();
+        let opening: Vec<_> = query.pins.iter().map(|pin| self.engine.pinned_by_coordinator(pin).boxed()).collect();
         let codec = self.codec(futures::future::try_join_all(opening).await?).await?;
-        let planner = &self.engine.parts.planner;
         // Workers call each other with the credential that they were called with.
         let credential = context
             .headers
@@ -115,22 +100,21 @@ impl Cluster {
             .cloned()
             .into_iter()
             .map(|value| (http::HeaderName::from_static(HEADER), value));
-        let builder = planner.functions.register(context.builder).with_distributed_user_codec(codec);
+        let builder = self.engine.worker_session(context.builder, &query.time_zone).with_distributed_user_codec(codec);
         let builder = builder.with_distributed_worker_plan_rewrite_handler(|event: WorkerPlanRewriteEvent<'_>| {
             with_spilling(event.plan).map(WorkerPlanRewriteEventResponse::new)
         });
-        let mut builder = builder.with_distributed_passthrough_headers(credential.collect())?;
-        planner.configure(builder.config().get_or_insert_default(), &query.time_zone);
-        Ok(builder.build())
+        Ok(builder.with_distributed_passthrough_headers(credential.collect())?.build())
     }
 
     pub async fn serve(self: Arc<Self>, listener: std::net::TcpListener) {
-        let (sessions, guard) = (self.clone(), self.clone());
+        let sessions = self.clone();
+        let guard = self.clone();
         let session = move |context| {
             let cluster = sessions.clone();
             async move { Ok(cluster.worker_state(context).boxed().await?) }
         };
-        let worker = Worker::from_session_builder(session).with_runtime_env(self.engine.parts.planner.runtime.clone());
+        let worker = Worker::from_session_builder(session).with_runtime_env(self.engine.worker_runtime());
         let check = move |request: tonic::Request<()>| match guard
             .authenticate(request.metadata().get(HEADER).map(|value| value.as_bytes()))
         {

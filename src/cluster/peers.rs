@@ -9,8 +9,10 @@ use url::Url;
 
 const PROBE_TIMEOUT: Duration = Duration::from_millis(500);
 
+/// The names under which the replicas are found.
 pub struct Peers(Vec<String>);
 
+/// The replicas that one query may use.
 #[derive(Clone)]
 pub struct Workers(pub Arc<[Url]>);
 

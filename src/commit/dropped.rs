@@ -27,6 +27,7 @@ impl<'a> Landed<'a> {
     }
 }
 
+/// What a drop of the table has made of a manifest that landed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Standing {
     /// It is, or was, a version of the table.
@@ -78,7 +79,8 @@ impl Commit {
     }
 
     async fn take_back_if_dropped(&self, landed: &Landed<'_>) -> Result<Standing> {
-        let (timeline, table) = (&self.timeline, &self.timeline.table);
+        let timeline = &self.timeline;
+        let table = &self.timeline.table;
         let store = &table.place.store;
         let is_dropping = is_being_dropped(&table.place).await?;
         // Cleanup may have removed the base too, but it keeps the transaction file of the latest version.

@@ -28,7 +28,7 @@ const MOST_SENDS: usize = 4;
 
 /// Is asked before each attempt to write a manifest, and may forbid it.
 #[async_trait]
-pub trait Gate: Send + Sync {
+pub trait Approver: Send + Sync {
     async fn before_attempt(&self, manifest: Stamped) -> Result<()>;
 }
 
@@ -52,6 +52,7 @@ struct Progress {
     refusal: Option<Error>,
 }
 
+/// Writes the manifests of one commit, and so knows what became of it.
 pub struct Guard {
     commit: Commit,
     ledger: Arc<Ledger>,
@@ -107,7 +108,8 @@ impl Guard {
 
     /// Who holds the version that `manifest` was to be.
     async fn slot(&self, folder: &Path, manifest: Stamped) -> Result<Slot> {
-        let (handler, store) = (self.commit.timeline.handler(None), &self.commit.timeline.place.store);
+        let handler = self.commit.timeline.handler(None);
+        let store = &self.commit.timeline.place.store;
         let location = match handler.resolve_version_location(folder, manifest.version, store.inner.as_ref()).await {
             Err(lance::Error::NotFound { .. }) => return Ok(Slot::Empty),
             found => found?,
@@ -142,7 +144,7 @@ impl Guard {
         // Lance lets a new index pass a commit that dropped its column, and then fails every filtered read.
         let lacks_column =
             |index: &IndexMetadata| index.fields.iter().any(|id| manifest.schema.field_by_id(*id).is_none());
-        if self.commit.gate.is_some() && indices.into_iter().flatten().any(lacks_column) {
+        if self.commit.approver.is_some() && indices.into_iter().flatten().any(lacks_column) {
             return Err(conflict("another commit dropped the index's column"));
         }
         if manifest.branch == timeline.branch {
@@ -233,13 +235,14 @@ impl Publisher for Guard {
         scheme: ManifestNamingScheme,
         transaction: Option<Transaction>,
     ) -> Result<ManifestLocation, CommitError> {
-        let (timeline, began) = (&self.commit.timeline, Instant::now());
+        let timeline = &self.commit.timeline;
+        let began = Instant::now();
         self.admit(manifest, indices.as_deref()).await.map_err(|error| self.refuse(error))?;
         let in_flight = self.ledger.begin_commit(timeline.key());
         manifest.set_timestamp(in_flight.stamp_nanos as u128);
         let sent = stamped(manifest);
-        if let Some(gate) = &self.commit.gate {
-            gate.before_attempt(sent).await.map_err(|error| self.refuse(error))?;
+        if let Some(approver) = &self.commit.approver {
+            approver.before_attempt(sent).await.map_err(|error| self.refuse(error))?;
         }
         let operation = transaction.as_ref().and_then(|transaction| transaction.as_pb().operation.as_ref());
         let is_change = !matches!(operation, Some(pb::transaction::Operation::ReserveFragments(_)));
@@ -251,11 +254,13 @@ impl Publisher for Guard {
             is_change,
             _holds_windows: in_flight,
         });
-        let (store, managed) = (crate::storage::local::syncing(store), &timeline.table.managed);
+        let store = crate::storage::local::syncing(store);
+        let managed = &timeline.table.managed;
         let mut sends = 0;
         let mut result = loop {
             sends += 1;
-            let (indices, transaction) = (indices.clone(), transaction.clone());
+            let indices = indices.clone();
+            let transaction = transaction.clone();
             let written = match managed {
                 None => InStorage.commit(manifest, indices, folder, &store, writer, scheme, transaction).await,
                 Some(managed) => {

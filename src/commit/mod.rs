@@ -14,7 +14,7 @@ use lance_select::RowAddrTreeMap;
 use tokio_util::task::TaskTracker;
 
 pub use durable::{EarlyWriteback, sync_refs};
-pub use guard::Gate;
+pub use guard::Approver;
 
 use crate::auth::Permit;
 use crate::clock::Budget;
@@ -38,7 +38,7 @@ pub struct Commit {
     relies_on_fields: bool,
     /// It rewrites files before it commits.
     is_heavy: bool,
-    gate: Option<Arc<dyn Gate>>,
+    approver: Option<Arc<dyn Approver>>,
 }
 
 impl Commit {
@@ -53,7 +53,7 @@ impl Commit {
             exclusive: false,
             relies_on_fields: true,
             is_heavy: false,
-            gate: None,
+            approver: None,
         }
     }
 
@@ -64,7 +64,7 @@ impl Commit {
             exclusive: true,
             relies_on_fields: false,
             is_heavy: false,
-            gate: None,
+            approver: None,
         }
     }
 
@@ -72,11 +72,12 @@ impl Commit {
         Self { exclusive, ..self }
     }
 
-    pub fn gated(self, gate: Arc<dyn Gate>) -> Self {
-        Self { gate: Some(gate), ..self }
+    pub fn gated(self, approver: Arc<dyn Approver>) -> Self {
+        Self { approver: Some(approver), ..self }
     }
 }
 
+/// Publishes commits in tasks that outlive their clients.
 pub struct Committer {
     ledger: Arc<Ledger>,
     /// Commits outlive their callers, and shutdown waits for them.
@@ -195,7 +196,8 @@ impl Committer {
             return Outcome::NotCommitted(error);
         }
         let runtime = if commit.is_heavy { resources::background() } else { tokio::runtime::Handle::current() };
-        let (guard, budget) = (Arc::new(Guard::new(commit, self.ledger.clone())), budget.clone());
+        let guard = Arc::new(Guard::new(commit, self.ledger.clone()));
+        let budget = budget.clone();
         let work = work(guard.clone()).boxed();
         let conclude = async move {
             let result = budget.run(work).await;

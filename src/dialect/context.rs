@@ -1,9 +1,8 @@
 //! One statement's view of the dialect: its parameters, its zone and its `now()`.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field};
 use datafusion::catalog::{TableFunctionArgs, TableProvider};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{DFSchema, ScalarValue, TableReference, plan_err};
@@ -12,21 +11,18 @@ use datafusion::error::Result as FusionResult;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, TypePlanner};
 use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::{
-    AggregateUDF, Expr, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF, lit,
-};
+use datafusion::logical_expr::{AggregateUDF, Expr, HigherOrderUDF, ScalarUDF, TableSource, WindowUDF, lit};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::planner::{PlannerContext, SqlToRel};
 use datafusion::sql::sqlparser::ast;
 
 use super::functions::series_arguments;
-use super::lower::{Action, Lowering, make_exact};
 use super::rules::{self, Position};
 use super::types::Types;
-use super::{Functions, SourceName, size, upstream};
+use super::{Functions, SourceName, size};
 use crate::error::{Error, Result, suggestion};
 use crate::model::time::Zone;
-use crate::sql::{ColumnDefinition, Statement, TableFunction};
+use crate::sql::{ColumnDefinition, TableFunction};
 
 /// One of a statement's relations, bound to its rows.
 #[derive(Clone, Debug)]
@@ -35,15 +31,7 @@ pub struct Input {
     pub name: SourceName,
 }
 
-/// A statement as a plan, whose types are settled.
-pub struct Lowered {
-    pub plan: LogicalPlan,
-    /// What an `UPDATE`, `DELETE` or `MERGE` does with the plan's rows.
-    pub actions: Vec<Action>,
-    /// While a statement is being prepared, the types that it suggests for its parameters.
-    pub parameter_types: HashMap<usize, DataType>,
-}
-
+/// What the meaning of one statement depends on.
 pub struct Context<'a> {
     pub functions: &'a Functions,
     pub zone: &'a Zone,
@@ -72,57 +60,7 @@ impl<'a> Context<'a> {
         Self { functions, zone, now_nanos, parameters, session, parameter_types }
     }
 
-    fn parameter(&self, index: usize) -> Option<Expr> {
-        self.parameters?.get(index).cloned().map(lit)
-    }
-
-    /// `inputs` has one entry for each of the statement's relations.
-    pub fn lower(&self, statement: &Statement, inputs: &[Input]) -> Result<Lowered> {
-        let parameter = |index| self.parameter(index);
-        let mut lowering = Lowering::new(self, inputs, &parameter);
-        let mut statement = statement.explained().clone();
-        make_exact(|visitor| statement.visit_trees(visitor));
-        let (plan, actions) = match statement {
-            Statement::Mutate(mutation) => lowering.mutation(mutation)?,
-            other => {
-                let query = other.into_query().ok_or_else(|| Error::internal("a statement without a query"))?;
-                (lowering.query(query, None)?.plan, Vec::new())
-            }
-        };
-        size::check_plan(&plan)?;
-        let plan = match self.parameters {
-            Some(_) => upstream::analyzed(plan, self.options())?,
-            // Some types can be settled only with the parameters' values.
-            None => upstream::analyzed(plan.clone(), self.options()).unwrap_or(plan),
-        };
-        Ok(Lowered { plan, actions, parameter_types: lowering.parameter_types })
-    }
-
-    /// A value on the columns of `schema`, ready to evaluate. `parameter` says what a parameter becomes.
-    pub fn expression(
-        &self,
-        expr: &ast::Expr,
-        schema: &SchemaRef,
-        parameter: impl Fn(usize) -> Option<Expr>,
-    ) -> Result<Expr> {
-        let schema = Arc::new(DFSchema::try_from(schema.clone())?);
-        let value = Lowering::new(self, &[], &parameter).on_columns(expr.clone(), &schema, Position::Value)?;
-        self.simplified(value, schema)
-    }
-
-    /// Like [`Self::expression`], for a test of rows.
-    pub fn filter(&self, test: ast::Expr, schema: &SchemaRef) -> Result<Expr> {
-        let schema = Arc::new(DFSchema::try_from(schema.clone())?);
-        let test = Lowering::new(self, &[], &|_| None).on_columns(test, &schema, Position::Filter)?;
-        self.simplified(test, schema)
-    }
-
-    pub fn constant(&self, expr: &ast::Expr) -> Result<ScalarValue> {
-        let folded = self.expression(expr, &Schema::empty().into(), |index| self.parameter(index))?;
-        folded.as_literal().cloned().ok_or_else(|| Error::invalid("an argument must be a constant"))
-    }
-
-    fn simplified(&self, expr: Expr, schema: Arc<DFSchema>) -> Result<Expr> {
+    pub(super) fn simplified(&self, expr: Expr, schema: Arc<DFSchema>) -> Result<Expr> {
         let now = chrono::DateTime::from_timestamp_nanos(self.now_nanos / 1000 * 1000);
         let context = SimplifyContext::builder()
             .with_schema(schema.clone())

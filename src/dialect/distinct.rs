@@ -64,7 +64,8 @@ fn by_sorting(Aggregate { mut input, group_expr, mut aggr_expr, schema, .. }: Ag
         let columns = columns_of(&input).into_iter().chain(keys).collect();
         input = project(Arc::unwrap_or_clone(input), columns)?.into();
 
-        let (name, keys) = (format!("#nth of its equals {position}"), names.into_iter().map(column).collect());
+        let name = format!("#nth of its equals {position}");
+        let keys = names.into_iter().map(column).collect();
         input = LogicalPlan::Window(Window::try_new(vec![row_number(keys, Vec::new()).alias(&name)], input)?).into();
         let is_first = column(name).eq(lit(1_u64));
         call.params.filter = Some(test.into_iter().fold(is_first, Expr::and).into());

@@ -6,8 +6,10 @@
 //! - `functions` lists what a statement may call.
 //! - `upstream` repairs DataFusion's faults, and names the rewrites that may run.
 
+mod arguments;
 mod context;
 mod distinct;
+mod entry;
 mod functions;
 mod lower;
 mod names;
@@ -16,8 +18,9 @@ mod size;
 mod types;
 mod upstream;
 
-pub use context::{Context, Input, Lowered};
+pub use context::{Context, Input};
 pub use distinct::{holds_distinct_sets, without_distinct_sets};
+pub use entry::Lowered;
 pub use functions::Functions;
 pub use lower::{Action, KeyLookup, LEADING_COLUMNS};
 pub use names::SourceName;

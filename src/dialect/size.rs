@@ -113,7 +113,8 @@ pub fn check_type(data_type: &DataType) -> Result<()> {
     if !data_type.is_nested() {
         return Ok(());
     }
-    let (mut open, mut nodes) = (vec![(data_type, 1)], 0);
+    let mut open = vec![(data_type, 1)];
+    let mut nodes = 0;
     while let Some((part, level)) = open.pop() {
         nodes += children(part).len();
         if nodes > MOST_TYPE_NODES || level > MOST_TYPE_LEVELS {

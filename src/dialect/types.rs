@@ -10,6 +10,7 @@ use datafusion::sql::sqlparser::ast::{ArrayElemTypeDef, DataType as Sql, ExactNu
 
 const LONGEST_VECTOR: u64 = 1 << 20;
 
+/// Turns SQL's type names into Arrow's types.
 #[derive(Debug)]
 pub struct Types {
     pub zone: Arc<str>,

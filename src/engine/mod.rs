@@ -1,195 +1,81 @@
-//! Binds, plans, admits and runs one statement within one budget.
+//! The one door for every protocol: it binds, plans, admits and runs one statement within one budget.
 
-mod activity;
-mod bind;
-mod change;
-mod define;
-mod describe;
-mod execution;
-mod ingest;
-mod insert;
-mod listing;
+mod answers;
 mod parameters;
-mod plan;
-mod query;
-mod search;
-mod session;
-mod tables;
-mod turns;
+mod parts;
+mod plan_cache;
+mod run;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use datafusion::common::ScalarValue;
-use futures::FutureExt;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use futures::{FutureExt, StreamExt};
+use serde_json::Value;
 
-pub use activity::Activity;
-pub use ingest::{Ingest, IngestMode};
-pub use listing::{Pattern, TableEntry, sql_type_name};
+pub use answers::{Description, Executed, ResultStream, SettingChanges, count_schema};
 pub use parameters::Parameters;
-pub use plan::{Distributor, ForgetExec, Planner, with_spilling};
-pub use query::{Pinned, Rows};
+pub use parts::{Layers, Options};
+pub use run::{Ingest, IngestMode};
 
+use crate::activity::{Activity, Call};
 use crate::auth::Principal;
-use crate::catalog::Catalogs;
-use crate::clock::{Clock, SystemClock};
-use crate::commit::Committer;
-use crate::dialect;
-use crate::error::{Error, Result};
-use crate::index::Indexer;
-use crate::ledger::Ledger;
-use crate::model::Settings;
-use crate::model::types::{integers, table};
+use crate::bind::{NamePattern, PrimaryKey, TableEntry, TableFilter};
+use crate::catalog::Catalog;
+use crate::dialect::Functions;
+use crate::error::Result;
+use crate::model::{Batches, SearchKind, Settings, pb};
+use crate::plan::Distributor;
 use crate::read::Reader;
 use crate::resources::Meter;
-use crate::snapshot::Snapshots;
-use crate::sql::{self, Parsed};
-use turns::Length;
+use crate::snapshot::Snapshot;
+use crate::sql::{self, Statement};
+use parts::Parts;
+use run::Run;
 
-/// A longer text needs a long turn, even to be parsed.
-const SHORT_TEXT_BYTES: usize = 64 << 10;
-
-#[derive(Clone)]
-pub struct Options {
-    pub sql: sql::Limits,
-    pub plan_nodes: usize,
-    pub top_k: usize,
-    pub memory_bytes: usize,
-    pub spill_path: Option<PathBuf>,
-    pub cores: usize,
-    pub running: usize,
-    pub queued: usize,
-    pub query_timeout: Duration,
-    pub write_retries: usize,
-    pub min_vacuum_retention: Duration,
-}
-
-/// The layers below.
-pub struct Parts {
-    pub catalogs: Arc<Catalogs>,
-    pub snapshots: Arc<Snapshots>,
-    pub ledger: Arc<Ledger>,
-    pub has_state: bool,
-    pub reader: Arc<Reader>,
-    pub committer: Arc<Committer>,
-    pub indexer: Arc<Indexer>,
-    pub planner: Arc<Planner>,
-}
-
+/// Runs the statements of one replica.
 pub struct Engine {
-    options: Options,
-    pub parts: Parts,
-    activities: Arc<activity::Activities>,
-    plans: query::PlanCache,
-    /// Statements that lost a conflict take turns, so that they do not beat each other again.
-    reruns: moka::sync::Cache<String, Arc<tokio::sync::Mutex<()>>>,
+    parts: Parts,
 }
 
-/// Who asks, and how.
-#[derive(Clone)]
-pub struct Call {
-    pub principal: Arc<Principal>,
-    pub settings: Settings,
-    pub query_id: String,
-    /// What is left of the client's own deadline.
-    pub deadline: Option<Duration>,
-}
-
-/// A statement that has happened.
-pub struct Done {
-    pub result: RecordBatch,
-    pub count: u64,
-    /// The settings that it changed. No value resets one.
-    pub settings: Vec<(&'static str, Option<String>)>,
-}
-
-impl Done {
-    fn counted(count: u64) -> Result<Self> {
-        Ok(Self { result: table([("count", integers([count as i64]))])?, count, settings: Vec::new() })
-    }
-}
-
-pub fn count_schema() -> Result<SchemaRef> {
-    Done::counted(0).map(|done| done.result.schema())
-}
-
-pub enum Executed {
-    Read(Pinned),
-    Done(Done),
-}
-
-/// What preparing a statement tells.
-pub struct Description {
-    /// None for a statement that only counts rows.
-    pub rows: Option<SchemaRef>,
-    pub parameters: SchemaRef,
-    pub holds_secrets: bool,
-}
-
+/// Statements.
 impl Engine {
-    pub fn new(options: Options, parts: Parts) -> Arc<Self> {
-        let activities = activity::Activities::new(&options, parts.planner.pool.clone());
-        Arc::new(Self {
-            options,
-            parts,
-            activities,
-            plans: query::plan_cache(),
-            reruns: moka::sync::Cache::new(10_000),
-        })
+    pub fn new(options: Options, layers: Layers) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self { parts: Parts::new(options, layers)? }))
     }
 
     /// Starts the clock, and lists the call until it ends with a line in the audit log.
     pub fn begin(&self, call: &Call, kind: &'static str, statement: &str) -> Activity {
-        self.activities.begin(call, kind, statement)
-    }
-
-    /// For planning a statement that starts now.
-    fn context<'a>(&'a self, call: &'a Call, parameters: Option<&'a [ScalarValue]>) -> dialect::Context<'a> {
-        self.parts.planner.context(&call.settings.time_zone, SystemClock.now_nanos(), parameters)
+        self.parts.sources.activities.begin(call, kind, statement)
     }
 
     fn begin_statement(&self, call: &Call, kind: &'static str, text: &str) -> Activity {
-        let activity = self.begin(call, kind, &sql::masked(text, self.options.sql.sql_bytes));
-        activity.meter().add_text(text.len().min(self.options.sql.sql_bytes));
+        let most_bytes = self.parts.sources.limits.sql.sql_bytes;
+        let activity = self.begin(call, kind, &sql::masked(text, most_bytes));
+        activity.meter().add_text(text.len().min(most_bytes));
         activity
     }
 
-    async fn parse(&self, activity: &Activity, text: &str) -> Result<Parsed> {
-        if (SHORT_TEXT_BYTES..=self.options.sql.sql_bytes).contains(&text.len()) {
-            activity.budget.run(activity.admit(Length::Long)).await?;
-        }
-        let parsed = activity.compute(|| dialect::parse(text, self.options.sql))?;
-        if parsed.only_looks_at_server() {
-            activity.exempt();
-        }
-        Ok(parsed)
+    fn run<'a>(&'a self, call: &'a Call, activity: &'a Activity) -> Run<'a> {
+        Run { parts: &self.parts, call, activity }
     }
 
-    /// Pins a read, or carries out any other statement.
-    pub async fn execute(
-        self: &Arc<Self>,
-        call: &Call,
-        text: &str,
-        parameters: Parameters,
-        parts: usize,
-    ) -> Result<Executed> {
+    /// Pins a read for at most so many endpoints, or carries out any other statement.
+    pub async fn execute(&self, call: &Call, text: &str, parameters: Parameters, endpoints: usize) -> Result<Executed> {
         let activity = self.begin_statement(call, "statement", text);
-        let run = async {
-            let parsed = self.parse(&activity, text).await?;
-            activity.set_kind(parsed.statement.kind());
-            match parsed.statement.is_read() {
-                true => activity
-                    .budget
-                    .run(self.pin(call, &activity, text, &parsed, parameters, parts))
-                    .await
-                    .map(Executed::Read),
-                false => self.carry_out(call, &activity, &parsed, parameters).boxed().await.map(Executed::Done),
+        let run = self.run(call, &activity);
+        let execute = async {
+            let parsed = run.parse(text).await?;
+            if parsed.statement.is_read() {
+                activity.budget.run(run::read::pin(run, text, &parsed, parameters, endpoints)).await.map(Executed::Read)
+            } else {
+                run::change::carry_out(run, &parsed, parameters).boxed().await.map(Executed::Done)
             }
         };
-        let executed = activity.meter().future(run).await;
+        let executed = activity.meter().future(execute).await;
         match &executed {
             Ok(Executed::Read(_)) => activity.end_as("pinned"),
             Ok(Executed::Done(done)) => activity.add_rows(done.count).end(Ok(())),
@@ -198,34 +84,175 @@ impl Engine {
         executed
     }
 
-    /// Whether the text is a statement that changes a setting.
-    pub fn changes_settings(&self, text: &str) -> bool {
-        text.len() < 4096 && sql::parse(text, self.options.sql).is_ok_and(|parsed| parsed.statement.kind() == "set")
+    /// Runs a ticket's read, under the settings that it was pinned with.
+    pub async fn fetch(&self, call: &Call, read: pb::PinnedRead) -> Result<ResultStream> {
+        let call = &Call { settings: Settings::from_pairs(&read.settings)?, ..call.clone() };
+        let (text, parameters) = run::read::statement_of(&read)?;
+        let activity = self.begin_statement(call, "query", text);
+        let started = activity.run(run::read::fetch(self.run(call, &activity), text, parameters, &read)).await;
+        ResultStream::of(activity, started)
+    }
+
+    /// Pins and runs a read in one step.
+    pub async fn query(&self, call: &Call, text: &str) -> Result<ResultStream> {
+        let activity = self.begin_statement(call, "query", text);
+        let started = activity.run(run::read::query(self.run(call, &activity), text)).await;
+        ResultStream::of(activity, started)
+    }
+
+    /// With `bound` parameters, the columns are exactly those that executing gives.
+    pub async fn describe(&self, call: &Call, text: &str, bound: Option<Parameters>) -> Result<Description> {
+        let activity = self.begin_statement(call, "prepare", text);
+        let described = activity.run(run::describe::describe(self.run(call, &activity), text, bound)).await;
+        activity.end_quietly(described)
+    }
+
+    /// A search as an action. A body that could not be read is audited too.
+    pub async fn search(
+        &self,
+        call: &Call,
+        kind: SearchKind,
+        arguments: Result<Vec<(String, Value)>>,
+    ) -> Result<ResultStream> {
+        let activity = self.begin(call, kind.name(), kind.name());
+        let run = self.run(call, &activity);
+        let started = activity.run(async { run::search::search(run, kind, arguments?).await }).await;
+        ResultStream::of(activity, started)
+    }
+
+    pub async fn ingest(&self, call: &Call, request: Ingest, schema: SchemaRef, rows: Batches) -> Result<u64> {
+        let activity = self.begin(call, "ingest", &format!("ingest {:.200?}", request.table));
+        let ingest = run::ingest::ingest(self.run(call, &activity), request, schema, activity.uploaded(rows));
+        let count = activity.meter().future(ingest).await;
+        activity.add_rows(*count.as_ref().unwrap_or(&0)).end(count.as_ref().map(drop));
+        count
+    }
+
+    /// A result that is already there.
+    pub fn ready(&self, activity: Activity, batch: RecordBatch) -> ResultStream {
+        ResultStream { schema: batch.schema(), batches: futures::stream::iter([Ok(batch)]).boxed(), activity }
     }
 
     /// Ends the statement of a ticket that the caller shows. False if it is not running here.
     pub fn cancel(&self, call: &Call, query_id: &str) -> bool {
-        self.activities.cancel(call, query_id)
+        self.parts.sources.activities.cancel(call, query_id)
+    }
+}
+
+/// Settings and listings.
+impl Engine {
+    /// Whether the text is a statement that changes a setting.
+    pub fn changes_settings(&self, text: &str) -> bool {
+        let is_setting =
+            |parsed: sql::Parsed| matches!(parsed.statement, Statement::Set { .. } | Statement::Use { .. });
+        text.len() < 4096 && sql::parse(text, self.parts.sources.limits.sql).is_ok_and(is_setting)
     }
 
-    fn kill(&self, call: &Call, query_id: &str) -> Result<()> {
-        self.activities.kill(call, query_id).then_some(()).ok_or_else(|| {
-            Error::new(crate::error::Kind::NotFound, "no statement of yours with that id is running on this replica")
-        })
+    /// Checks a setting, and says what the client is to carry from now on. No value resets it.
+    pub async fn setting(&self, call: &Call, name: &str, value: Option<&str>) -> Result<SettingChanges> {
+        run::session::setting(&self.parts.sources.catalogs, call, name, value).await
     }
 
+    /// Every setting with its value, whether it was set or not.
+    pub fn settings(&self, call: &Call) -> Vec<(&'static str, String)> {
+        self.parts.sources.settings(call)
+    }
+
+    pub fn functions(&self) -> &Functions {
+        &self.parts.planner.functions
+    }
+
+    pub async fn catalogs(&self, caller: &Principal) -> Result<Vec<Arc<Catalog>>> {
+        self.parts.sources.catalogs.visible(caller).await
+    }
+
+    pub async fn databases(
+        &self,
+        caller: &Principal,
+        catalog: &NamePattern,
+        database: &NamePattern,
+    ) -> Result<Vec<(Arc<Catalog>, String)>> {
+        self.parts.sources.databases(caller, catalog, database).await
+    }
+
+    pub async fn tables(
+        &self,
+        caller: &Principal,
+        filter: &TableFilter,
+        with_columns: bool,
+    ) -> Result<Vec<TableEntry>> {
+        self.parts.sources.tables(caller, filter, with_columns).await
+    }
+
+    pub async fn primary_keys(&self, caller: &Principal, filter: &TableFilter) -> Result<Vec<PrimaryKey>> {
+        self.parts.sources.primary_keys(caller, filter).await
+    }
+}
+
+/// Work with other replicas.
+impl Engine {
+    /// From now on, large queries are shared out.
+    pub fn distribute_with(&self, distributor: Arc<dyn Distributor>) {
+        self.parts.planner.distributor.get_or_init(|| distributor);
+    }
+
+    /// For a worker, whose coordinator has checked the caller's grants.
+    pub async fn pinned_by_coordinator(&self, pin: &pb::Pin) -> Result<Snapshot> {
+        self.parts.sources.pinned_by_coordinator(pin).await
+    }
+
+    /// Gives a worker's session our functions and settings.
+    pub fn worker_session(&self, builder: SessionStateBuilder, time_zone: &str) -> SessionStateBuilder {
+        let mut builder = self.parts.planner.functions.register(builder);
+        self.parts.planner.configure(builder.config().get_or_insert_default(), time_zone);
+        builder
+    }
+
+    /// The memory and the spill folder of the work that is done for other replicas.
+    pub fn worker_runtime(&self) -> Arc<RuntimeEnv> {
+        self.parts.planner.runtime.clone()
+    }
+
+    /// What the scans of a plan from another replica read through.
+    pub fn reader(&self) -> Arc<Reader> {
+        self.parts.sources.reader.clone()
+    }
+}
+
+/// The life of the process.
+impl Engine {
     /// Those of all calls that wait, or have work going on.
     pub fn meters(&self) -> Vec<Arc<Meter>> {
-        self.activities.meters()
+        self.parts.sources.activities.meters()
     }
 
     pub fn shed_caches(&self) {
-        self.parts.reader.shed_caches();
-        self.plans.invalidate_all();
-        self.plans.run_pending_tasks();
+        self.parts.sources.reader.shed_caches();
+        self.parts.plans.clear();
+    }
+
+    pub fn publish_metrics(&self) {
+        self.parts.sources.reader.publish_metrics();
+        self.parts.planner.publish_metrics();
+    }
+
+    /// Settles and removes index jobs, once in each `interval`, for ever.
+    pub async fn sweep_jobs(self: Arc<Self>, interval: Duration) {
+        loop {
+            tokio::time::sleep(interval).await;
+            if let Err(error) = self.parts.sources.jobs.sweep().await {
+                tracing::debug!(error = error.in_full(), "index jobs could not be swept");
+            }
+        }
+    }
+
+    /// Waits for the commits that have outlived their clients.
+    pub async fn finish_commits(&self) {
+        self.parts.committer.tasks.close();
+        self.parts.committer.tasks.wait().await;
     }
 
     pub fn kill_all(&self) {
-        self.activities.kill_all();
+        self.parts.sources.activities.kill_all();
     }
 }

@@ -12,6 +12,7 @@ pub use kind::{Class, Kind};
 pub use panics::{is_panic_expected, unless_it_panics};
 pub use scrub::without_credentials;
 
+/// The result of all our own code.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// The message is for the caller. The cause may hold storage paths, so only the log gets it.

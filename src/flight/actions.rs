@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::command::{damaged_body, no_transactions, unpack};
 use super::encode::schema_bytes;
-use super::info::advertised;
+use super::endpoints::advertised;
 use super::session::Session;
 use super::tickets::{self, Prepared};
 use super::{Flight, Messages, messages};
@@ -167,7 +167,7 @@ impl Flight {
                     (name.into(), options::SessionOptionValue { value: Some(OptionValue::Text(text)) })
                 };
                 Ok(options::GetSessionOptionsResult {
-                    session_options: self.engine.settings(&session.call).map(option).into(),
+                    session_options: self.engine.settings(&session.call).into_iter().map(option).collect(),
                 }
                 .encode_to_vec())
             }

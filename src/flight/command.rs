@@ -7,6 +7,7 @@ use prost::Message;
 
 use crate::error::{Error, Result};
 
+/// What a descriptor or a ticket holds.
 pub enum Asked {
     /// From a client with no Flight SQL layer.
     Plain(String),

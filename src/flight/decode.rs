@@ -13,11 +13,12 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Options;
 use crate::error::{Error, Kind, Result};
+use crate::model::Batches;
 use crate::model::ipc::Decoder;
 use crate::model::types::batch_bytes;
-use crate::read::Batches;
 use crate::resources::{self, Use};
 
+/// The rows of a DoPut.
 pub struct Upload {
     pub schema: SchemaRef,
     pub batches: Batches,

@@ -25,6 +25,7 @@ pub fn schema_bytes(schema: &Schema) -> Result<Bytes> {
     Ok(IpcMessage::try_from(SchemaAsIpc::new(schema, &IpcWriteOptions::default()))?.0)
 }
 
+/// One message of an IPC stream. Its body is in pieces, which are the batch's own buffers.
 pub struct Message {
     pub header: Bytes,
     pub body: Vec<Bytes>,
@@ -52,7 +53,7 @@ impl AsRef<[u8]> for Shared {
 
 /// A batch's buffers in IPC order, cut to the rows that it has.
 #[derive(Default)]
-struct Layout {
+struct BodyLayout {
     nodes: Vec<ipc::FieldNode>,
     buffers: Vec<Buffer>,
     /// It holds dictionaries or unions, which Arrow's own writer must encode. Their size counts all the same.
@@ -60,10 +61,11 @@ struct Layout {
     special_bytes: usize,
 }
 
-impl Layout {
+impl BodyLayout {
     /// Returns the range of values that the offsets span.
     fn offsets<O: OffsetSizeTrait>(&mut self, offsets: &OffsetBuffer<O>) -> (usize, usize) {
-        let (first, last) = (offsets[0], offsets[offsets.len() - 1]);
+        let first = offsets[0];
+        let last = offsets[offsets.len() - 1];
         self.buffers.push(if first.as_usize() == 0 {
             offsets.inner().inner().clone()
         } else {
@@ -83,9 +85,8 @@ impl Layout {
     }
 
     fn add(&mut self, array: &dyn Array) {
-        let (rows, bits) = (array.len(), |bits: &arrow::buffer::BooleanBuffer| {
-            bits.sliced().slice_with_length(0, bits.len().div_ceil(8))
-        });
+        let rows = array.len();
+        let bits = |bits: &arrow::buffer::BooleanBuffer| bits.sliced().slice_with_length(0, bits.len().div_ceil(8));
         if array.data_type() == &DataType::Null {
             return self.nodes.push(ipc::FieldNode::new(rows as i64, rows as i64));
         }
@@ -133,7 +134,9 @@ impl Layout {
     }
 
     fn into_message(self, rows: usize) -> Message {
-        let (mut places, mut body, mut offset) = (Vec::new(), Vec::new(), 0);
+        let mut places = Vec::new();
+        let mut body = Vec::new();
+        let mut offset = 0;
         for buffer in self.buffers {
             let length = buffer.len();
             places.push(ipc::Buffer::new(offset as i64, length as i64));
@@ -143,13 +146,15 @@ impl Layout {
             offset += length.next_multiple_of(ALIGNMENT);
         }
         let mut builder = flatbuffers::FlatBufferBuilder::new();
-        let (nodes, buffers) = (Some(builder.create_vector(&self.nodes)), Some(builder.create_vector(&places)));
+        let nodes = Some(builder.create_vector(&self.nodes));
+        let buffers = Some(builder.create_vector(&places));
         let batch = ipc::RecordBatch::create(
             &mut builder,
             &ipc::RecordBatchArgs { length: rows as i64, nodes, buffers, ..Default::default() },
         );
-        let (version, header_type, header) =
-            (MetadataVersion::V5, ipc::MessageHeader::RecordBatch, Some(batch.as_union_value()));
+        let version = MetadataVersion::V5;
+        let header_type = ipc::MessageHeader::RecordBatch;
+        let header = Some(batch.as_union_value());
         let message = ipc::Message::create(
             &mut builder,
             &ipc::MessageArgs { version, header_type, header, bodyLength: offset as i64, custom_metadata: None },
@@ -159,6 +164,7 @@ impl Layout {
     }
 }
 
+/// Turns the batches of one result into messages of a bounded size.
 pub struct Encoder {
     options: IpcWriteOptions,
     is_compressed: bool,
@@ -206,7 +212,8 @@ impl Encoder {
     }
 
     pub fn batch(&mut self, batch: &RecordBatch, messages: &mut Vec<Message>) -> Result<()> {
-        let (rows, mut layout) = (batch.num_rows(), Layout::default());
+        let rows = batch.num_rows();
+        let mut layout = BodyLayout::default();
         batch.columns().iter().for_each(|column| layout.add(column));
         if layout.size() > self.most_bytes && rows > 1 {
             // Rows differ in size, so each part is measured again.

@@ -88,6 +88,7 @@ impl RawBody {
     }
 }
 
+/// Stands in front of the gRPC services.
 #[derive(Clone)]
 pub struct Gate {
     pub(super) routes: Routes,
@@ -127,7 +128,8 @@ async fn identify(
 ) -> Result<Identity> {
     let mut values: Vec<_> = headers.get_all(http::header::AUTHORIZATION).iter().take(4).collect();
     values.dedup();
-    let (mut identity, mut lapsed) = (None::<Identity>, Vec::new());
+    let mut identity = None::<Identity>;
+    let mut lapsed = Vec::new();
     let mut refusal = None;
     for value in values {
         match credential(authenticator, value, may_log_in, peer).await {

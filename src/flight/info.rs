@@ -2,41 +2,19 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{Schema, SchemaRef};
 use arrow_flight::sql::Command;
-use arrow_flight::{FlightDescriptor, FlightEndpoint, FlightInfo, SchemaResult, Ticket};
-use bytes::Bytes;
+use arrow_flight::{FlightDescriptor, FlightInfo, SchemaResult, Ticket};
 
 use super::command::Asked;
 use super::encode::schema_bytes;
+use super::endpoints::{advertised, flight_info};
 use super::gate::Frames;
 use super::session::Session;
-use super::{Flight, java, metadata, tickets};
+use super::{Flight, metadata, tickets};
 use crate::engine::{Executed, Parameters};
 use crate::error::{Error, Result};
 use crate::model::pb::ticket::Content;
 use crate::model::{ipc, pb};
-
-pub fn advertised(schema: &SchemaRef, jdbc_types: bool) -> SchemaRef {
-    if jdbc_types { java::readable(schema).into() } else { schema.clone() }
-}
-
-pub fn flight_info(
-    descriptor: FlightDescriptor,
-    schema: &Schema,
-    tickets: Vec<Bytes>,
-    rows: Option<u64>,
-) -> Result<FlightInfo> {
-    Ok(FlightInfo {
-        schema: schema_bytes(schema)?,
-        flight_descriptor: Some(descriptor),
-        ordered: tickets.len() == 1,
-        endpoint: tickets.into_iter().map(|ticket| FlightEndpoint::new().with_ticket(Ticket { ticket })).collect(),
-        total_records: rows.map_or(-1, |rows| rows as i64),
-        total_bytes: -1,
-        app_metadata: Bytes::new(),
-    })
-}
 
 enum Wanted {
     Statement(String, Option<Parameters>),
@@ -58,11 +36,12 @@ impl Flight {
     }
 
     fn plain(&self, text: String) -> Result<String> {
-        match self.engine.changes_settings(&text) {
-            true => Err(Error::unsupported(
+        if self.engine.changes_settings(&text) {
+            Err(Error::unsupported(
                 "a client that sends plain SQL keeps no session, so SET and USE would be lost; send the setting as a request header, such as 'time-zone' or 'schema'",
-            )),
-            false => Ok(text),
+            ))
+        } else {
+            Ok(text)
         }
     }
 
@@ -118,8 +97,8 @@ impl Flight {
                 (engine.fetch(&session.resuming(&query_id), pb::PinnedRead { statement, ..read }).await?, jdbc_types)
             }
             Some(pb::Ticket { content: Some(Content::Outcome(result)), query_id, jdbc_types, .. }) => {
-                let (result, activity) =
-                    (ipc::decode(&result)?, engine.begin(&session.resuming(&query_id), "outcome", ""));
+                let result = ipc::decode(&result)?;
+                let activity = engine.begin(&session.resuming(&query_id), "outcome", "");
                 // The write has its own line in the audit log.
                 activity.end_quietly(Ok(()))?;
                 (engine.ready(activity, result), jdbc_types)

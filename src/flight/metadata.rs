@@ -9,10 +9,11 @@ use arrow_flight::sql::{Command, CommandGetPrimaryKeys, CommandGetTables};
 use arrow_flight::{Criteria, FlightDescriptor, FlightInfo};
 
 use super::command::select_all;
-use super::info::{advertised, flight_info};
+use super::endpoints::{advertised, flight_info};
 use super::session::Session;
 use super::{Flight, sql_info};
-use crate::engine::{Pattern, Rows, TableEntry};
+use crate::bind::{NamePattern, TableEntry, TableFilter};
+use crate::engine::ResultStream;
 use crate::error::{Error, Result};
 use crate::model::TableName;
 use crate::model::types::{optional_texts, texts};
@@ -55,8 +56,8 @@ pub fn schema(command: Command) -> Result<SchemaRef> {
     })
 }
 
-fn catalog_pattern(catalog: Option<String>) -> Pattern {
-    catalog.map_or(Pattern::Any, Pattern::Exact)
+fn catalog_pattern(catalog: Option<String>) -> NamePattern {
+    catalog.map_or(NamePattern::Any, NamePattern::Exact)
 }
 
 impl Flight {
@@ -68,8 +69,12 @@ impl Flight {
             table_types,
             include_schema,
         } = command;
-        let like = |pattern: Option<String>| Pattern::like(pattern.as_deref(), true);
-        let patterns = [catalog_pattern(catalog), like(db_schema_filter_pattern)?, like(table_name_filter_pattern)?];
+        let like = |pattern: Option<String>| NamePattern::like(pattern.as_deref(), true);
+        let patterns = TableFilter {
+            catalog: catalog_pattern(catalog),
+            database: like(db_schema_filter_pattern)?,
+            table: like(table_name_filter_pattern)?,
+        };
         let mut builder = CommandGetTables { include_schema, ..Default::default() }.into_builder();
         if table_types.is_empty()
             || table_types.iter().any(|wanted| wanted.eq_ignore_ascii_case(TABLE_TYPE) || wanted == "BASE TABLE")
@@ -88,8 +93,12 @@ impl Flight {
 
     async fn primary_keys(&self, session: &Session, command: CommandGetPrimaryKeys) -> Result<RecordBatch> {
         let schema = schema(Command::CommandGetPrimaryKeys(command.clone()))?;
-        let database = command.db_schema.map_or(Pattern::Any, Pattern::Exact);
-        let patterns = [catalog_pattern(command.catalog), database, Pattern::Exact(command.table)];
+        let database = command.db_schema.map_or(NamePattern::Any, NamePattern::Exact);
+        let patterns = TableFilter {
+            catalog: catalog_pattern(command.catalog),
+            database,
+            table: NamePattern::Exact(command.table),
+        };
         let keys = self.engine.primary_keys(&session.call.principal, &patterns).await?;
         let tables = || keys.iter().flat_map(|key| std::iter::repeat_n(&key.table, key.columns.len()));
         let sequence = keys.iter().flat_map(|key| (1..).take(key.columns.len()));
@@ -109,20 +118,14 @@ impl Flight {
         match command {
             Command::CommandGetCatalogs(command) => {
                 let mut builder = command.into_builder();
-                self.engine
-                    .parts
-                    .catalogs
-                    .visible(caller)
-                    .await?
-                    .iter()
-                    .for_each(|catalog| builder.append(&catalog.name));
+                for catalog in self.engine.catalogs(caller).await? {
+                    builder.append(&catalog.name);
+                }
                 builder.build()
             }
             Command::CommandGetDbSchemas(command) => {
-                let (catalog, database) = (
-                    catalog_pattern(command.catalog),
-                    Pattern::like(command.db_schema_filter_pattern.as_deref(), true)?,
-                );
+                let catalog = catalog_pattern(command.catalog);
+                let database = NamePattern::like(command.db_schema_filter_pattern.as_deref(), true)?;
                 let mut builder = arrow_flight::sql::CommandGetDbSchemas::default().into_builder();
                 self.engine
                     .databases(caller, &catalog, &database)
@@ -145,7 +148,7 @@ impl Flight {
         .map_err(Error::internal)
     }
 
-    pub(super) async fn metadata(&self, session: &Session, command: Command) -> Result<Rows> {
+    pub(super) async fn metadata(&self, session: &Session, command: Command) -> Result<ResultStream> {
         let name = command.type_url().rsplit('.').next().filter(|_| !matches!(command, Command::Unknown(_)));
         let activity = self.engine.begin(&session.call, "metadata", name.unwrap_or_default());
         match activity.budget.run(self.metadata_rows(session, command)).await {
@@ -164,10 +167,14 @@ impl Flight {
         let list = async {
             let pattern = std::str::from_utf8(&expression)
                 .map_err(|_| Error::invalid("the criteria must be a LIKE pattern in UTF-8"))?;
-            let patterns =
-                [Pattern::Any, Pattern::Any, Pattern::like(Some(pattern).filter(|pattern| !pattern.is_empty()), true)?];
+            let patterns = TableFilter {
+                catalog: NamePattern::Any,
+                database: NamePattern::Any,
+                table: NamePattern::like(Some(pattern).filter(|pattern| !pattern.is_empty()), true)?,
+            };
             let flight = |TableEntry { name: TableName { catalog, database, table }, schema }| {
-                let (path, schema) = (vec![catalog, database, table], schema.unwrap_or_else(|| Schema::empty().into()));
+                let path = vec![catalog, database, table];
+                let schema = schema.unwrap_or_else(|| Schema::empty().into());
                 let ticket = select_all(&path).into();
                 flight_info(
                     FlightDescriptor::new_path(path),

@@ -5,6 +5,9 @@ mod actions;
 mod command;
 mod decode;
 mod encode;
+#[cfg(test)]
+mod encode_tests;
+mod endpoints;
 mod gate;
 mod info;
 mod java;
@@ -38,6 +41,7 @@ use crate::engine::Engine;
 use crate::error::{Error, Result};
 use session::Session;
 
+/// The limits on messages and streams.
 #[derive(Clone, Copy)]
 pub struct Options {
     pub message_in_bytes: usize,
@@ -46,6 +50,7 @@ pub struct Options {
     pub keepalive: Duration,
 }
 
+/// The Flight SQL service.
 #[derive(Clone)]
 pub struct Flight {
     pub options: Options,
@@ -69,7 +74,8 @@ fn messages<T: Send + 'static>(items: Vec<T>) -> Messages<T> {
 impl Flight {
     /// Flight beside the other services, all behind one gate.
     pub fn into_gate(self, others: tonic::service::Routes) -> Gate {
-        let (most_bytes, authenticator) = (self.options.message_in_bytes, self.authenticator.clone());
+        let most_bytes = self.options.message_in_bytes;
+        let authenticator = self.authenticator.clone();
         let service = FlightServiceServer::new(self).max_decoding_message_size(most_bytes);
         Gate { routes: others.add_service(service).prepare(), authenticator }
     }

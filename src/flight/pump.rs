@@ -14,15 +14,16 @@ use tonic::Status;
 use tracing::Instrument;
 
 use super::encode::{Encoder, Message, padding};
+use super::endpoints::advertised;
 use super::gate::Frames;
-use super::info::advertised;
 use super::session::Session;
 use super::{Flight, Messages, Options};
-use crate::engine::{Activity, Rows};
+use crate::activity::Activity;
+use crate::engine::ResultStream;
 use crate::error::{Error, Kind, Result};
 use crate::metrics::METRICS;
+use crate::model::Batches;
 use crate::model::types::{batch_bytes, conform_batch};
-use crate::read::Batches;
 use crate::resources::Use;
 
 /// A write takes at most 16 pieces, so smaller ones are copied together.
@@ -105,7 +106,8 @@ impl Pieces {
 fn grpc_frames(messages: Vec<Message>) -> Vec<Bytes> {
     let mut pieces = Pieces::default();
     for message in messages {
-        let (mut fields, body_length) = (BytesMut::new(), message.body_length());
+        let mut fields = BytesMut::new();
+        let body_length = message.body_length();
         encode_key(HEADER_FIELD, WireType::LengthDelimited, &mut fields);
         encode_varint(message.header.len() as u64, &mut fields);
         fields.put(message.header);
@@ -120,7 +122,7 @@ fn grpc_frames(messages: Vec<Message>) -> Vec<Bytes> {
 }
 
 /// Each message as it stands in an IPC stream.
-fn stream_bytes(message: Message) -> Bytes {
+pub(super) fn stream_bytes(message: Message) -> Bytes {
     let header_padding = padding(message.header.len());
     let mut bytes = BytesMut::with_capacity(16 + message.header.len() + message.body_length());
     bytes.put_u32_le(u32::MAX);
@@ -134,13 +136,14 @@ impl Flight {
     fn pump(
         &self,
         session: Arc<Session>,
-        rows: Rows,
+        rows: ResultStream,
         jdbc_types: bool,
     ) -> Result<(impl Stream<Item = Vec<Message>> + use<>, impl Future<Output = Status> + use<>)> {
-        let ((output, messages), (verdict, ended)) = (mpsc::channel(QUEUED_BATCHES), oneshot::channel());
+        let (output, messages) = mpsc::channel(QUEUED_BATCHES);
+        let (verdict, ended) = oneshot::channel();
         let encoder = Encoder::new(session.compression, self.options.message_out_bytes)?;
         let mut pump = Pump { schema: advertised(&rows.schema, jdbc_types), encoder, options: self.options, output };
-        let Rows { batches, activity, .. } = rows;
+        let ResultStream { batches, activity, .. } = rows;
         let work = async move {
             let result = activity.run(pump.run(batches, &activity)).await;
             activity.end(result.as_ref().copied());
@@ -162,7 +165,7 @@ impl Flight {
     }
 
     /// The whole body of a DoGet.
-    pub(super) fn flight_data(&self, session: Arc<Session>, rows: Rows, jdbc_types: bool) -> Result<Frames> {
+    pub(super) fn flight_data(&self, session: Arc<Session>, rows: ResultStream, jdbc_types: bool) -> Result<Frames> {
         let (messages, status) = self.pump(session, rows, jdbc_types)?;
         let trailers = status.map(|status| {
             let mut trailers = http::HeaderMap::new();
@@ -173,7 +176,11 @@ impl Flight {
     }
 
     /// An action's results, which together are one IPC stream.
-    pub(super) fn action_results(&self, session: Arc<Session>, rows: Rows) -> Result<Messages<arrow_flight::Result>> {
+    pub(super) fn action_results(
+        &self,
+        session: Arc<Session>,
+        rows: ResultStream,
+    ) -> Result<Messages<arrow_flight::Result>> {
         const END_OF_STREAM: [u8; 8] = [255, 255, 255, 255, 0, 0, 0, 0];
         let jdbc_types = session.jdbc_types;
         let (messages, status) = self.pump(session, rows, jdbc_types)?;

@@ -96,7 +96,8 @@ impl Flight {
         let Some(Upload { schema, mut batches }) = upload else {
             return self.handle(Prepared { parameters: None, ..prepared });
         };
-        let (mut all, mut bytes) = (Vec::new(), 0);
+        let mut all = Vec::new();
+        let mut bytes = 0;
         while let Some(batch) = batches.try_next().await? {
             bytes += batch_bytes(&batch) + batch.num_rows() + 64;
             if bytes > self.options.message_in_bytes {

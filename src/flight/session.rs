@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use tonic::Status;
 use tonic::metadata::MetadataMap;
 
+use crate::activity::Call;
 use crate::auth::{Authenticator, Identity};
-use crate::engine::Call;
 use crate::error::{Error, Result};
 use crate::model::Settings;
 
@@ -20,6 +20,7 @@ const COOKIE: &str = "lancegate_settings=";
 
 type Values = BTreeMap<String, String>;
 
+/// What the headers of one call say.
 pub struct Session {
     identity: Identity,
     pub call: Call,
@@ -78,8 +79,8 @@ fn deadline(headers: &HeaderMap) -> Option<Duration> {
 impl Session {
     /// Headers beat the cookie, which beats the token.
     pub fn new(identity: Identity, headers: &HeaderMap, query_id: String) -> Result<Self> {
-        let (carried, mut from_headers) =
-            (from_cookie(headers).unwrap_or_else(|| identity.settings.clone()), Values::new());
+        let carried = from_cookie(headers).unwrap_or_else(|| identity.settings.clone());
+        let mut from_headers = Values::new();
         for name in headers.keys().map(http::HeaderName::as_str) {
             if let Some(setting) = Settings::NAMES
                 .iter()

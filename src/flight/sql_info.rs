@@ -122,12 +122,8 @@ fn build(engine: &Engine) -> Result<SqlInfoData> {
         (Key::SqlSystemFunctions, "Other"),
         (Key::SqlDatetimeFunctions, "Time"),
     ] {
-        let functions = engine
-            .parts
-            .planner
-            .functions
-            .sections()
-            .filter(|(_, label)| label.is_some_and(|label| label.starts_with(section)));
+        let functions =
+            engine.functions().sections().filter(|(_, label)| label.is_some_and(|label| label.starts_with(section)));
         let mut names: Vec<_> = functions.map(|(name, _)| name.to_uppercase()).collect();
         names.sort();
         info.append(key, names);

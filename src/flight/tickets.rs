@@ -78,7 +78,8 @@ impl Flight {
 }
 
 pub fn encode(session: &Session, content: pb::ticket::Content) -> Bytes {
-    let (query_id, jdbc_types) = (session.call.query_id.clone(), session.jdbc_types);
+    let query_id = session.call.query_id.clone();
+    let jdbc_types = session.jdbc_types;
     pb::Ticket { format_version: FORMAT_VERSION, content: Some(content), query_id, jdbc_types }.encode_to_vec().into()
 }
 

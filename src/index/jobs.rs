@@ -18,7 +18,30 @@ use crate::storage::{Record, State, numbered};
 pub const PAYLOADS: &str = "jobs/payloads";
 pub const HEARTBEATS: &str = "jobs/heartbeats";
 const REMOVED_PER_SWEEP: usize = 100;
-const STATES: [&str; 5] = ["PENDING", "RUNNING", "COMMITTED", "NOT_COMMITTED", "UNKNOWN"];
+
+/// A job's state as users see it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum JobState {
+    Pending,
+    Running,
+    Committed,
+    NotCommitted,
+    Unknown,
+}
+
+impl JobState {
+    const ALL: [Self; 5] = [Self::Pending, Self::Running, Self::Committed, Self::NotCommitted, Self::Unknown];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pending => "PENDING",
+            Self::Running => "RUNNING",
+            Self::Committed => "COMMITTED",
+            Self::NotCommitted => "NOT_COMMITTED",
+            Self::Unknown => "UNKNOWN",
+        }
+    }
+}
 
 pub fn steps_of(id: u64) -> String {
     numbered("jobs/steps", id)
@@ -38,6 +61,7 @@ pub fn step(kind: StepKind, message: &str) -> JobStep {
     }
 }
 
+/// One change of an index, as its records tell it.
 #[derive(Clone, Default)]
 pub struct Job {
     pub id: u64,
@@ -64,18 +88,19 @@ impl Job {
         self.last.as_ref().is_some_and(|last| last.kind() != StepKind::Committing)
     }
 
-    pub fn state(&self) -> &'static str {
+    pub fn state(&self) -> JobState {
         match (self.last.as_ref().map(JobStep::kind), &self.heartbeat) {
-            (Some(StepKind::Committed), _) => "COMMITTED",
-            (Some(StepKind::NotCommitted), _) => "NOT_COMMITTED",
-            (Some(StepKind::Committing), Some(_)) => "RUNNING",
-            (None, Some(heartbeat)) if heartbeat.running => "RUNNING",
-            (None, Some(_)) => "PENDING",
-            _ => "UNKNOWN",
+            (Some(StepKind::Committed), _) => JobState::Committed,
+            (Some(StepKind::NotCommitted), _) => JobState::NotCommitted,
+            (Some(StepKind::Committing), Some(_)) => JobState::Running,
+            (None, Some(heartbeat)) if heartbeat.running => JobState::Running,
+            (None, Some(_)) => JobState::Pending,
+            _ => JobState::Unknown,
         }
     }
 }
 
+/// The index jobs of all replicas.
 pub struct Jobs {
     pub options: Options,
     pub(super) state: Arc<State>,
@@ -180,10 +205,10 @@ impl Jobs {
         let jobs: Vec<_> =
             futures::stream::iter(self.state.numbers(PAYLOADS).await?).map(get).buffered(16).try_collect().await?;
         let jobs: Vec<_> = jobs.into_iter().flatten().collect();
-        for state in STATES {
+        for state in JobState::ALL {
             // A released job needs nobody's attention.
             let count = jobs.iter().filter(|job| job.state() == state && job.release().is_none()).count();
-            METRICS.index_jobs.with_label_values(&[state]).set(count as i64);
+            METRICS.index_jobs.with_label_values(&[state.name()]).set(count as i64);
         }
         Ok(jobs)
     }

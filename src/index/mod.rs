@@ -31,6 +31,7 @@ use worker::{Built, Task};
 
 const DROP_RETRIES: usize = 5;
 
+/// The keys of `[index]`.
 #[derive(Clone, Copy)]
 pub struct Options {
     pub mutations: bool,
@@ -44,6 +45,7 @@ pub struct Options {
     pub sweep_interval: Duration,
 }
 
+/// What a job does to its index.
 #[derive(Clone)]
 pub enum Change {
     Create(Spec, IfExists),
@@ -54,6 +56,7 @@ pub enum Change {
     Refresh,
 }
 
+/// A job that is still to be made.
 pub struct Request {
     pub permit: Permit,
     pub head: Snapshot,
@@ -62,6 +65,7 @@ pub struct Request {
     pub user: String,
 }
 
+/// Runs this replica's index jobs.
 pub struct Indexer {
     pub jobs: Arc<Jobs>,
     committer: Arc<Committer>,
@@ -95,7 +99,8 @@ enum Decision {
 
 impl Request {
     async fn decide(&self, snapshot: &Snapshot) -> Result<Decision> {
-        let (indexes, name) = (indexes_of(snapshot).await?, &self.name);
+        let indexes = indexes_of(snapshot).await?;
+        let name = &self.name;
         let stored = Name::loose(&name.text).pick(indexes.iter().map(|index| index.name.as_str()))?;
         let existing = indexes.iter().find(|index| Some(index.name.as_str()) == stored).cloned();
         match (&self.change, existing) {
@@ -109,7 +114,7 @@ impl Request {
                 old.path
             ))),
             (Change::Drop { .. }, None) => Err(invalid(format!("the index '{name}' was not found"))),
-            (Change::Refresh, Some(index)) if index.unindexed(snapshot).1 == 0 => Ok(Decision::Nothing),
+            (Change::Refresh, Some(index)) if index.unindexed(snapshot).rows == 0 => Ok(Decision::Nothing),
             (_, existing) => Ok(Decision::Proceed(existing)),
         }
     }
@@ -151,13 +156,15 @@ impl Indexer {
             .clone()
             .try_acquire_owned()
             .map_err(|_| busy("the queue of index builds is full (index.queued); try again later"))?;
-        let (this, _stops_if_dropped) = (self.clone(), budget.kill_on_drop());
+        let this = self.clone();
+        let _stops_if_dropped = budget.kill_on_drop();
         let job = self.committer.tasks.spawn(async move {
             let _place = place;
             let owner = Owner::start(&this.jobs, &request, &budget).await.map_err(rejected)?;
             let outcome = this.carry_out_until_settled(&request, &owner, &budget).await;
             owner.finish(&outcome).await;
-            let (id, timeline) = (owner.id, &request.head.timeline);
+let id = owner.id;
+let timeline = &request.head.timeline;
             let incomplete = |error: Error| {
                 error.with_kind(Kind::IndexRefreshIncomplete).context("the change was committed, and then the table could not be refreshed")
             };
@@ -212,7 +219,7 @@ impl Indexer {
         let Some((base, existing, built)) = budget.run(build).await? else { return Ok(Outcome::Committed(false)) };
         owner.report("committing");
         let name = existing.as_ref().map_or(&request.name.text, |index| &index.name);
-        let commit = Commit::after(&base).gated(owner.gate(&base, name));
+        let commit = Commit::after(&base).gated(owner.approver(&base, name));
         let new_indices = match built {
             None => Vec::new(),
             Some(Built::Segment(encoded)) => vec![worker::decode_segment(&encoded)?],

@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use super::jobs::{HEARTBEATS, PAYLOADS, now_ms, step, steps_of};
 use super::{Change, Jobs, Request, busy};
 use crate::clock::Budget;
-use crate::commit::Gate;
+use crate::commit::Approver;
 use crate::error::{Error, Kind, Result};
 use crate::ledger::{History, Stamped};
 use crate::model::IfExists;
@@ -27,6 +27,7 @@ const SHORTEST_HEARTBEAT_GAP: Duration = Duration::from_secs(1);
 /// For the last step, which is written whatever is left of the statement's time.
 const FINISH_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// A job that this replica runs, and keeps alive.
 pub struct Owner {
     pub id: u64,
     jobs: Arc<Jobs>,
@@ -56,8 +57,12 @@ async fn free_slot(jobs: &Jobs, fence: &str, name: &str) -> Result<u64> {
         && let Some(holder) = jobs.state.read::<JobClaim>(&numbered(fence, tip)).await?
         && let Some(job) = jobs.get(holder.job_id).await?.filter(|job| !job.is_resolved())
     {
-        let cure = if job.state() == "UNKNOWN" { "RESOLVE it" } else { "wait for it" };
-        return Err(busy(format!("index job {} holds the name '{name}' and is {}; {cure}", job.id, job.state())));
+        let cure = if job.state() == super::jobs::JobState::Unknown { "RESOLVE it" } else { "wait for it" };
+        return Err(busy(format!(
+            "index job {} holds the name '{name}' and is {}; {cure}",
+            job.id,
+            job.state().name()
+        )));
     }
     Ok(tip + 1)
 }
@@ -79,7 +84,8 @@ async fn beat(state: Arc<State>, id: u64, mut latest: watch::Receiver<JobHeartbe
 
 impl Owner {
     pub async fn start(jobs: &Arc<Jobs>, request: &Request, budget: &Budget) -> Result<Arc<Self>> {
-        let (timeline, name) = (&request.head.timeline, &request.name.text);
+        let timeline = &request.head.timeline;
+        let name = &request.name.text;
         let table = budget.run(jobs.state.key_in_store(timeline.key(), timeline.store())).await?;
         let fence = format!("fences/{}", hashed_name([table, name.to_lowercase()]));
         let owner = budget.run(async {
@@ -105,7 +111,8 @@ impl Owner {
     }
 
     async fn register(jobs: &Arc<Jobs>, request: &Request) -> Result<Arc<Self>> {
-        let (id, table) = (new_id(&jobs.state).await?, request.head.table());
+        let id = new_id(&jobs.state).await?;
+        let table = request.head.table();
         let operation = match request.change {
             Change::Create(_, IfExists::Replace) => "REPLACE",
             Change::Create(..) => "CREATE",
@@ -137,7 +144,8 @@ impl Owner {
 
     /// Writes the next step. False if another replica, or an operator, has already ended the job.
     async fn append(&self, next: JobStep) -> Result<bool> {
-        let (state, chain) = (&self.jobs.state, steps_of(self.id));
+        let state = &self.jobs.state;
+        let chain = steps_of(self.id);
         // Each slot up to ours is read: one that we lost to a verdict must stop us for good.
         for slot in 1.. {
             let holder = state.create(&numbered(&chain, slot), next.clone()).await?;
@@ -171,7 +179,7 @@ impl Owner {
     }
 
     /// For a commit that changes the index of this name.
-    pub fn gate(self: &Arc<Self>, base: &Snapshot, index: &str) -> Arc<dyn Gate> {
+    pub fn approver(self: &Arc<Self>, base: &Snapshot, index: &str) -> Arc<dyn Approver> {
         Arc::new(Committing { owner: self.clone(), base: base.clone(), index: index.into() })
     }
 }
@@ -201,20 +209,21 @@ impl Committing {
 }
 
 #[async_trait]
-impl Gate for Committing {
+impl Approver for Committing {
     async fn before_attempt(&self, Stamped { version, fingerprint, .. }: Stamped) -> Result<()> {
         self.check_segments(version).await?;
         let Stamped { version: base_version, fingerprint: base_fingerprint, .. } = self.base.stamped();
-        match self
+        if self
             .owner
             .append(JobStep { version, fingerprint, base_version, base_fingerprint, ..step(StepKind::Committing, "") })
             .await?
         {
-            true => Ok(()),
-            false => Err(Error::new(
+            Ok(())
+        } else {
+            Err(Error::new(
                 Kind::IndexRejected,
                 "nothing was committed: this replica was silent for too long, and the job was ended",
-            )),
+            ))
         }
     }
 }

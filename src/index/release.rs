@@ -50,10 +50,10 @@ impl Jobs {
             if job.release().is_some() {
                 return Ok(());
             }
-            if job.state() != "UNKNOWN" {
+            if job.state() != super::jobs::JobState::Unknown {
                 return Err(Error::new(
                     Kind::JobNotUnknown,
-                    format!("index job {id} is {}; only an UNKNOWN job can be released", job.state()),
+                    format!("index job {id} is {}; only an UNKNOWN job can be released", job.state().name()),
                 ));
             }
             if note.trim().is_empty() || note.len() > MOST_NOTE_BYTES {

@@ -28,12 +28,13 @@ pub struct Spec {
     properties: Vec<(String, Value)>,
 }
 
-type Parameters = (IndexType, Box<dyn IndexParams>);
+type LanceParameters = (IndexType, Box<dyn IndexParams>);
 
 impl Spec {
     pub fn new(snapshot: &Snapshot, column: &[Name], method: &str, properties: Vec<(String, Value)>) -> Result<Self> {
         let check = || {
-            let (schema, mut id) = (snapshot.dataset().schema(), 0);
+            let schema = snapshot.dataset().schema();
+            let mut id = 0;
             let mut fields = &schema.fields;
             for name in column {
                 let stored = name.column(fields.iter().map(|field| field.name.as_str()))?;
@@ -41,7 +42,8 @@ impl Spec {
                     .iter()
                     .find(|field| field.name == stored)
                     .ok_or_else(|| Error::internal("a column vanished"))?;
-                (id, fields) = (field.id, &field.children);
+                id = field.id;
+                fields = &field.children;
             }
             let spec = Self { path: schema.field_path(id)?, method: method.into(), properties };
             spec.parameters(snapshot.dataset()).map(|_| spec)
@@ -53,12 +55,13 @@ impl Spec {
         )
     }
 
-    pub(super) fn parameters(&self, dataset: &lance::Dataset) -> Result<Parameters> {
+    pub(super) fn parameters(&self, dataset: &lance::Dataset) -> Result<LanceParameters> {
         let field = dataset
             .schema()
             .field(&self.path)
             .ok_or_else(|| invalid(format!("column '{}' was not found", self.path)))?;
-        let (data_type, mut arguments) = (field.data_type(), Arguments::new("CREATE INDEX", self.properties.clone())?);
+        let data_type = field.data_type();
+        let mut arguments = Arguments::new("CREATE INDEX", self.properties.clone())?;
         let item = if let DataType::List(item) | DataType::LargeList(item) = &data_type {
             Some(item.data_type())
         } else {
@@ -66,12 +69,15 @@ impl Spec {
         };
         let is_json = lance_arrow::json::is_json_field(&field.into());
         let is_plain = !data_type.is_nested() && data_type != DataType::Null && !field.is_blob() && !is_json;
-        let needs = |fits: bool, wanted: &str| match fits {
-            true => Ok(()),
-            false => Err(invalid(format!(
-                "{} needs a column of {wanted}, and '{}' has the type {data_type}",
-                self.method, self.path
-            ))),
+        let needs = |fits: bool, wanted: &str| {
+            if fits {
+                Ok(())
+            } else {
+                Err(invalid(format!(
+                    "{} needs a column of {wanted}, and '{}' has the type {data_type}",
+                    self.method, self.path
+                )))
+            }
         };
         let scalar = |index_type, builtin| {
             (index_type, Box::new(ScalarIndexParams::for_builtin(builtin)) as Box<dyn IndexParams>)
@@ -105,7 +111,7 @@ impl Spec {
     }
 }
 
-fn inverted(arguments: &mut Arguments) -> Result<Parameters> {
+fn inverted(arguments: &mut Arguments) -> Result<LanceParameters> {
     type Setter = fn(InvertedIndexParams, bool) -> InvertedIndexParams;
     let mut params = InvertedIndexParams::default().with_position(arguments.flag("with_position")?.unwrap_or(true));
     let tokenizers = ["simple", "whitespace", "raw", "ngram"].map(|name| (name, name));
@@ -170,7 +176,7 @@ fn graph(arguments: &mut Arguments) -> Result<HnswBuildParams> {
     })
 }
 
-fn ann(arguments: &mut Arguments, shape: &Shape, rows: usize) -> Result<Parameters> {
+fn ann(arguments: &mut Arguments, shape: &Shape, rows: usize) -> Result<LanceParameters> {
     let is_bytes = shape.element == DataType::UInt8;
     let kinds = ["IVF_PQ", "IVF_FLAT", "IVF_SQ", "IVF_RQ", "IVF_HNSW_FLAT", "IVF_HNSW_SQ", "IVF_HNSW_PQ"]
         .map(|name| (name, name));

@@ -18,7 +18,8 @@ fn failed(message: impl Into<String>) -> Error {
 }
 
 async fn exceeds(pid: Option<u32>, most_bytes: usize) {
-    let (mut system, pids) = (System::new(), Vec::from_iter(pid.map(Pid::from_u32)));
+    let mut system = System::new();
+    let pids = Vec::from_iter(pid.map(Pid::from_u32));
     loop {
         system.refresh_processes_specifics(
             ProcessesToUpdate::Some(&pids),
@@ -39,8 +40,10 @@ pub async fn run(
     most_bytes: usize,
     progress: impl Fn(&str),
 ) -> Result<Built> {
-    let (place, stamped) = (&base.timeline.place, base.stamped());
-    let (uri, storage) = (place.location.uri().into(), place.current_options().await?);
+    let place = &base.timeline.place;
+    let stamped = base.stamped();
+    let uri = place.location.uri().into();
+    let storage = place.current_options().await?;
     let order = Order { uri, storage, version: stamped.version, fingerprint: stamped.fingerprint, name, task };
     // This very program, even if its file has since been replaced.
     let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };

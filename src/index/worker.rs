@@ -23,12 +23,14 @@ use crate::storage::{StorageOptions, local};
 /// About a tenth of a busy core. The lowest priority would starve a build on a busy server until it timed out.
 const NICENESS: i32 = 10;
 
+/// What a worker builds.
 #[derive(Serialize, Deserialize)]
 pub enum Task {
     Create(Spec),
     Refresh { segments: usize },
 }
 
+/// All that a worker is told, on its standard input.
 #[derive(Serialize, Deserialize)]
 pub struct Order {
     pub uri: String,
@@ -39,6 +41,7 @@ pub struct Order {
     pub task: Task,
 }
 
+/// The files that a worker has written, for the server to commit.
 #[derive(Serialize, Deserialize)]
 pub enum Built {
     Segment(String),
@@ -97,7 +100,8 @@ async fn build(order: Order) -> Result<Built> {
     }
     match order.task {
         Task::Create(spec) => {
-            let ((index_type, params), columns) = (spec.parameters(&dataset)?, [spec.path.as_str()]);
+            let (index_type, params) = spec.parameters(&dataset)?;
+            let columns = [spec.path.as_str()];
             let builder = dataset.create_index_builder(&columns, index_type, params.as_ref());
             let segment = builder
                 .name(order.name)
@@ -110,8 +114,9 @@ async fn build(order: Order) -> Result<Built> {
         Task::Refresh { segments } => {
             // All segments are merged: one that is merely added to keeps the old values of updated rows.
             let options = OptimizeOptions::merge(segments).index_names(vec![order.name]);
-            let (plan, mut parts, mut merged) =
-                (plan_optimize_indices(&dataset, &options).await?, Vec::new(), Vec::new());
+            let plan = plan_optimize_indices(&dataset, &options).await?;
+            let mut parts = Vec::new();
+            let mut merged = Vec::new();
             for (done, task) in plan.tasks.iter().enumerate() {
                 send(&Report::Progress(format!("refreshing {}%", 100 * done / plan.tasks.len())));
                 parts.extend(task.execute(&dataset).await?);

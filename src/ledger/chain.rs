@@ -13,6 +13,7 @@ use crate::storage::{State, find_tip, numbered};
 const MOST_CLOCK_LEAD_MS: i64 = 60_000;
 const CACHED_BYTES: u64 = 32 << 20;
 
+/// Where seals are kept. Tests put one in memory.
 #[async_trait]
 pub trait SealStore: Send + Sync {
     /// The key of this history's chain.

@@ -10,7 +10,7 @@ use crate::clock::{Clock, HighWater};
 
 const COUNTER_BITS: u32 = 18;
 
-struct Commit {
+struct PendingCommit {
     key: String,
     stamp_ms: i64,
     finished: CancellationToken,
@@ -18,13 +18,14 @@ struct Commit {
 
 /// The clock is read under the lock, so that no commit is stamped before a time that was judged free of them.
 pub struct Registry {
-    commits: Mutex<(u64, HashMap<u64, Commit>)>,
+    commits: Mutex<(u64, HashMap<u64, PendingCommit>)>,
     clock: Arc<dyn Clock>,
     margin_ms: i64,
     current: HighWater,
     committed: HighWater,
 }
 
+/// A commit of this replica that is stamped, and has not ended.
 pub struct InFlight {
     registry: Arc<Registry>,
     id: u64,
@@ -71,21 +72,21 @@ impl Registry {
         let stamp_nanos = self.clock.now_nanos();
         *id += 1;
         let stamp_ms = stamp_nanos.div_euclid(1_000_000);
-        commits.insert(*id, Commit { key: key.into(), stamp_ms, finished: CancellationToken::new() });
+        commits.insert(*id, PendingCommit { key: key.into(), stamp_ms, finished: CancellationToken::new() });
         InFlight { registry: self.clone(), id: *id, stamp_nanos }
     }
 
     /// Waits for the table's commits that are now in flight and stamped before `end_ms`.
     pub async fn finished(&self, key: &str, end_ms: i64) {
         let earlier =
-            |commit: &Commit| (commit.key == key && commit.stamp_ms < end_ms).then(|| commit.finished.clone());
+            |commit: &PendingCommit| (commit.key == key && commit.stamp_ms < end_ms).then(|| commit.finished.clone());
         let waits: Vec<_> = self.commits.lock().1.values().filter_map(earlier).collect();
         for wait in waits {
             wait.cancelled().await;
         }
     }
 
-    fn settled_until(&self, counts: impl Fn(&Commit) -> bool) -> i64 {
+    fn settled_until(&self, counts: impl Fn(&PendingCommit) -> bool) -> i64 {
         let commits = self.commits.lock();
         let stamps = commits.1.values().filter(|commit| counts(commit)).map(|commit| commit.stamp_ms);
         stamps.fold(self.clock.now_ms() - self.margin_ms, i64::min)

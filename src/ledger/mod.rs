@@ -58,6 +58,7 @@ pub struct Resolved {
     pub steps: Vec<SealedVersion>,
 }
 
+/// Says which versions a window of time holds.
 pub struct Ledger {
     chains: Chains,
     registry: Arc<Registry>,
@@ -71,6 +72,13 @@ pub fn expired(problem: impl std::fmt::Display) -> Error {
         Kind::WindowExpired,
         format!("the window has expired: {problem}; start again with a window that has no start"),
     )
+}
+
+/// Why a window cannot be given yet.
+enum Refusal {
+    Recovering,
+    EndIsAhead,
+    WaitedTooLong,
 }
 
 impl Ledger {
@@ -87,11 +95,16 @@ impl Ledger {
         self.registry.status()
     }
 
-    fn refusal(&self, reason: &'static str, end_ms: i64, timeout: Duration) -> Error {
+    fn refusal(&self, why: Refusal, end_ms: i64, timeout: Duration) -> Error {
+        let (reason, kind) = match why {
+            Refusal::Recovering => ("TSO_RECOVERING", Kind::WindowNotReady),
+            Refusal::EndIsAhead => ("END_AFTER_CURRENT_TSO", Kind::WindowNotReady),
+            Refusal::WaitedTooLong => ("VISIBLE_WAIT_TIMEOUT", Kind::VisibleWaitTimeout),
+        };
         METRICS.window_refusals.with_label_values(&[reason]).inc();
         let Status { current_tso, committed_tso, .. } = self.status();
         Error::new(
-            if reason == "VISIBLE_WAIT_TIMEOUT" { Kind::VisibleWaitTimeout } else { Kind::WindowNotReady },
+            kind,
             format!(
                 "reason={reason}, requestedEndTimestampMs={end_ms}, currentTSO={current_tso}, \
                  currentTSOPhysicalTimeMs={}, committedTSO={committed_tso}, committedTSOPhysicalTimeMs={}, \
@@ -114,7 +127,7 @@ impl Ledger {
     ) -> Result<Resolved> {
         let Some(needed) = end.or(start) else { return Ok(Resolved::default()) };
         let recovering = |error: Error| match error.kind() {
-            Kind::Storage => self.refusal("TSO_RECOVERING", needed, timeout).caused_by(error.in_full()),
+            Kind::Storage => self.refusal(Refusal::Recovering, needed, timeout).caused_by(error.in_full()),
             _ => error,
         };
         let key = self.chains.store.key_of(history).await.map_err(recovering)?;
@@ -124,9 +137,12 @@ impl Ledger {
 
     /// Records the times of all versions so far, before cleanup removes their manifests.
     pub async fn seal_all(&self, history: &dyn History, timeout: Duration) -> Result<()> {
-        let unready = |error: Error| match error.kind().is_retryable_window() {
-            true => Error::new(Kind::WriteConflict, "a commit to the table is still in flight; try again"),
-            false => error,
+        let unready = |error: Error| {
+            if error.kind().is_retryable_window() {
+                Error::new(Kind::WriteConflict, "a commit to the table is still in flight; try again")
+            } else {
+                error
+            }
         };
         let key = self.chains.store.key_of(history).await?;
         self.seal_until(history, &key, self.clock.now_ms(), timeout, &|error| error).await.map(drop).map_err(unready)
@@ -148,7 +164,7 @@ impl Ledger {
             }
             let now = self.clock.now_ms();
             if end > now {
-                return Err(self.refusal("END_AFTER_CURRENT_TSO", end, timeout));
+                return Err(self.refusal(Refusal::EndIsAhead, end, timeout));
             }
             self.chains.store.check_writable().await.map_err(on_state)?;
             if end + self.margin_ms > now {
@@ -157,7 +173,7 @@ impl Ledger {
             tokio::select! {
                 biased;
                 () = self.registry.finished(history.key(), end) => {}
-                () = self.clock.sleep(timeout) => return Err(self.refusal("VISIBLE_WAIT_TIMEOUT", end, timeout)),
+                () = self.clock.sleep(timeout) => return Err(self.refusal(Refusal::WaitedTooLong, end, timeout)),
             }
             // The time is taken before the head is read: the other way round loses acknowledged commits.
             let until = self.registry.sealable(history.key());

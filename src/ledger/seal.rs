@@ -28,7 +28,9 @@ impl Seal {
     }
 
     pub(super) fn open_epoch(&mut self) {
-        (self.epoch, self.base, self.previous_change) = (self.epoch + 1, None, 0);
+        self.epoch += 1;
+        self.base = None;
+        self.previous_change = 0;
     }
 
     pub(super) fn last(&self) -> Option<SealedVersion> {
@@ -64,9 +66,10 @@ impl Seal {
     pub(super) fn before(&self, time_ms: i64) -> Result<Option<SealedVersion>> {
         let count = self.versions.partition_point(|version| version.time_ms < time_ms);
         let found = self.versions[..count].last().copied().or(self.base);
-        match self.versions.get(count).map_or(self.hole_follows, |next| next.version != self.successor(found)) {
-            true => Err(expired("a version near its bound was cleaned up before its time was recorded")),
-            false => Ok(found),
+        if self.versions.get(count).map_or(self.hole_follows, |next| next.version != self.successor(found)) {
+            Err(expired("a version near its bound was cleaned up before its time was recorded"))
+        } else {
+            Ok(found)
         }
     }
 }

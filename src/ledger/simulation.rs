@@ -29,7 +29,7 @@ enum Bug {
     UnconditionalPut,
 }
 
-struct Commit {
+struct SimulatedCommit {
     stamped: Stamped,
     begun: i64,
     acknowledged: i64,
@@ -39,7 +39,7 @@ struct World {
     random: StdRng,
     now: i64,
     bug: Option<Bug>,
-    commits: Vec<Commit>,
+    commits: Vec<SimulatedCommit>,
     seals: BTreeMap<u64, Seal>,
     answers: Vec<(usize, Resolved)>,
 }
@@ -72,12 +72,14 @@ impl Node {
     async fn write(self, ledger: Option<Arc<Ledger>>) {
         for _ in 0..6 {
             self.sleep(Duration::from_millis(self.roll(25) as u64)).await;
-            let (begun, stamp_ms) = (self.now_ms() - self.skew, self.now_ms());
+            let begun = self.now_ms() - self.skew;
+            let stamp_ms = self.now_ms();
             let _in_flight = ledger.as_ref().map(|ledger| ledger.begin_commit("t"));
             self.delay().await;
             let mut world = self.world.lock();
-            let (version, acknowledged) = (world.commits.len() as u64 + 1, world.now);
-            world.commits.push(Commit {
+            let version = world.commits.len() as u64 + 1;
+            let acknowledged = world.now;
+            world.commits.push(SimulatedCommit {
                 stamped: Stamped { version, fingerprint: version, stamp_ms },
                 begun,
                 acknowledged,
@@ -210,7 +212,8 @@ fn check(world: &World, skewed: bool) -> Option<&'static str> {
         return Some("adjacent windows do not partition the versions");
     }
     for (window, answer) in &windows {
-        let (start, end) = (if *window == 0 { i64::MIN } else { BOUNDS[*window] }, BOUNDS[window + 1]);
+        let start = if *window == 0 { i64::MIN } else { BOUNDS[*window] };
+        let end = BOUNDS[window + 1];
         if answer.steps.iter().any(|step| !(start..end).contains(&step.time_ms)) {
             return Some("a commit's time lies outside its window");
         }

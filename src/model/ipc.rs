@@ -89,7 +89,8 @@ impl Decoder {
     /// None for a dictionary.
     pub fn read(&mut self, header: &[u8], body: &Buffer) -> Result<Option<RecordBatch>> {
         let message = root_as_message(header).map_err(|_| damaged("a message's header cannot be read"))?;
-        let (dictionary, version) = (message.header_as_dictionary_batch(), message.version());
+        let dictionary = message.header_as_dictionary_batch();
+        let version = message.version();
         let batch = message.header_as_record_batch().or_else(|| dictionary?.data());
         let batch = batch.ok_or_else(|| damaged("a stream has one schema, and then only batches"))?;
         self.check_sizes(batch, body)?;
@@ -118,7 +119,8 @@ impl Decoder {
         if codec.is_some() && self.most_bytes.is_none() {
             return Err(damaged("it is compressed"));
         }
-        let (mut stored, mut unpacked) = (0, 0_usize);
+        let mut stored = 0;
+        let mut unpacked = 0_usize;
         for buffer in batch.buffers().into_iter().flatten() {
             let bytes = bytes_of(buffer, body).ok_or_else(out_of_range)?;
             // Buffers that overlap would each be copied.

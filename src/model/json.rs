@@ -8,7 +8,9 @@ pub fn check_depth(text: &str) -> Result<()> {
     if text.len() <= MOST_LEVELS {
         return Ok(());
     }
-    let (mut bytes, mut depth, mut is_quoted) = (text.bytes(), 0_usize, false);
+    let mut bytes = text.bytes();
+    let mut depth = 0_usize;
+    let mut is_quoted = false;
     while let Some(byte) = bytes.next() {
         match byte {
             b'"' => is_quoted = !is_quoted,

@@ -82,8 +82,8 @@ pub fn convert_in(array: &ArrayRef, to: &DataType, zone: &Zone) -> Result<ArrayR
             } else {
                 (TimeUnit::Millisecond, None)
             };
-            let (session, mut array) =
-                (T::Timestamp(unit, Some(zone.name().into())), scalars(array, &T::Timestamp(unit, from_zone.clone()))?);
+            let session = T::Timestamp(unit, Some(zone.name().into()));
+            let mut array = scalars(array, &T::Timestamp(unit, from_zone.clone()))?;
             match (from_zone, to_zone) {
                 (None, Some(_)) => {
                     array = scalars(&array, &session)
@@ -115,7 +115,8 @@ fn wall_clock(instants: &ArrayRef, unit: TimeUnit, zone: &Zone) -> Result<ArrayR
 
 /// Text in the spellings of the contract, as timestamps of the kind of `to`.
 fn parsed_times(array: &ArrayRef, to: &DataType, zone: &Zone) -> Result<ArrayRef> {
-    let (texts, is_zoned) = (strict_cast(array, &DataType::LargeUtf8)?, matches!(to, DataType::Timestamp(_, Some(_))));
+    let texts = strict_cast(array, &DataType::LargeUtf8)?;
+    let is_zoned = matches!(to, DataType::Timestamp(_, Some(_)));
     let in_nanos = matches!(to, DataType::Timestamp(TimeUnit::Nanosecond, _));
     let parse = |(row, text): (usize, Option<&str>)| {
         let Some(text) = text else { return Ok(None) };
@@ -148,8 +149,8 @@ fn json_lists(array: &ArrayRef, item: &FieldRef, to: &DataType) -> Result<ArrayR
     let rows = texts.as_string::<i64>().iter().enumerate().map(parse).collect::<Result<Vec<_>>>()?;
     let text =
         |value: &Value| (!value.is_null()).then(|| value.as_str().map_or_else(|| value.to_string(), String::from));
-    let (items, offsets) =
-        (optional_texts(rows.iter().flatten().map(text)), OffsetBuffer::<i64>::from_lengths(rows.iter().map(Vec::len)));
+    let items = optional_texts(rows.iter().flatten().map(text));
+    let offsets = OffsetBuffer::<i64>::from_lengths(rows.iter().map(Vec::len));
     let item = item.as_ref().clone().with_data_type(DataType::Utf8).with_nullable(true);
     Ok(Arc::new(GenericListArray::try_new(item.into(), offsets, items, texts.nulls().cloned())?))
 }
@@ -172,7 +173,8 @@ fn lists(lists: &GenericListArray<i64>, to: &DataType, zone: &Zone) -> Result<Ar
     check(lists, to, |row| size.is_some_and(|size| size != length(row)))
         .map_err(|error| error.context(format_args!("a vector needs {} values", size.unwrap_or(0))))?;
     // Only the items of rows that are not NULL are converted; a NULL vector is padded.
-    let (offsets, nulls) = (lists.value_offsets(), lists.nulls().cloned());
+    let offsets = lists.value_offsets();
+    let nulls = lists.nulls().cloned();
     let kept = |row: usize| if lists.is_valid(row) { length(row) } else { size.unwrap_or(0) };
     let items = match lists.null_count() {
         0 => lists.values().slice(offsets[0] as usize, (offsets[lists.len()] - offsets[0]) as usize),
@@ -183,7 +185,8 @@ fn lists(lists: &GenericListArray<i64>, to: &DataType, zone: &Zone) -> Result<Ar
             take(lists.values(), &UInt64Array::from_iter(positions), None)?
         }
     };
-    let (items, lengths) = (convert_in(&items, item.data_type(), zone)?, (0..lists.len()).map(kept).collect());
+    let items = convert_in(&items, item.data_type(), zone)?;
+    let lengths = (0..lists.len()).map(kept).collect();
     match (to, size) {
         (_, Some(size)) => Ok(Arc::new(FixedSizeListArray::try_new(item.clone(), size as i32, items, nulls)?)),
         (DataType::List(_), _) => list::<i32>(item, lengths, items, nulls),
@@ -243,11 +246,14 @@ fn scalars(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         check(array, to, |row| converted.is_null(row))?;
     }
     if to.is_floating() && !from.is_integer() {
-        let (given, kept) = (cast(array, &DataType::Float64)?, cast(&converted, &DataType::Float64)?);
-        let (given, kept) = (given.as_primitive::<Float64Type>().values(), kept.as_primitive::<Float64Type>().values());
+        let given = cast(array, &DataType::Float64)?;
+        let kept = cast(&converted, &DataType::Float64)?;
+        let given = given.as_primitive::<Float64Type>().values();
+        let kept = kept.as_primitive::<Float64Type>().values();
         check(array, to, |row| given[row].is_finite() && !kept[row].is_finite())?;
     } else if from.is_string() && to.is_decimal() {
-        let (given, kept) = (strict_cast(array, &DataType::LargeUtf8)?, strict_cast(&converted, &DataType::LargeUtf8)?);
+        let given = strict_cast(array, &DataType::LargeUtf8)?;
+        let kept = strict_cast(&converted, &DataType::LargeUtf8)?;
         check(array, to, |row| {
             plain_digits(given.as_string::<i64>().value(row)) != plain_digits(kept.as_string::<i64>().value(row))
         })?;
@@ -258,14 +264,64 @@ fn scalars(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         && !matches!((from, to), (DataType::Timestamp(_, None), DataType::Timestamp(_, Some(_))))
     {
         // -0.0 comes back as 0.0, which is the same number.
-        let zero = |floats: ArrayRef| match from.is_floating() {
-            true => Ok::<_, Error>(Arc::new(
-                cast(&floats, &DataType::Float64)?.as_primitive::<Float64Type>().unary::<_, Float64Type>(|x| x + 0.0),
-            ) as ArrayRef),
-            false => Ok(floats),
+        let zero = |floats: ArrayRef| {
+            if from.is_floating() {
+                Ok::<_, Error>(Arc::new(
+                    cast(&floats, &DataType::Float64)?
+                        .as_primitive::<Float64Type>()
+                        .unary::<_, Float64Type>(|x| x + 0.0),
+                ) as ArrayRef)
+            } else {
+                Ok(floats)
+            }
         };
         let changed = distinct(&zero(array.clone())?, &zero(cast(&converted, from)?)?)?;
         check(array, to, |row| changed.value(row))?;
     }
     Ok(converted)
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::Decimal128Array;
+    use rand::prelude::*;
+
+    use super::*;
+
+    /// Each type with the least and the greatest hundredths that it holds, and the step between its values.
+    const TYPES: [(DataType, i128, i128, i128); 8] = [
+        (DataType::Int8, -12_800, 12_700, 100),
+        (DataType::UInt8, 0, 25_500, 100),
+        (DataType::Int32, i32::MIN as i128 * 100, i32::MAX as i128 * 100, 100),
+        (DataType::Int64, i64::MIN as i128 * 100, i64::MAX as i128 * 100, 100),
+        (DataType::UInt64, 0, u64::MAX as i128 * 100, 100),
+        (DataType::Decimal128(4, 1), -99_990, 99_990, 10),
+        (DataType::Decimal256(30, 2), 1 - 10_i128.pow(30), 10_i128.pow(30) - 1, 1),
+        (DataType::Utf8, -10_i128.pow(31), 10_i128.pow(31), 1),
+    ];
+
+    #[test]
+    fn a_number_arrives_whole_if_it_fits_and_is_refused_if_not() {
+        let mut random = StdRng::seed_from_u64(1);
+        let exact = DataType::Decimal128(38, 2);
+        let mut refused = 0;
+        for _ in 0..5000 {
+            let [from, to, edge] = [(); 3].map(|()| TYPES.choose(&mut random).expect("a type").clone());
+            let near = *[edge.1, edge.2, 0].choose(&mut random).expect("a value");
+            let hundredths = (near + random.random_range(-3..=3) * edge.3).clamp(from.1, from.2) / from.3 * from.3;
+            let number: ArrayRef = Arc::new(Decimal128Array::from(vec![hundredths]).with_data_type(exact.clone()));
+            let given = strict_cast(&number, &from.0).expect("it fits its own type");
+            let fits = (to.1..=to.2).contains(&hundredths) && hundredths % to.3 == 0;
+            match convert(&given, &to.0) {
+                Ok(stored) => {
+                    assert_eq!(&strict_cast(&stored, &exact).expect("a number"), &number, "{from:?} to {to:?}")
+                }
+                Err(error) => {
+                    assert!(!fits, "{hundredths} from {from:?} to {to:?}: {error}");
+                    refused += 1;
+                }
+            }
+        }
+        assert!((500..4500).contains(&refused), "{refused} were refused");
+    }
 }

@@ -8,8 +8,12 @@ mod name;
 mod search;
 mod selector;
 mod settings;
+pub mod text;
 pub mod time;
 pub mod types;
+
+use arrow::array::RecordBatch;
+use futures::stream::BoxStream;
 
 pub use arguments::Arguments;
 pub use name::{Name, Path, TableName, check_new_name, is_plain_segment};
@@ -31,6 +35,9 @@ pub const FORMAT_VERSION: u32 = 1;
 pub const ROW_ID: &str = "_rowid";
 pub const ROW_ADDRESS: &str = "_rowaddr";
 
+/// Rows that are computed or received as they are asked for.
+pub type Batches = BoxStream<'static, Result<RecordBatch, Error>>;
+
 /// What a creation does when the name is taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum IfExists {
@@ -39,6 +46,7 @@ pub enum IfExists {
     Replace,
 }
 
+/// The two kinds of named version.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RefKind {
     Tag,

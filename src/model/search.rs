@@ -6,6 +6,7 @@ use super::time::Zone;
 use super::{Arguments, Selector};
 use crate::error::{Error, Kind, Result};
 
+/// The three searches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum SearchKind {
     Vector,
@@ -25,6 +26,7 @@ impl SearchKind {
     }
 }
 
+/// A measure of the distance between two vectors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Metric {
     L2,
@@ -38,6 +40,7 @@ impl Metric {
         [("l2", Self::L2), ("cosine", Self::Cosine), ("dot", Self::Dot), ("hamming", Self::Hamming)];
 }
 
+/// What a vector search looks for.
 #[derive(Clone, Debug)]
 pub enum QueryVectors {
     One(Vec<f64>),
@@ -46,6 +49,7 @@ pub enum QueryVectors {
     Batch(Vec<Vec<f64>>),
 }
 
+/// The arguments of a vector search.
 #[derive(Clone, Debug)]
 pub struct VectorQuery {
     pub column: Option<String>,
@@ -59,6 +63,7 @@ pub struct VectorQuery {
     pub upper_bound: Option<f64>,
 }
 
+/// What a text search does about rows that its index lacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Coverage {
     Full,
@@ -66,6 +71,7 @@ pub enum Coverage {
     IndexOnly,
 }
 
+/// The arguments of a text search.
 #[derive(Clone, Debug)]
 pub struct TextQuery {
     pub column: Option<String>,

@@ -7,6 +7,7 @@ use super::arguments::scalar_text;
 use super::time::Zone;
 use crate::error::{Error, Result};
 
+/// A line of versions, or one that has a name.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Reference {
     #[default]
@@ -15,6 +16,7 @@ pub enum Reference {
     Tag(String),
 }
 
+/// Which version of a branch is meant.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum At {
     #[default]
@@ -46,8 +48,10 @@ impl Selector {
             let refuse = || Error::invalid(format!("the {what} of a table must be a single value that is not NULL"));
             value.map(|value| scalar_text(value).ok_or_else(refuse)).transpose()
         };
-        let (branch, mut tag) = (text("branch", branch)?, text("tag", tag)?);
-        let (version, time_text) = (text("version", version)?, text("time", time)?);
+        let branch = text("branch", branch)?;
+        let mut tag = text("tag", tag)?;
+        let version = text("version", version)?;
+        let time_text = text("time", time)?;
         if [&tag, &version, &time_text].into_iter().flatten().count() > 1 {
             return Err(Error::invalid("give only one of a version, a time and a tag: each selects the snapshot"));
         }
@@ -110,6 +114,7 @@ pub fn check_ref_name(what: &str, name: String) -> Result<String> {
     Err(Error::invalid(format!("{name:?} is not a valid {what} name: use letters, digits, '.', '-' and '_'")))
 }
 
+/// The kinds of change read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Increment {
     MinDelta,
@@ -117,6 +122,7 @@ pub enum Increment {
     AppendOnly,
 }
 
+/// Where a window begins and ends. None is open.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Bounds {
     /// `[start, end)` in milliseconds since the epoch.
@@ -125,6 +131,7 @@ pub enum Bounds {
     Versions(u64, Option<u64>),
 }
 
+/// The arguments of `@incr`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Window {
     pub bounds: Bounds,

@@ -8,6 +8,7 @@ use crate::error::{Error, Result, suggestion};
 
 const MOST_PARTITIONS: usize = 16;
 
+/// What a client has set, and carries from call to call.
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub catalog: Option<String>,

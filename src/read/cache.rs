@@ -1,19 +1,18 @@
-//! Decoded blocks of columns. A full cache takes a block only at its second read, and then by frequency, so one large
-//! scan does not flush what is used often.
-
-use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+//! Decoded blocks of columns. A full cache keeps a new block only if it is read again soon, so one large scan does not
+//! flush what is used often.
 
 use arrow::array::{Array, ArrayRef, MutableArrayData, make_array};
-use moka::policy::EvictionPolicy;
-use moka::sync::Cache;
+use quick_cache::sync::Cache;
+use quick_cache::{Lifecycle, OptionsBuilder, Weighter};
 
+use crate::error::{Error, Result};
 use crate::metrics::{CacheCounters, METRICS};
 use crate::resources;
 
-/// A full cache remembers one refused block for so many of its bytes: several times as many blocks as it holds.
-const BYTES_PER_REFUSAL: usize = 16 << 10;
+/// The cache remembers the keys of about half as many dropped blocks as it holds of this size.
+const USUAL_BLOCK_BYTES: usize = 64 << 10;
+/// Each part of the cache has a lock of its own, and takes no block that is larger than itself.
+const PART_BYTES: usize = 256 << 20;
 
 /// A column's key, and a range of rows in its fragment.
 pub type Key = (u128, u32, u32);
@@ -29,13 +28,36 @@ pub fn compact(array: &ArrayRef) -> ArrayRef {
     make_array(copy.freeze())
 }
 
+#[derive(Clone)]
+struct Entry {
+    array: ArrayRef,
+    bytes: usize,
+}
+
+#[derive(Clone)]
+struct ByBytes;
+
+impl Weighter<Key, Entry> for ByBytes {
+    fn weight(&self, _: &Key, block: &Entry) -> u64 {
+        block.bytes as u64
+    }
+}
+
+impl Lifecycle<Key, Entry> for ByBytes {
+    type RequestState = ();
+
+    fn begin_request(&self) {}
+
+    /// A cached block is no statement's, neither that which read it nor that which frees it.
+    fn on_evict(&self, (): &mut (), _: Key, block: Entry) {
+        resources::count(block.bytes as isize);
+    }
+}
+
+/// Blocks of columns, by their bytes in memory.
 pub struct DecodedCache {
-    blocks: Option<Cache<Key, (ArrayRef, u32)>>,
+    blocks: Cache<Key, Entry, ByBytes, quick_cache::DefaultHashBuilder, ByBytes>,
     capacity: u64,
-    /// Unlike moka's own figure, this is never behind the inserts.
-    held: Arc<AtomicU64>,
-    /// Moka counts no reads until it is half full, so by itself it would let any new block push out the first ones.
-    refused: Cache<Key, ()>,
     /// Blocks from which a few rows were read lately.
     touched: Cache<Key, ()>,
     counters: CacheCounters,
@@ -43,70 +65,54 @@ pub struct DecodedCache {
 }
 
 impl DecodedCache {
-    pub fn new(name: &'static str, bytes: usize) -> Self {
-        let held = Arc::new(AtomicU64::new(0));
-        let (freed, refusals) = (held.clone(), (bytes / BYTES_PER_REFUSAL).max(64) as u64);
-        let blocks = Cache::<Key, (ArrayRef, u32)>::builder()
-            .max_capacity(bytes as u64)
-            .weigher(|_, (_, weight)| *weight)
-            .eviction_listener(move |_, (_, weight), _| {
-                freed.fetch_sub(weight.into(), Relaxed);
-                // A cached block is no statement's, neither that which read it nor that which frees it.
-                resources::count(weight as isize);
-            });
-        Self {
-            blocks: (bytes > 0).then(|| blocks.build()),
+    pub fn new(name: &'static str, bytes: usize) -> Result<Self> {
+        let options = OptionsBuilder::new()
+            .weight_capacity(bytes as u64)
+            .estimated_items_capacity((bytes / USUAL_BLOCK_BYTES).max(64))
+            .shards((bytes / PART_BYTES).clamp(1, 64))
+            .build()
+            .map_err(Error::internal)?;
+        Ok(Self {
+            blocks: Cache::with_options(options, ByBytes, Default::default(), ByBytes),
             capacity: bytes as u64,
-            held,
-            refused: Cache::builder().max_capacity(refusals).eviction_policy(EvictionPolicy::lru()).build(),
             touched: Cache::new(50_000),
             counters: CacheCounters::of(name),
             name,
-        }
+        })
     }
 
     pub fn is_on(&self) -> bool {
-        self.blocks.is_some()
+        self.capacity > 0
     }
 
     pub fn get(&self, key: &Key) -> Option<ArrayRef> {
-        let found = self.blocks.as_ref()?.get(key);
+        let found = self.blocks.get(key);
         self.counters.record(found.is_some());
-        found.map(|(array, _)| array)
+        found.map(|block| block.array)
     }
 
     pub fn insert(&self, key: Key, array: &ArrayRef) {
-        let Some(blocks) = &self.blocks else { return };
-        // The margin is for the inserts that are under way.
-        let is_full = self.held.load(Relaxed) > self.capacity - self.capacity / 16;
-        if is_full && self.refused.entry(key).or_default().is_fresh() {
-            return;
-        }
         let array = compact(array);
-        let weight = u32::try_from(array.get_array_memory_size() + 256).unwrap_or(u32::MAX);
-        self.held.fetch_add(weight.into(), Relaxed);
-        resources::count(-(weight as isize));
-        blocks.insert(key, (array, weight));
+        let bytes = array.get_array_memory_size() + 256;
+        resources::count(-(bytes as isize));
+        self.blocks.insert(key, Entry { array, bytes });
     }
 
     pub fn clear(&self) {
-        if let Some(blocks) = &self.blocks {
-            blocks.invalidate_all();
-            blocks.run_pending_tasks();
-        }
+        self.blocks.clear();
     }
 
     /// Notes a read of a few rows, and says whether the whole block is now worth decoding.
     pub fn is_wanted_whole(&self, key: Key) -> bool {
-        let has_room = self.blocks.as_ref().is_some_and(|blocks| blocks.weighted_size() < self.capacity / 4 * 3);
-        has_room && self.capacity >= 64 << 20 && !self.touched.entry(key).or_default().is_fresh()
+        if self.capacity < 64 << 20 || self.blocks.weight() >= self.capacity / 4 * 3 {
+            return false;
+        }
+        let is_known = self.touched.contains_key(&key);
+        self.touched.insert(key, ());
+        is_known
     }
 
     pub fn publish_metrics(&self) {
-        let bytes = self.blocks.as_ref().map_or(0, |blocks| {
-            blocks.run_pending_tasks();
-            blocks.weighted_size()
-        });
-        METRICS.cache_bytes.with_label_values(&[self.name]).set(bytes as i64);
+        METRICS.cache_bytes.with_label_values(&[self.name]).set(self.blocks.weight() as i64);
     }
 }

@@ -14,11 +14,14 @@ use crate::snapshot::Snapshot;
 
 pub const MOST_BLOCK_ROWS: u32 = 8192;
 pub const BLOCK_BYTES: usize = 2 << 20;
+pub const BLOCKS_IN_A_MORSEL: u32 = 16;
+pub const MORSEL_BYTES: usize = BLOCKS_IN_A_MORSEL as usize * BLOCK_BYTES;
 /// So many bytes of narrow columns make a row wide too.
 const NARROW_ROW_BYTES: usize = 1024;
 const BLOB_KEY: &str = "lance-encoding:blob";
 const EXTENSION_NAME: &str = "ARROW:extension:name";
 
+/// What is worked out once for each snapshot, before any of its rows is read.
 pub struct Layout {
     /// The table's columns. JSON is text, and a blob is its bytes.
     pub schema: SchemaRef,

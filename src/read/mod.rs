@@ -1,25 +1,13 @@
 //! Snapshots as DataFusion tables: scans, searches and changes.
 
-mod ahead;
 mod cache;
 mod changes;
-mod damage;
-mod decode;
-mod dictionaries;
-mod documents;
 mod indexes;
-mod late;
 mod layout;
-mod lookup;
-mod morsel;
-mod provider;
 mod rows;
-mod sample;
 mod scan;
 mod search;
 mod source;
-mod top_n;
-mod widths;
 
 use std::sync::Arc;
 
@@ -27,17 +15,17 @@ pub use cache::compact;
 pub use changes::{ChangeScan, ChangeTable};
 pub use indexes::{IndexInfo, IndexKind, indexes_of};
 pub use layout::{Layout, field_ids};
-pub use provider::{Scan, Share, SnapshotTable};
-pub use scan::ScanExec;
+pub use scan::{Scan, ScanExec, Share, SnapshotTable, TwoPhaseTopN};
 pub use search::{Search, SearchTable, Shape};
-pub use source::{Batches, SourceExec};
-pub use top_n::TwoPhaseTopN;
+pub use source::SourceExec;
 
+use crate::error::Result;
 use crate::snapshot::Snapshot;
 use rows::Rows;
 
 const SAMPLE_BYTES: usize = 16 << 20;
 
+/// What reads may use.
 #[derive(Clone, Copy)]
 pub struct Options {
     pub decoded_bytes: usize,
@@ -50,25 +38,21 @@ pub struct Options {
 pub struct Reader {
     cache: cache::DecodedCache,
     samples: cache::DecodedCache,
-    verdicts: damage::Verdicts,
+    verdicts: indexes::damage::Verdicts,
     /// The measured bytes of a value, by the key of a fragment's column.
     widths: moka::sync::Cache<u128, usize>,
     options: Options,
 }
 
 impl Reader {
-    pub fn new(options: Options) -> Arc<Self> {
-        let (cache, samples) = (
-            cache::DecodedCache::new("decoded", options.decoded_bytes),
-            cache::DecodedCache::new("samples", SAMPLE_BYTES),
-        );
-        Arc::new(Self {
-            cache,
-            samples,
-            verdicts: damage::Verdicts::new(10_000),
+    pub fn new(options: Options) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            cache: cache::DecodedCache::new("decoded", options.decoded_bytes)?,
+            samples: cache::DecodedCache::new("samples", SAMPLE_BYTES)?,
+            verdicts: indexes::damage::Verdicts::new(10_000),
             widths: moka::sync::Cache::new(50_000),
             options,
-        })
+        }))
     }
 
     pub fn shed_caches(&self) {
@@ -92,7 +76,7 @@ fn described(snapshot: &Snapshot) -> String {
         "table={}, lanceCatalogType={}, lanceVersion={}, lanceManagedVersioning={}{}, lanceFragments={}, \
          lanceFragmentGrouping=FRAGMENT",
         table.name,
-        table.catalog_type,
+        table.kind.name(),
         snapshot.version(),
         table.managed.is_some(),
         snapshot.timeline.branch.as_ref().map(|branch| format!(", lanceBranch={branch}")).unwrap_or_default(),

@@ -1,9 +1,9 @@
 //! A plan node for rows that come from one stream: a search's hits, or a window's changes.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
@@ -16,11 +16,8 @@ use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, Sched
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
 use futures::TryStreamExt;
-use futures::stream::BoxStream;
 
-use crate::error::Result;
-
-pub type Batches = BoxStream<'static, Result<RecordBatch>>;
+use crate::model::Batches;
 
 pub fn properties(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {
     let partitioning = Partitioning::UnknownPartitioning(partitions);
@@ -39,6 +36,7 @@ pub fn predicate_text(filters: &[Expr]) -> String {
     if texts.is_empty() { String::new() } else { format!(", lancePushdownPredicate={:.2000}", texts.join(" AND ")) }
 }
 
+/// A leaf of a physical plan, with one partition.
 pub struct SourceExec {
     pub name: &'static str,
     pub description: String,
@@ -46,8 +44,8 @@ pub struct SourceExec {
     pub rows: Option<usize>,
     /// It will surely be quick.
     pub is_short: bool,
-    /// For a change read, what another replica needs to run it.
-    pub changes: Option<super::ChangeScan>,
+    /// What another replica needs to run it, if one can.
+    pub request: Option<Arc<dyn Any + Send + Sync>>,
     pub start: Box<dyn Fn(Arc<TaskContext>) -> Batches + Send + Sync>,
 }
 

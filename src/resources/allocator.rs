@@ -136,7 +136,9 @@ pub fn return_old() {
 
 /// The bytes of the pages that hold a block, written to or not.
 pub fn active_bytes() -> usize {
-    let (mut epoch, mut active, mut length) = (1_u64, 0_usize, size_of::<usize>());
+    let mut epoch = 1_u64;
+    let mut active = 0_usize;
+    let mut length = size_of::<usize>();
     // SAFETY: each value has the type and the length that jemalloc documents for its name.
     unsafe {
         // This refreshes the figures.

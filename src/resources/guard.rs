@@ -19,7 +19,8 @@ const TENSE_PERCENT: usize = 50;
 const FULL_PERCENT: usize = 80;
 const OVERFLOW_PERCENT: usize = 85;
 
-pub struct Guard {
+/// What the watching thread needs to know, and what it may do.
+pub struct MemoryGuard {
     /// What the process must stay below.
     pub ceiling_bytes: usize,
     /// Up to here, freed memory is kept for reuse.
@@ -33,12 +34,13 @@ pub struct Guard {
 fn resident_bytes() -> Option<usize> {
     let figures = std::fs::read_to_string("/proc/self/statm").ok()?;
     let mut pages = figures.split(' ').skip(1).map(str::parse::<usize>);
-    let (resident, of_files) = (pages.next()?.ok()?, pages.next()?.ok()?);
+    let resident = pages.next()?.ok()?;
+    let of_files = pages.next()?.ok()?;
     // SAFETY: it takes and returns a number.
     Some(resident.saturating_sub(of_files) * usize::try_from(unsafe { libc::sysconf(libc::_SC_PAGESIZE) }).ok()?)
 }
 
-impl Guard {
+impl MemoryGuard {
     pub fn start(self) -> std::io::Result<()> {
         overflow::use_folder(&self.spill_folder, self.ceiling_bytes);
         allocator::unwind_on_refusal();

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicUsize};
 use std::task::{Context, Poll};
 
-use datafusion::execution::memory_pool::MemoryReservation;
+use datafusion::execution::memory_pool::{MemoryReservation, UnboundedMemoryPool};
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use futures::{FutureExt, Stream, StreamExt};
@@ -32,6 +32,7 @@ thread_local! {
     static UNBOOKED: Cell<isize> = const { Cell::new(0) };
 }
 
+/// The time, memory and stack of one statement.
 pub struct Meter {
     pub budget: Budget,
     pub account: Arc<Account>,
@@ -154,6 +155,21 @@ pub fn count(bytes: isize) {
     if !(-BOOKING_BYTES..BOOKING_BYTES).contains(&unbooked) {
         book();
     }
+}
+
+impl Use {
+    /// An empty reservation of the running statement's.
+    pub fn reservation(self) -> MemoryReservation {
+        match Meter::current() {
+            Some(meter) => meter.account.reservation(self),
+            None => self.in_pool(&(Arc::new(UnboundedMemoryPool::default()) as _)),
+        }
+    }
+}
+
+/// What is left of the share of the running statement's user.
+pub fn room() -> usize {
+    Meter::current().map_or(usize::MAX, |meter| meter.account.room())
 }
 
 /// Fails once the running statement must stop. For long work that never awaits.

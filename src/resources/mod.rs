@@ -11,9 +11,9 @@ mod overflow;
 mod pool;
 mod threads;
 
-pub use guard::Guard;
-pub use meter::{Meter, check, count, inherited, most_nodes};
-pub use pool::{Account, Pool, Use, room};
+pub use guard::MemoryGuard;
+pub use meter::{Meter, check, count, inherited, most_nodes, room};
+pub use pool::{Account, Pool, Use};
 pub use threads::{
     Runtimes, background, blocking, in_background, on_foreground, on_own_thread, streamed_in_background,
 };

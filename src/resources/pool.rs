@@ -7,12 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use datafusion::common::resources_err;
 use datafusion::error::Result;
-use datafusion::execution::memory_pool::{
-    MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation, UnboundedMemoryPool,
-};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation};
 use parking_lot::Mutex;
-
-use super::Meter;
 
 const LARGEST_OVERDRAFT: usize = 128 << 20;
 /// An aggregation that merges its spill files cannot spill again, and holds a batch of two of them at the least.
@@ -51,22 +47,6 @@ impl Use {
     pub fn in_pool(self, pool: &Arc<dyn MemoryPool>) -> MemoryReservation {
         MemoryConsumer::new(self.name()).register(pool)
     }
-
-    /// The same for the running statement.
-    pub fn reservation(self) -> MemoryReservation {
-        match Meter::current() {
-            Some(meter) => meter.account.reservation(self),
-            None => self.in_pool(&(Arc::new(UnboundedMemoryPool::default()) as _)),
-        }
-    }
-}
-
-/// What is left of the share of the running statement's user.
-pub fn room() -> usize {
-    Meter::current().map_or(usize::MAX, |meter| {
-        let (share, held) = meter.account.standing(&meter.account.pool.users.lock());
-        share.saturating_sub(held.total())
-    })
 }
 
 /// What one user's statements hold.
@@ -99,7 +79,8 @@ impl Held {
     }
 
     fn grants(&self, share: usize, reservation: &MemoryReservation, additional: usize) -> bool {
-        let (consumer, own) = (reservation.consumer(), reservation.size());
+        let consumer = reservation.consumer();
+        let own = reservation.size();
         let wanted = own.saturating_add(additional);
         let for_operators = share - self.buffers.min(share / 4);
         let all_operators = (self.fixed + self.spillable + self.merging).saturating_add(additional);
@@ -130,7 +111,8 @@ impl Held {
 /// A refusal makes an operator spill. One that holds less than a few batches has nothing to spill, and would fail.
 fn is_overdraft(reservation: &MemoryReservation, additional: usize) -> bool {
     let consumer = reservation.consumer();
-    let (name, own) = (consumer.name(), reservation.size());
+    let name = consumer.name();
+    let own = reservation.size();
     let least_bytes = if name.starts_with(PARTITION_MERGE) {
         // It holds a batch of each partition, and can do nothing else.
         usize::MAX
@@ -144,6 +126,7 @@ fn is_overdraft(reservation: &MemoryReservation, additional: usize) -> bool {
 
 type Users = HashMap<Arc<str>, Held>;
 
+/// `limits.memory_bytes`, and who holds how much of it.
 #[derive(Debug)]
 pub struct Pool {
     bytes: usize,
@@ -176,6 +159,12 @@ pub struct Account {
 }
 
 impl Account {
+    /// What is left of its user's share.
+    pub fn room(&self) -> usize {
+        let (share, held) = self.standing(&self.pool.users.lock());
+        share.saturating_sub(held.total())
+    }
+
     pub fn reservation(self: &Arc<Self>, purpose: Use) -> MemoryReservation {
         purpose.in_pool(&(self.clone() as _))
     }
@@ -243,7 +232,8 @@ impl MemoryPool for Account {
         let mut users = self.pool.users.lock();
         let (share, held) = self.standing(&users);
         if additional > 0 && !held.grants(share, reservation, additional) {
-            let (name, total) = (reservation.consumer().name(), held.total());
+            let name = reservation.consumer().name();
+            let total = held.total();
             return resources_err!("{name} asked for {additional} bytes, and its user holds {total} of {share}");
         }
         self.add(&mut users, reservation, additional);

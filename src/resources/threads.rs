@@ -23,6 +23,7 @@ const BACKGROUND_NICENESS: i32 = 10;
 static FOREGROUND: OnceLock<Handle> = OnceLock::new();
 static BACKGROUND: OnceLock<Handle> = OnceLock::new();
 
+/// The threads for short work and for long.
 pub struct Runtimes {
     foreground: Runtime,
     background: Runtime,
@@ -119,7 +120,8 @@ pub fn streamed_in_background<T: Send + 'static>(
 /// For work that computes for long without awaiting. Once the future is dropped, it goes on to its next
 /// [`check`](super::check).
 pub async fn on_own_thread<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
-    let (runtime, work) = (background(), inherited(work));
+    let runtime = background();
+    let work = inherited(work);
     background().spawn_blocking(move || runtime.block_on(work)).await?
 }
 

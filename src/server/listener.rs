@@ -28,6 +28,7 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
 
 type Connection = (Box<dyn Socket>, IpAddr);
 
+/// The port of the Flight service.
 pub struct Listener {
     pub socket: TcpListener,
     pub tls: Option<Tls>,
@@ -74,9 +75,12 @@ impl Listener {
             .keep_alive_interval(Duration::from_secs(60))
             .keep_alive_timeout(self.ping_timeout)
             .auto_date_header(false);
-        let (mut connections, open) = (connections(self.socket, self.tls), TaskTracker::new());
+        let mut connections = connections(self.socket, self.tls);
+        let open = TaskTracker::new();
         while let Some(Some((socket, peer))) = stop.run_until_cancelled(connections.next()).await {
-            let (gate, stop, age) = (gate.clone(), stop.clone(), self.max_connection_age);
+            let gate = gate.clone();
+            let stop = stop.clone();
+            let age = self.max_connection_age;
             let calls = hyper::service::service_fn(move |request: http::Request<hyper::body::Incoming>| {
                 gate.answer(request.map(tonic::body::Body::new), peer).map(Ok::<_, Infallible>)
             });

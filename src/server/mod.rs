@@ -20,11 +20,11 @@ use tonic::service::Routes;
 use tonic_health::ServingStatus;
 
 use crate::auth::{Authenticator, Vault};
-use crate::catalog::{Catalogs, Source};
+use crate::catalog::{CatalogSource, Catalogs};
 use crate::clock::SystemClock;
 use crate::cluster::Cluster;
 use crate::commit::Committer;
-use crate::engine::{Engine, Parts, Planner};
+use crate::engine::{Engine, Layers};
 use crate::error::{Error, Result};
 use crate::flight::Flight;
 use crate::index::{Indexer, Jobs};
@@ -53,11 +53,9 @@ pub fn engine(config: &Config, storage: &Arc<Storage>, vault: &Arc<Vault>) -> Re
     let committer = Arc::new(Committer::new(ledger.clone()));
     let indexer =
         Indexer::new(Jobs::new(config.index, state.clone(), catalogs.clone(), snapshots.clone()), committer.clone());
-    let (reader, planner) = (Reader::new(config.read), Planner::new(&config.engine)?);
-    Ok(Engine::new(
-        config.engine.clone(),
-        Parts { catalogs, snapshots, ledger, has_state: state.is_configured(), reader, committer, indexer, planner },
-    ))
+    let reader = Reader::new(config.read)?;
+    let layers = Layers { catalogs, snapshots, ledger, has_state: state.is_configured(), reader, committer, indexer };
+    Engine::new(config.engine.clone(), layers)
 }
 
 pub fn check(config: &Config) -> Result<()> {
@@ -67,13 +65,13 @@ pub fn check(config: &Config) -> Result<()> {
 /// A replica that could never commit must not turn ready.
 fn check_volumes(config: &Config) -> Result<()> {
     for catalog in config.catalogs.iter().filter(|catalog| !catalog.read_only) {
-        if let Source::Folder(root) = &catalog.source {
+        if let CatalogSource::Folder(root) = &catalog.source {
             check_hard_links(root, &format!("the catalog '{}', which is not read_only,", catalog.name))?;
         }
     }
     let is_in_read_only_warehouse = |state| {
         let holds = |root: &Location| Fence(vec![root.clone()]).allows(state);
-        config.catalogs.iter().any(|c| c.read_only && matches!(&c.source, Source::Folder(root) if holds(root)))
+        config.catalogs.iter().any(|c| c.read_only && matches!(&c.source, CatalogSource::Folder(root) if holds(root)))
     };
     match &config.state {
         Some((state, _)) if !is_in_read_only_warehouse(state) => check_hard_links(state, "the state"),
@@ -91,7 +89,7 @@ async fn bind(address: SocketAddr) -> Result<(TcpListener, SocketAddr)> {
 
 /// Serves until SIGTERM or SIGINT. `on_ready` gets the server's URI once it has been printed.
 pub fn run(config: Config, on_ready: impl FnOnce(&str)) -> Result<()> {
-    let cores = config.engine.cores;
+    let cores = config.engine.plan.cores;
     let runtimes = Runtimes::start(cores)?;
     let network = Builder::new_multi_thread()
         .worker_threads(cores.div_ceil(2).min(16))
@@ -104,42 +102,37 @@ pub fn run(config: Config, on_ready: impl FnOnce(&str)) -> Result<()> {
     result
 }
 
-async fn sweep_jobs(jobs: Arc<Jobs>) {
-    loop {
-        tokio::time::sleep(jobs.options.sweep_interval).await;
-        if let Err(error) = jobs.sweep().await {
-            tracing::debug!(error = error.in_full(), "index jobs could not be swept");
-        }
-    }
-}
-
 async fn serve(config: Config, runtimes: &Runtimes, on_ready: impl FnOnce(&str)) -> Result<()> {
     let tracer = telemetry::start(&config.telemetry)?;
     let compute = runtimes.foreground().clone();
     check_volumes(&config)?;
-    let (storage, vault) = (Arc::new(Storage::new(&config.cache)), Arc::new(Vault::new(config.auth.secrets.clone())));
-    let (engine, authenticator) =
-        (engine(&config, &storage, &vault)?, Arc::new(Authenticator::new(config.auth.clone())?));
+    let storage = Arc::new(Storage::new(&config.cache));
+    let vault = Arc::new(Vault::new(config.auth.secrets.clone()));
+    let engine = engine(&config, &storage, &vault)?;
+    let authenticator = Arc::new(Authenticator::new(config.auth.clone())?);
     memory::guard(&config, &engine, &storage)?;
-    let (tls, (socket, address)) = (config.tls.clone().map(tls::Tls::new).transpose()?, bind(config.listen).await?);
+    let tls = config.tls.clone().map(tls::Tls::new).transpose()?;
+    let (socket, address) = bind(config.listen).await?;
     let uri = format!("grpc{}://{address}", if tls.is_some() { "+tls" } else { "" });
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let (is_ready, stop, mut announcement) =
-        (Arc::new(AtomicBool::new(true)), CancellationToken::new(), format!("listening on {uri}"));
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let is_ready = Arc::new(AtomicBool::new(true));
+    let stop = CancellationToken::new();
+    let mut announcement = format!("listening on {uri}");
     if let Some(address) = config.telemetry.metrics_listen {
-        let ((listener, address), engine) = (bind(address).await?, engine.clone());
+        let (listener, address) = bind(address).await?;
+        let engine = engine.clone();
         announcement += &format!("\nmetrics on http://{address}/metrics");
         tokio::spawn(telemetry::serve_metrics(listener, is_ready.clone(), move || {
             storage.publish_metrics();
-            engine.parts.reader.publish_metrics();
-            engine.parts.planner.publish_metrics();
+            engine.publish_metrics();
         }));
     }
     if let Some(options) = config.cluster.clone() {
         let listener = bind(options.listen).await?.0.into_std()?;
         resources::background().spawn(Cluster::start(options, &engine, vault.clone()).serve(listener));
     }
-    compute.spawn(sweep_jobs(engine.parts.indexer.jobs.clone()));
+    compute.spawn(engine.clone().sweep_jobs(config.index.sweep_interval));
 
     let (health, health_service) = tonic_health::server::health_reporter();
     for service in READINESS_SERVICES.into_iter().chain(["liveness"]) {
@@ -153,7 +146,8 @@ async fn serve(config: Config, runtimes: &Runtimes, on_ready: impl FnOnce(&str))
         .add_service(reflection().build_v1().map_err(Error::internal)?)
         .add_service(reflection().build_v1alpha().map_err(Error::internal)?);
     let flight = Flight { options: config.flight, engine: engine.clone(), authenticator, vault, compute };
-    let (ping_timeout, max_connection_age) = (config.flight.stalled_client_timeout, config.max_connection_age);
+    let ping_timeout = config.flight.stalled_client_timeout;
+    let max_connection_age = config.max_connection_age;
     let listener = Listener { socket, tls, ping_timeout, max_connection_age };
     let serving = tokio::spawn(listener.serve(flight.into_gate(routes), stop.clone()));
     println!("{announcement}");
@@ -171,7 +165,6 @@ async fn serve(config: Config, runtimes: &Runtimes, on_ready: impl FnOnce(&str))
     for service in READINESS_SERVICES {
         health.set_service_status(service, ServingStatus::NotServing).await;
     }
-    let tasks = &engine.parts.committer.tasks;
     let drain = async {
         tokio::time::sleep(config.shutdown_delay).await;
         stop.cancel();
@@ -182,8 +175,7 @@ async fn serve(config: Config, runtimes: &Runtimes, on_ready: impl FnOnce(&str))
         }
         let finished = async {
             drop(serving.await);
-            tasks.close();
-            tasks.wait().await;
+            engine.finish_commits().await;
         };
         tokio::pin!(finished);
         if tokio::time::timeout(config.shutdown_grace, &mut finished).await.is_err() {

@@ -18,6 +18,7 @@ use crate::metrics::METRICS;
 
 const TRACE_TARGET: &str = "lancegate::trace";
 
+/// The keys of `[telemetry]`.
 #[derive(Clone)]
 pub struct TelemetryOptions {
     pub metrics_listen: Option<SocketAddr>,

@@ -12,6 +12,7 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::error::{Error, Result};
 
+/// The keys of `[tls]`.
 #[derive(Clone)]
 pub struct TlsOptions {
     pub cert_file: PathBuf,
@@ -22,6 +23,7 @@ pub struct TlsOptions {
 /// The certificate chain, the key, and the clients' authorities.
 type Files = [Vec<u8>; 3];
 
+/// The certificate in use, which follows its files.
 pub struct Tls {
     options: TlsOptions,
     current: Mutex<(Files, Arc<ServerConfig>)>,

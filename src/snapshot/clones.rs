@@ -17,6 +17,7 @@ use crate::storage::{Fence, Location};
 
 const TABLES_AT_ONCE: usize = 32;
 
+/// A table that reads files of another.
 pub struct ShallowClone {
     /// None if the caller may not know of it.
     name: Option<TableName>,
@@ -44,7 +45,8 @@ impl ShallowClone {
 
 /// The snapshot's bases that lie in the source's folder, with their ids and their paths in the store.
 fn bases_within(snapshot: &Snapshot, source: &Location) -> Vec<(u32, String)> {
-    let (given, real) = (source.path(), source.real());
+    let given = source.path();
+    let real = source.real();
     let within = |base: &lance_table::format::BasePath| {
         let location = Location::parse(&base.path, "/".as_ref()).ok()?.real();
         Fence(vec![real.clone()]).allows(&location).then_some(())?;
@@ -56,7 +58,8 @@ fn bases_within(snapshot: &Snapshot, source: &Location) -> Vec<(u32, String)> {
 }
 
 async fn borrowed_files(snapshot: &Snapshot, source: &Location) -> Result<Vec<String>> {
-    let (dataset, mut borrowed) = (snapshot.dataset(), Vec::new());
+    let dataset = snapshot.dataset();
+    let mut borrowed = Vec::new();
     let indexes = dataset.load_indices().await?;
     for (id, base) in bases_within(snapshot, source) {
         let is_root = dataset.manifest().base_paths[&id].is_dataset_root;

@@ -39,6 +39,7 @@ pub trait Publisher: Send + Sync + std::fmt::Debug {
     fn is_unsettled(&self) -> bool;
 }
 
+/// Tells Lance where a table's manifests are.
 #[derive(Clone, Debug)]
 pub struct Handler {
     pub(super) root: Path,
@@ -169,7 +170,8 @@ impl Handler {
         store: &'a ObjectStore,
         least: u64,
     ) -> BoxStream<'a, lance::Result<ManifestLocation>> {
-        let (handler, base) = (self.clone(), base.clone());
+        let handler = self.clone();
+        let base = base.clone();
         let all = async move {
             let listed = futures::stream::iter(handler.list(&base, store, least).await?.into_iter().rev());
             let present = listed.map(move |listed| {

@@ -76,7 +76,8 @@ impl Lineage {
     }
 
     async fn trace(&self) -> Result<Traced> {
-        let (mut began, mut later) = (HashMap::new(), self.last.clone());
+        let mut began = HashMap::new();
+        let mut later = self.last.clone();
         while later.version() > self.first {
             let Some(earlier) = later.timeline.find(Some(later.version() - 1)).await? else { break };
             for field in later.dataset().schema().fields_pre_order() {

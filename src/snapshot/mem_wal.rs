@@ -13,7 +13,8 @@ struct Merged(Option<Vec<(Uuid, u64)>>);
 
 async fn has_unmerged_rows(dataset: &Dataset, shard: Uuid, merged: u64) -> Result<bool> {
     const MANIFESTS_AT_ONCE: usize = 2;
-    let (store, base) = (dataset.object_store(None).await?, dataset.branch_location().path);
+    let store = dataset.object_store(None).await?;
+    let base = dataset.branch_location().path;
     let manifests = ShardManifestStore::new(store.clone(), &base, shard, MANIFESTS_AT_ONCE);
     let Some(manifest) = manifests.latest().await? else { return Ok(false) };
     if manifest.current_generation > merged + 1 {

@@ -22,6 +22,7 @@ use crate::storage::{Location, Place, StoreName, has_random_name, local};
 
 const MANIFESTS_AT_ONCE: usize = 32;
 
+/// The versions of one branch of a table.
 #[derive(Clone)]
 pub struct Timeline {
     pub table: Arc<Table>,
@@ -250,7 +251,8 @@ impl Snapshot {
 
     /// The same, for tags and branches too. Its commits go through `publisher`.
     pub async fn for_commit(&self, publisher: Option<Arc<dyn Publisher>>) -> Result<Dataset> {
-        let (dataset, store) = (self.dataset(), local::for_writing(&self.timeline.place.store).into());
+        let dataset = self.dataset();
+        let store = local::for_writing(&self.timeline.place.store).into();
         self.timeline.load(dataset.manifest_location(), dataset.session(), store, publisher).await
     }
 }

@@ -8,6 +8,7 @@ use crate::ledger::{History, Ledger, Stamped, expired};
 use crate::model::pb::{PinnedVersion, PinnedWindow, SealedVersion};
 use crate::model::{At, Bounds, Increment, Selector, Window};
 
+/// The versions of a window, and the snapshot that it ends with.
 #[derive(Clone)]
 pub struct Changes {
     /// The window's last version, whose columns the rows have.

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use crate::error::{Error, Result};
 
+/// A value as it is written.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Argument {
     Value(Value),

@@ -1,9 +1,7 @@
 //! Tells statements apart, and reads queries, `INSERT`, `SHOW` and the session's commands.
 
-use datafusion::sql::sqlparser::ast::Query;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-use super::connectives::reshaped;
 use super::cursor::Cursor;
 use super::relation::register;
 use super::{Argument, Insert, Listing, Relation, Statement, definition, mutation};
@@ -12,14 +10,15 @@ use crate::model::Name;
 
 pub fn statement(cursor: &mut Cursor) -> Result<Statement> {
     let Token::Word(word) = cursor.peek(0) else {
-        return match cursor.at_end() {
-            true => Err(Error::syntax("the statement is empty")),
-            false => query(cursor).map(Statement::Query),
+        return if cursor.at_end() {
+            Err(Error::syntax("the statement is empty"))
+        } else {
+            cursor.query().map(Statement::Query)
         };
     };
     let verb = word.value.to_uppercase();
     match verb.as_str() {
-        "SELECT" | "WITH" | "VALUES" | "FROM" => return query(cursor).map(Statement::Query),
+        "SELECT" | "WITH" | "VALUES" | "FROM" => return cursor.query().map(Statement::Query),
         "UPDATE" | "DELETE" | "MERGE" => return mutation::read(cursor).map(Statement::Mutate),
         _ => {}
     }
@@ -30,7 +29,9 @@ pub fn statement(cursor: &mut Cursor) -> Result<Statement> {
         "INSERT" => insert(cursor).map(Statement::Insert),
         "SHOW" => show(cursor).and_then(|listing| read_listing(cursor, listing)),
         "DESCRIBE" | "DESC" => {
-            let _ = !matches!(cursor.peek(1), Token::EOF | Token::SemiColon | Token::Period) && cursor.take("TABLE");
+            if !matches!(cursor.peek(1), Token::EOF | Token::SemiColon | Token::Period) {
+                cursor.take("TABLE");
+            }
             cursor.table_ref().and_then(|table| read_listing(cursor, Listing::Columns(table)))
         }
         "SET" => set(cursor),
@@ -38,7 +39,9 @@ pub fn statement(cursor: &mut Cursor) -> Result<Statement> {
         "USE" | "SWITCH" => {
             let has_keyword = matches!(cursor.peek(1), Token::Word(_));
             let catalog_only = verb == "SWITCH" || (has_keyword && cursor.take("CATALOG"));
-            let _ = has_keyword && cursor.take_any(&["DATABASE", "SCHEMA"]);
+            if has_keyword {
+                cursor.take_any(&["DATABASE", "SCHEMA"]);
+            }
             Ok(Statement::Use { path: cursor.path()?, catalog_only })
         }
         "KILL" => {
@@ -59,13 +62,9 @@ pub fn statement(cursor: &mut Cursor) -> Result<Statement> {
     }
 }
 
-pub fn query(cursor: &mut Cursor) -> Result<Box<Query>> {
-    cursor.lift_relations()?;
-    reshaped(cursor.parser.parse_query()?, &mut cursor.depth)
-}
-
 fn explain(cursor: &mut Cursor) -> Result<Statement> {
-    let (analyze, verbose) = (cursor.take("ANALYZE"), cursor.take("VERBOSE"));
+    let analyze = cursor.take("ANALYZE");
+    let verbose = cursor.take("VERBOSE");
     if cursor.sees("EXPLAIN") {
         return Err(Error::unsupported("EXPLAIN cannot explain itself"));
     }
@@ -89,7 +88,7 @@ fn insert(cursor: &mut Cursor) -> Result<Insert> {
     let lists_columns = cursor.peek(0) == &Token::LParen && matches!(cursor.peek(2), Token::Comma | Token::RParen);
     let columns = if lists_columns { cursor.parenthesized(|c| c.list(Cursor::name))? } else { Vec::new() };
     let by_name = columns.is_empty() && cursor.take("BY NAME");
-    let source = query(cursor)?;
+    let source = cursor.query()?;
     if cursor.sees("ON") || cursor.sees("RETURNING") {
         return Err(Error::unsupported("INSERT takes no ON or RETURNING clause; use MERGE to upsert"));
     }
@@ -99,7 +98,9 @@ fn insert(cursor: &mut Cursor) -> Result<Insert> {
 fn set(cursor: &mut Cursor) -> Result<Statement> {
     cursor.take("SESSION");
     let name = if cursor.take("TIME ZONE") { "time_zone".into() } else { Name::joined(&cursor.path()?).text };
-    let _ = cursor.take_token(&Token::Eq) || cursor.take("TO");
+    if !cursor.take_token(&Token::Eq) {
+        cursor.take("TO");
+    }
     let value = if cursor.sees("DEFAULT") && name.to_lowercase() != "schema" {
         cursor.parser.advance_token();
         None

@@ -1,17 +1,11 @@
-//! Gives AND, OR and NOT the shape that the text has, where the parser gives them another.
+//! Balances long chains of AND and OR, and measures the tree that results.
 
 use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Query, Select, TableFactor, UnaryOperator, Value, VisitMut, VisitorMut,
-};
+use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, Query, Select, TableFactor, Value, VisitMut, VisitorMut};
 
 use super::depth::Depth;
 use crate::error::{Error, Result};
-
-/// The names of two comparisons as operators, which are planned like the others.
-pub const DISTINCT_FROM: &str = "IS DISTINCT FROM";
-pub const NOT_DISTINCT_FROM: &str = "IS NOT DISTINCT FROM";
 
 /// It also measures the tree, whose depth is known only once its chains are balanced.
 pub fn reshaped<T: VisitMut>(mut tree: T, depth: &mut Depth) -> Result<T> {
@@ -51,7 +45,6 @@ impl VisitorMut for Reshaper<'_> {
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
         self.0.leave();
-        reassociate(expr);
         if let Expr::Value(value) = expr
             && let Value::Number(digits, _) = &mut value.value
         {
@@ -69,31 +62,6 @@ fn taken(expr: &mut Expr) -> Expr {
     std::mem::replace(expr, Expr::value(Value::Null))
 }
 
-/// The parser lets IS DISTINCT FROM swallow each AND and OR after it. This hands them back, one level at a time, so
-/// it must see an expression after its parts.
-fn reassociate(expr: &mut Expr) {
-    let (swallowed, outranks_and) = match expr {
-        Expr::IsDistinctFrom(_, right) | Expr::IsNotDistinctFrom(_, right) => (right, true),
-        Expr::UnaryOp { op: UnaryOperator::Not, expr: operand } => (operand, true),
-        Expr::BinaryOp { op: BinaryOperator::And, right, .. } => (right, false),
-        _ => return,
-    };
-    if let Expr::BinaryOp { left, op, right } = swallowed.as_mut()
-        && (*op == BinaryOperator::Or || (*op == BinaryOperator::And && outranks_and))
-    {
-        let (left, op, right) = (taken(left), op.clone(), taken(right));
-        **swallowed = left;
-        reassociate(expr);
-        *expr = binary(taken(expr), op, right);
-    }
-    let (left, name, right) = match expr {
-        Expr::IsDistinctFrom(left, right) => (left, DISTINCT_FROM, right),
-        Expr::IsNotDistinctFrom(left, right) => (left, NOT_DISTINCT_FROM, right),
-        _ => return,
-    };
-    *expr = binary(taken(left), BinaryOperator::Custom(name.into()), taken(right));
-}
-
 /// The parser leans a chain of ANDs or ORs to the left, as deep as it is long.
 fn balance(expr: &mut Expr) {
     const TOLERATED_DEPTH: usize = 32;
@@ -106,7 +74,8 @@ fn balance(expr: &mut Expr) {
     if spine.take(TOLERATED_DEPTH).count() < TOLERATED_DEPTH {
         return;
     }
-    let (mut rest, mut terms) = (taken(expr), Vec::new());
+    let mut rest = taken(expr);
+    let mut terms = Vec::new();
     loop {
         match rest {
             Expr::BinaryOp { left, op: same, right } if same == op => {

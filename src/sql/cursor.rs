@@ -11,6 +11,7 @@ use super::{Argument, ArgumentList, Limits, Relation};
 use crate::error::{Error, Kind, Result};
 use crate::model::{Name, Path};
 
+/// The parser, with the relations that have been lifted out so far.
 pub struct Cursor {
     pub parser: Parser<'static>,
     pub relations: Vec<Relation>,
@@ -166,7 +167,8 @@ impl Cursor {
 
     /// A tag or branch, which people write without quotes even when it is `v1.2` or `feature/x-1`.
     pub fn ref_name(&mut self) -> Result<Argument> {
-        let (mut text, mut end) = (String::new(), None);
+        let mut text = String::new();
+        let mut end = None;
         loop {
             let next = self.parser.peek_token_ref();
             let fits = matches!(&next.token, Token::Word(word) if word.quote_style.is_none())

@@ -63,11 +63,12 @@ fn if_exists(cursor: &mut Cursor, replace: bool) -> Result<IfExists> {
 fn create(cursor: &mut Cursor) -> Result<Statement> {
     let replace = cursor.take("OR REPLACE");
     if cursor.take("TABLE") {
-        let (if_exists, table) = (if_exists(cursor, replace)?, cursor.target()?);
+        let if_exists = if_exists(cursor, replace)?;
+        let table = cursor.target()?;
         let has_columns = cursor.peek(0) == &Token::LParen;
         let columns = if has_columns { cursor.parenthesized(|c| c.list(column))? } else { Vec::new() };
         let properties = cursor.properties()?;
-        let source = cursor.take("AS").then(|| super::command::query(cursor)).transpose()?;
+        let source = cursor.take("AS").then(|| cursor.query()).transpose()?;
         if !has_columns && source.is_none() {
             return Err(cursor.expected("a list of columns, or AS and a query"));
         }
@@ -77,7 +78,8 @@ fn create(cursor: &mut Cursor) -> Result<Statement> {
     } else if !replace && cursor.take_any(&["DATABASE", "SCHEMA"]) {
         Ok(Statement::CreateDatabase { if_not_exists: cursor.take("IF NOT EXISTS"), path: cursor.path()? })
     } else if !replace && cursor.take("CATALOG") {
-        let (if_not_exists, name) = (cursor.take("IF NOT EXISTS"), cursor.name()?);
+        let if_not_exists = cursor.take("IF NOT EXISTS");
+        let name = cursor.name()?;
         Ok(Statement::CreateCatalog { name, if_not_exists, properties: cursor.properties()? })
     } else {
         Err(Error::unsupported("CREATE supports only TABLE, INDEX, DATABASE and CATALOG"))
@@ -91,14 +93,18 @@ fn create_index(cursor: &mut Cursor, replace: bool) -> Result<Statement> {
     cursor.expect("ON")?;
     let table = cursor.table_ref()?;
     let using = |cursor: &mut Cursor| cursor.take("USING").then(|| cursor.name()).transpose();
-    let (early, mut columns, late) = (using(cursor)?, cursor.parenthesized(|c| c.list(Cursor::path))?, using(cursor)?);
+    let early = using(cursor)?;
+    let mut columns = cursor.parenthesized(|c| c.list(Cursor::path))?;
+    let late = using(cursor)?;
     let method = late
         .or(early)
         .ok_or_else(|| invalid("name the kind of index: USING BTREE, BITMAP, LABEL_LIST, NGRAM, INVERTED or ANN"))?;
     if columns.len() > 1 {
         return Err(invalid("an index covers exactly one column"));
     }
-    let (column, method, properties) = (columns.remove(0), method.text.to_uppercase(), cursor.properties()?);
+    let column = columns.remove(0);
+    let method = method.text.to_uppercase();
+    let properties = cursor.properties()?;
     Ok(Statement::Index { table, name, change: IndexChange::Create { if_exists, column, method, properties } })
 }
 
@@ -123,7 +129,8 @@ fn drop_object(cursor: &mut Cursor) -> Result<Statement> {
     if cursor.take("TABLE") {
         Ok(Statement::DropTable { if_exists: cursor.take("IF EXISTS"), table: cursor.target()? })
     } else if cursor.take("INDEX") {
-        let (if_exists, name) = (cursor.take("IF EXISTS"), cursor.name()?);
+        let if_exists = cursor.take("IF EXISTS");
+        let name = cursor.name()?;
         cursor.expect("ON")?;
         Ok(Statement::Index { table: cursor.table_ref()?, name, change: IndexChange::Drop { if_exists } })
     } else if cursor.take_any(&["DATABASE", "SCHEMA"]) {
@@ -152,7 +159,8 @@ fn alteration(cursor: &mut Cursor) -> Result<Alteration> {
     } else if cursor.take("CREATE") {
         let replace = cursor.take("OR REPLACE");
         let kind = ref_kind(cursor).ok_or_else(|| cursor.expected("TAG or BRANCH, and a name"))?;
-        let (if_exists, name) = (if_exists(cursor, replace)?, cursor.ref_name()?);
+        let if_exists = if_exists(cursor, replace)?;
+        let name = cursor.ref_name()?;
         let version = cursor.take_any(&["AS OF VERSION", "VERSION AS OF"]).then(|| cursor.argument()).transpose()?;
         Ok(Alteration::CreateRef { kind, name, if_exists, version })
     } else if cursor.take("ADD") {
@@ -185,7 +193,9 @@ fn columns<T>(cursor: &mut Cursor, verb: &str, item: fn(&mut Cursor) -> Result<T
         return cursor.parenthesized(|cursor| cursor.list(item));
     }
     cursor.list(|cursor| {
-        let _ = cursor.take(verb) && cursor.take("COLUMN");
+        if cursor.take(verb) {
+            cursor.take("COLUMN");
+        }
         item(cursor)
     })
 }

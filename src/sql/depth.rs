@@ -30,7 +30,8 @@ impl Depth {
     }
 
     pub fn enter(&mut self) -> Result<()> {
-        let (most, nesting) = (MOST_OPERATORS_IN_A_TERM + LEVELS_PER_NESTING * self.nesting, self.nesting);
+        let most = MOST_OPERATORS_IN_A_TERM + LEVELS_PER_NESTING * self.nesting;
+        let nesting = self.nesting;
         self.level += 1;
         if self.level > most {
             return refuse(format!(

@@ -3,11 +3,15 @@
 use std::any::TypeId;
 use std::cell::Cell;
 
-use datafusion::sql::sqlparser::ast::Expr;
-use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect};
+use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr};
+use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, Precedence};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
+
+/// The names of two comparisons as operators, which are planned like the others.
+pub const DISTINCT_FROM: &str = "IS DISTINCT FROM";
+pub const NOT_DISTINCT_FROM: &str = "IS NOT DISTINCT FROM";
 
 const STEPS_PER_TOKEN: usize = 8;
 const SPARE_STEPS: usize = 50_000;
@@ -16,6 +20,7 @@ thread_local! {
     static STEPS_LEFT: Cell<usize> = const { Cell::new(0) };
 }
 
+/// The dialect that sqlparser is given.
 #[derive(Debug)]
 pub struct Grammar;
 
@@ -60,7 +65,30 @@ impl Dialect for Grammar {
             parser.advance_token();
             return Some(parser.parse_case_expr());
         }
+        // And so it would hide that a chain of NOTs is too deep.
+        if is_at(0, Keyword::NOT) && is_at(1, Keyword::NOT) {
+            parser.advance_token();
+            return Some(parser.parse_not());
+        }
         None
+    }
+
+    /// By itself the parser lets IS DISTINCT FROM swallow each AND and OR after it.
+    fn parse_infix(&self, parser: &mut Parser, left: &Expr, _: u8) -> Option<Result<Expr, ParserError>> {
+        use Keyword::{DISTINCT, FROM, IS, NOT};
+        let name = if parser.parse_keywords(&[IS, DISTINCT, FROM]) {
+            DISTINCT_FROM
+        } else if parser.parse_keywords(&[IS, NOT, DISTINCT, FROM]) {
+            NOT_DISTINCT_FROM
+        } else {
+            return None;
+        };
+        let compared = parser.parse_subexpr(self.prec_value(Precedence::And)).map(|right| Expr::BinaryOp {
+            left: left.clone().into(),
+            op: BinaryOperator::Custom(name.into()),
+            right: right.into(),
+        });
+        Some(compared)
     }
 
     // All that the generic grammar turns on.

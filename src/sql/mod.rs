@@ -8,6 +8,7 @@ mod cursor;
 mod definition;
 mod depth;
 mod grammar;
+mod lifting;
 mod mutation;
 mod relation;
 mod statement;
@@ -17,10 +18,10 @@ use datafusion::sql::sqlparser::ast;
 
 pub use argument::{Argument, ArgumentList, parameter_index};
 pub use build::{has_subquery, is_default};
-pub use connectives::{DISTINCT_FROM, NOT_DISTINCT_FROM};
 pub use cursor::{name_of, path_of};
+pub use grammar::{DISTINCT_FROM, NOT_DISTINCT_FROM};
 pub use mutation::Mutation;
-pub use relation::{Listing, Relation, TableFunction, TableRef, is_star, marked_relation, marker, register};
+pub use relation::{Listing, Relation, TableFunction, TableRef, Topic, is_star, marked_relation, marker, register};
 pub use statement::*;
 pub use tokens::{Limits, Script, masked};
 
@@ -28,6 +29,7 @@ use crate::error::{Error, Result};
 use crate::model::{Path, ROW_ADDRESS, ROW_ID};
 use cursor::Cursor;
 
+/// A statement, with what must be known of it before it is planned.
 #[derive(Clone, Debug)]
 pub struct Parsed {
     pub statement: Statement,
@@ -116,11 +118,12 @@ pub fn parse_filter(text: &str, limits: Limits) -> Result<ast::Expr> {
 pub fn parse_name(text: &str) -> Result<Path> {
     let limits = Limits { sql_bytes: 4096, nesting: 4 };
     tokens::read(text, limits).and_then(|tokens| read_all(tokens, limits, Cursor::path)).or_else(|_| {
-        match text.contains('@') || text.to_uppercase().contains(" AS OF ") {
-            true => Err(Error::invalid(
+        if text.contains('@') || text.to_uppercase().contains(" AS OF ") {
+            Err(Error::invalid(
                 "'table' takes only a name; select the snapshot with 'version', 'timestamp', 'tag' or 'branch'",
-            )),
-            false => Ok(text.split('.').map(crate::model::Name::loose).collect()),
+            ))
+        } else {
+            Ok(text.split('.').map(crate::model::Name::loose).collect())
         }
     })
 }

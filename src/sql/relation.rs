@@ -1,14 +1,11 @@
-//! Table references with our own syntax, which are lifted out before the SQL parser sees the tokens.
+//! What a statement reads, and the markers that stand for it in the parser's trees.
 
 use datafusion::sql::sqlparser::ast::{Ident, ObjectName, TableFactor};
-use datafusion::sql::sqlparser::keywords::Keyword;
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::cursor::Cursor;
 use super::{Argument, ArgumentList};
-use crate::error::{Error, Result};
 use crate::model::{Name, Path, SearchKind};
 
+/// A table's name, with what chooses its version or its changes.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TableRef {
     pub path: Path,
@@ -20,31 +17,47 @@ pub struct TableRef {
     pub window: Option<ArgumentList>,
 }
 
+/// What a function tells about the table that it is given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum TableFunction {
-    Local,
-    S3,
+pub enum Topic {
     Versions,
     Tags,
     Branches,
     IndexEntries,
+}
+
+impl Topic {
+    const ALL: [Self; 4] = [Self::Versions, Self::Tags, Self::Branches, Self::IndexEntries];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Versions => "lance_versions",
+            Self::Tags => "lance_tags",
+            Self::Branches => "lance_branches",
+            Self::IndexEntries => "lance_index_entries",
+        }
+    }
+}
+
+/// A table function of our own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TableFunction {
+    Local,
+    S3,
+    About(Topic),
     Search(SearchKind),
 }
 
 impl TableFunction {
     pub fn all() -> impl Iterator<Item = Self> {
-        let plain = [Self::Local, Self::S3, Self::Versions, Self::Tags, Self::Branches, Self::IndexEntries];
-        plain.into_iter().chain(SearchKind::ALL.map(Self::Search))
+        [Self::Local, Self::S3].into_iter().chain(Topic::ALL.map(Self::About)).chain(SearchKind::ALL.map(Self::Search))
     }
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Local => "local",
             Self::S3 => "s3",
-            Self::Versions => "lance_versions",
-            Self::Tags => "lance_tags",
-            Self::Branches => "lance_branches",
-            Self::IndexEntries => "lance_index_entries",
+            Self::About(topic) => topic.name(),
             Self::Search(kind) => kind.name(),
         }
     }
@@ -64,6 +77,7 @@ pub enum Listing {
     Jobs(Option<Argument>),
 }
 
+/// Something with rows that a statement names.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Relation {
     Table(TableRef),
@@ -72,7 +86,7 @@ pub enum Relation {
 }
 
 /// The tokenizer never gives a name this quote, so users cannot write a marker.
-const MARKER_QUOTE: char = '[';
+pub const MARKER_QUOTE: char = '[';
 
 pub fn marker(index: usize) -> ObjectName {
     vec![Ident::with_quote(MARKER_QUOTE, index.to_string())].into()
@@ -92,136 +106,7 @@ pub fn register(relations: &mut Vec<Relation>, relation: Relation) -> usize {
     })
 }
 
-/// The parser knows neither `UPDATE SET *` nor `INSERT *`. They become `SET [*] = NULL` and `INSERT ROW`.
-fn spell_out_stars(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
-    let mut spelled: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
-    for token in tokens {
-        let replacement = match (spelled.last().map(|last| &last.token), &token.token) {
-            (Some(Token::Word(before)), Token::Mul) if before.keyword == Keyword::INSERT => {
-                vec![Token::make_keyword("ROW")]
-            }
-            (Some(Token::Word(before)), Token::Mul) if before.keyword == Keyword::SET => {
-                vec![Token::make_word("*", Some(MARKER_QUOTE)), Token::Eq, Token::make_keyword("NULL")]
-            }
-            _ => {
-                spelled.push(token);
-                continue;
-            }
-        };
-        spelled.extend(replacement.into_iter().map(TokenWithSpan::wrap));
-    }
-    spelled
-}
-
 /// Whether this is what `SET *` assigns to.
 pub fn is_star(name: &ObjectName) -> bool {
     *name == ObjectName::from(vec![Ident::with_quote(MARKER_QUOTE, "*")])
-}
-
-const VERSION_CLAUSES: [&str; 3] = ["FOR VERSION AS OF", "VERSION AS OF", "FOR SYSTEM_VERSION AS OF"];
-const TIME_CLAUSES: [&str; 4] = ["FOR TIME AS OF", "TIMESTAMP AS OF", "FOR SYSTEM_TIME AS OF", "FOR TIMESTAMP AS OF"];
-
-impl Cursor {
-    /// A name with its `@` suffixes, which is all that the target of a change may have.
-    pub fn target(&mut self) -> Result<TableRef> {
-        let mut table = TableRef { path: self.path()?, ..TableRef::default() };
-        while self.take_token(&Token::AtSign) {
-            let repeated = if self.take("incr") {
-                table.window.replace(self.arguments()?).is_some()
-            } else if self.take("branch") {
-                table.branch.replace(self.only_ref_name("branch")?).is_some()
-            } else if self.take("tag") {
-                table.tag.replace(self.only_ref_name("tag")?).is_some()
-            } else {
-                return Err(self.expected("tag(...), branch(...) or incr(...) after @"));
-            };
-            if repeated {
-                return Err(Error::invalid("a table takes each of @tag, @branch and @incr only once"));
-            }
-        }
-        Ok(table)
-    }
-
-    fn only_ref_name(&mut self, what: &str) -> Result<Argument> {
-        let refuse = || Error::invalid(format!("@{what} takes exactly one name, as in @{what}(x)"));
-        self.expect_token(&Token::LParen)?;
-        if self.peek(0) == &Token::RParen {
-            return Err(refuse());
-        }
-        if self.peek(1) == &Token::Eq && self.name()?.text.eq_ignore_ascii_case("name") {
-            self.parser.advance_token();
-        }
-        let name = self.ref_name().map_err(|_| refuse())?;
-        if self.take_token(&Token::RParen) { Ok(name) } else { Err(refuse()) }
-    }
-
-    pub fn table_ref(&mut self) -> Result<TableRef> {
-        let mut table = self.target()?;
-        while self.as_of(&mut table)? {}
-        Ok(table)
-    }
-
-    /// Reads one version or time clause, if there is one.
-    pub fn as_of(&mut self, table: &mut TableRef) -> Result<bool> {
-        let slot = if self.take_any(&VERSION_CLAUSES) {
-            &mut table.version
-        } else if self.take_any(&TIME_CLAUSES) {
-            &mut table.time
-        } else {
-            return Ok(false);
-        };
-        match slot.replace(self.argument()?) {
-            None => Ok(true),
-            Some(_) => Err(Error::invalid("a table takes only one AS OF clause")),
-        }
-    }
-
-    fn sees_selector(&self) -> bool {
-        let mut length = 1;
-        while self.peek(length) == &Token::Period && length < 64 {
-            length += 2;
-        }
-        matches!(self.peek(0), Token::Word(_))
-            && (self.peek(length) == &Token::AtSign
-                || VERSION_CLAUSES.iter().chain(&TIME_CLAUSES).any(|clause| self.sees_at(length, clause)))
-    }
-
-    fn lifted(&mut self) -> Result<Option<Relation>> {
-        if self.sees_selector() {
-            return Ok(Some(Relation::Table(self.table_ref()?)));
-        }
-        let called = |function: &TableFunction| self.peek(1) == &Token::LParen && self.sees(function.name());
-        let Some(function) = TableFunction::all().find(called) else { return Ok(None) };
-        self.parser.advance_token();
-        Ok(Some(Relation::Function(function, self.arguments()?)))
-    }
-
-    /// Replaces, in the remaining tokens, each table with a selector and each of our table functions by a marker.
-    pub fn lift_relations(&mut self) -> Result<()> {
-        use Keyword as K;
-        let mut tokens: Vec<TokenWithSpan> = Vec::new();
-        while self.peek(0) != &Token::EOF {
-            let table_may_follow = tokens.last().is_some_and(|last| match &last.token {
-                Token::Word(word) => matches!(
-                    word.keyword,
-                    K::FROM | K::JOIN | K::USING | K::LATERAL | K::INTO | K::UPDATE | K::MERGE | K::DELETE
-                ),
-                token => matches!(token, Token::Comma | Token::LParen),
-            });
-            let span = self.parser.peek_token_ref().span;
-            match if table_may_follow && !self.sees("SELECT") { self.lifted()? } else { None } {
-                Some(relation) => {
-                    crate::resources::check()?;
-                    let index = register(&mut self.relations, relation);
-                    tokens.push(TokenWithSpan::new(Token::make_word(&index.to_string(), Some(MARKER_QUOTE)), span));
-                }
-                None if VERSION_CLAUSES.iter().chain(&TIME_CLAUSES).any(|c| c.starts_with("FOR") && self.sees(c)) => {
-                    return Err(Error::syntax("an AS OF clause must follow a table's name directly, before any alias"));
-                }
-                None => tokens.push(self.parser.next_token()),
-            }
-        }
-        self.restart(spell_out_stars(tokens));
-        Ok(())
-    }
 }

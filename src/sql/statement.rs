@@ -7,6 +7,7 @@ use datafusion::sql::sqlparser::ast::{DataType, Expr, Query, SetExpr, Values, Vi
 use super::{Argument, ArgumentList, Mutation, TableRef};
 use crate::model::{IfExists, Name, Path, RefKind};
 
+/// One statement, as it was written.
 #[derive(Clone, Debug)]
 pub enum Statement {
     Query(Box<Query>),
@@ -135,6 +136,7 @@ impl Statement {
     }
 }
 
+/// `INSERT INTO` and `INSERT OVERWRITE`.
 #[derive(Clone, Debug)]
 pub struct Insert {
     pub table: TableRef,
@@ -145,6 +147,7 @@ pub struct Insert {
     pub source: Box<Query>,
 }
 
+/// `CREATE TABLE`, with columns or a query.
 #[derive(Clone, Debug)]
 pub struct CreateTable {
     pub table: TableRef,
@@ -154,6 +157,7 @@ pub struct CreateTable {
     pub source: Option<Box<Query>>,
 }
 
+/// A column of `CREATE TABLE` or `ADD COLUMN`.
 #[derive(Clone, Debug)]
 pub struct ColumnDefinition {
     pub name: String,
@@ -161,6 +165,7 @@ pub struct ColumnDefinition {
     pub nullable: bool,
 }
 
+/// A change to one existing table that no query drives.
 #[derive(Clone, Debug)]
 pub enum Alteration {
     Truncate,
@@ -196,6 +201,7 @@ pub enum Alteration {
     },
 }
 
+/// `CREATE INDEX` and `DROP INDEX`.
 #[derive(Clone, Debug)]
 pub enum IndexChange {
     Create { if_exists: IfExists, column: Path, method: String, properties: ArgumentList },

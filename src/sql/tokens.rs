@@ -10,6 +10,7 @@ use super::depth::Brackets;
 use crate::error::{Error, Kind, Result};
 use crate::resources::{self, Meter};
 
+/// How long and how deep a text may be.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     pub sql_bytes: usize,
@@ -58,6 +59,7 @@ impl Dialect for Lexicon {
     }
 }
 
+/// A text that is within the limits, with its placeholders numbered.
 pub struct Tokens {
     /// Without whitespace and comments. Placeholders are numbered.
     pub list: Vec<TokenWithSpan>,
@@ -134,7 +136,8 @@ pub fn read(text: &str, limits: Limits) -> Result<Tokens> {
 
 /// DataFusion gives every `?` the same name, so each becomes `$n`.
 fn number_placeholders(tokens: &mut [TokenWithSpan]) -> Result<usize> {
-    let (mut anonymous, mut highest) = (0, 0);
+    let mut anonymous = 0;
+    let mut highest = 0;
     for token in tokens {
         let Token::Placeholder(name) = &mut token.token else { continue };
         if name == "?" {
@@ -220,8 +223,11 @@ impl<'a> Script<'a> {
     pub fn split(text: &'a str) -> Self {
         let Tokenized { list: tokens, error } = tokenize(text, |_| Ok(()));
         let mut characters = text.char_indices();
-        let (mut line, mut column) = (1, 1);
-        let (mut complete, mut start, mut has_tokens) = (Vec::new(), 0, false);
+        let mut line = 1;
+        let mut column = 1;
+        let mut complete = Vec::new();
+        let mut start = 0;
+        let mut has_tokens = false;
         for token in tokens {
             if token.token != Token::SemiColon {
                 has_tokens = true;

@@ -17,8 +17,7 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::CacheOptions;
-use super::observed::count;
-use crate::metrics::{CacheCounters, METRICS};
+use crate::metrics::{CacheCounters, METRICS, count_request};
 
 const BLOCK: u64 = 256 << 10;
 /// The name holds the format's version: an entry is the file's size, then the block.
@@ -31,6 +30,7 @@ const STALL: Duration = Duration::from_secs(3);
 /// Entries have checksums, so what a crash leaves half-written is a miss.
 type Blocks = HybridCache<u128, Bytes>;
 
+/// Blocks of remote files, on a local disk.
 #[derive(Debug)]
 pub struct DiskCache {
     folder: PathBuf,
@@ -168,7 +168,7 @@ impl DiskCache {
                 });
             }
         }
-        count("get");
+        count_request("get");
         store.get_opts(path, options).await
     }
 
@@ -192,10 +192,11 @@ impl DiskCache {
             entries.iter().position(Option::is_none).zip(entries.iter().rposition(Option::is_none))
         {
             // One request for all that is missing: latency costs more than the blocks between.
-            count("get");
+            count_request("get");
             let range = (first + from as u64) * BLOCK..(first + to as u64 + 1) * BLOCK;
             let reply = store.get_opts(path, GetOptions { range: Some(range.into()), ..GetOptions::default() }).await?;
-            let (size, expected) = (reply.meta.size, reply.range.end - reply.range.start);
+            let size = reply.meta.size;
+            let expected = reply.range.end - reply.range.start;
             let bytes = reply.bytes().await?;
             if bytes.len() as u64 != expected {
                 return Ok((size, store.get_range(path, wanted.clone()).await?));
@@ -210,7 +211,8 @@ impl DiskCache {
             }
             self.check_soon(written);
         }
-        let (mut size, mut bytes) = (0, BytesMut::with_capacity((wanted.end - wanted.start) as usize));
+        let mut size = 0;
+        let mut bytes = BytesMut::with_capacity((wanted.end - wanted.start) as usize);
         for (number, mut entry) in (first..).zip(entries.into_iter().map_while(|entry| entry)) {
             size = entry.get_u64();
             let within = |offset: u64| (offset.saturating_sub(number * BLOCK) as usize).min(entry.len());

@@ -111,10 +111,10 @@ impl Fence {
     }
 
     pub fn check(&self, what: &str, location: &Location) -> Result<()> {
-        match self.allows(location) {
-            true => Ok(()),
-            false => Err(Error::new(Kind::PermissionDenied, format!("{what} is outside allowed_locations"))),
+        if !self.allows(location) {
+            return Err(Error::new(Kind::PermissionDenied, format!("{what} is outside allowed_locations")));
         }
+        Ok(())
     }
 
     pub fn with(&self, root: &Location) -> Self {

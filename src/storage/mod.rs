@@ -35,6 +35,7 @@ pub type StorageOptions = BTreeMap<String, String>;
 /// Our own key among the [`StorageOptions`]: the bucket's name goes in front of the endpoint's host.
 pub const BUCKET_IN_HOST: &str = "lancegate_bucket_in_host";
 
+/// The sizes of the caches that storage keeps.
 #[derive(Clone, Default)]
 pub struct CacheOptions {
     pub index_bytes: usize,
@@ -121,6 +122,7 @@ struct Connection {
     probed: Arc<OnceCell<()>>,
 }
 
+/// Opens stores, and holds the caches that they share.
 pub struct Storage {
     registry: Arc<ObjectStoreRegistry>,
     caches: sessions::Caches,
@@ -213,7 +215,8 @@ impl Storage {
 /// None for an endpoint that is an IP address, which no name can stand in front of.
 fn virtual_host(location: &Location, endpoint: &str) -> Option<String> {
     let mut url = url::Url::parse(endpoint).ok()?;
-    let (bucket, host) = (location.bucket().strip_prefix("s3://")?, url.domain()?.to_string());
+    let bucket = location.bucket().strip_prefix("s3://")?;
+    let host = url.domain()?.to_string();
     url.set_host(Some(&format!("{bucket}.{host}"))).ok()?;
     Some(url.as_str().trim_end_matches('/').into())
 }

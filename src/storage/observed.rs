@@ -15,10 +15,11 @@ use object_store::{
 };
 
 use super::disk_cache::DiskCache;
-use crate::metrics::METRICS;
+use crate::metrics::count_request;
 use crate::model::digest128;
 use crate::resources::on_foreground;
 
+/// What Lance wraps each store with.
 #[derive(Debug, Default)]
 pub struct Observer {
     pub disk: Option<Arc<DiskCache>>,
@@ -41,10 +42,6 @@ struct Observed {
     inner: Arc<dyn ObjectStore>,
     disk: Option<Arc<DiskCache>>,
     bucket: u128,
-}
-
-pub fn count(operation: &str) {
-    METRICS.storage_requests.with_label_values(&[operation]).inc();
 }
 
 /// Whether Lance made this name up. A writer may choose a name instead, and use it again for other bytes.
@@ -74,12 +71,12 @@ impl fmt::Display for Observed {
 #[async_trait]
 impl ObjectStore for Observed {
     async fn put_opts(&self, path: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
-        count("put");
+        count_request("put");
         on_foreground(self.inner.put_opts(path, payload, options)).await
     }
 
     async fn put_multipart_opts(&self, path: &Path, options: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {
-        count("put");
+        count_request("put");
         self.inner.put_multipart_opts(path, options).await
     }
 
@@ -89,36 +86,36 @@ impl ObjectStore for Observed {
             let file = digest128([&self.bucket.to_le_bytes()[..], path.as_ref().as_bytes()]);
             return on_foreground(disk.get(self.inner.as_ref(), file, path, options)).await;
         }
-        count(if options.head { "head" } else { "get" });
+        count_request(if options.head { "head" } else { "get" });
         on_foreground(self.inner.get_opts(path, options)).await
     }
 
     fn delete_stream(&self, paths: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
-        self.inner.delete_stream(paths.inspect(|_| count("delete")).boxed())
+        self.inner.delete_stream(paths.inspect(|_| count_request("delete")).boxed())
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        count("list");
+        count_request("list");
         self.inner.list(prefix)
     }
 
     fn list_with_offset(&self, prefix: Option<&Path>, offset: &Path) -> BoxStream<'static, Result<ObjectMeta>> {
-        count("list");
+        count_request("list");
         self.inner.list_with_offset(prefix, offset)
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
-        count("list");
+        count_request("list");
         self.inner.list_with_delimiter(prefix).await
     }
 
     async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
-        count("copy");
+        count_request("copy");
         self.inner.copy_opts(from, to, options).await
     }
 
     async fn rename_opts(&self, from: &Path, to: &Path, options: RenameOptions) -> Result<()> {
-        count("copy");
+        count_request("copy");
         self.inner.rename_opts(from, to, options).await
     }
 }

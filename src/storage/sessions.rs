@@ -20,6 +20,7 @@ struct Salted {
     salt: u128,
 }
 
+/// Lance's caches of indexes and of metadata.
 pub struct Caches([(&'static str, Salted); 2]);
 
 impl Caches {

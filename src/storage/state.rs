@@ -50,7 +50,8 @@ pub fn numbered(chain: &str, number: u64) -> String {
 
 /// The last number of a chain that starts at 1, in a logarithmic number of requests. `known` exists, or is 0.
 pub async fn find_tip<F: Future<Output = Result<bool>>>(known: u64, exists: impl Fn(u64) -> F) -> Result<u64> {
-    let (mut present, mut stride) = (known, 1);
+    let mut present = known;
+    let mut stride = 1;
     while exists(present + stride).await? {
         present += stride;
         stride *= 2;
@@ -71,6 +72,7 @@ pub struct StoreName {
     pub(super) service: u128,
 }
 
+/// The records that replicas share.
 pub struct State {
     storage: Arc<Storage>,
     source: Option<(Location, StorageOptions)>,

@@ -26,6 +26,7 @@ pub fn is_credential(key: &str) -> bool {
     ["access_key_id", "secret_access_key", "token", "sas_key", "expires_at_millis"].iter().any(|end| key.ends_with(end))
 }
 
+/// Storage keys that a namespace gives out, and renews.
 pub struct Vended {
     id: String,
     vendor: Arc<dyn Vendor>,

@@ -51,7 +51,8 @@ impl Writer<'_> {
     }
 
     pub async fn drop_columns(&self, base: &Snapshot, columns: &[Name], if_exists: bool) -> Result<()> {
-        let (schema, mut paths) = (Layout::of(base).schema.clone(), std::collections::BTreeSet::new());
+        let schema = Layout::of(base).schema.clone();
+        let mut paths = std::collections::BTreeSet::new();
         for column in columns {
             let stored = if if_exists { column.pick(names(&schema))? } else { Some(column.column(names(&schema))?) };
             paths.extend(stored.map(|stored| format_field_path(&[stored])));

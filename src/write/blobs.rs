@@ -107,7 +107,8 @@ impl Part<'_> {
 
     fn members(&self, dataset: &Dataset) -> Result<ArrayRef> {
         let given = self.values.as_struct();
-        let (mut fields, mut members) = (Vec::new(), Vec::new());
+        let mut fields = Vec::new();
+        let mut members = Vec::new();
         for ((stored, field), values) in self.stored.children.iter().zip(given.fields()).zip(given.columns()) {
             let descriptors = self.descriptors.map(|all| member(all, &stored.name)).transpose()?;
             let (field, values) = Part { stored, field, values, descriptors }.written(dataset)?;
@@ -140,7 +141,8 @@ pub async fn keep_references(
         return Ok(rows);
     }
     let dataset = table.dataset();
-    let (mut fields, mut columns) = (Vec::new(), Vec::new());
+    let mut fields = Vec::new();
+    let mut columns = Vec::new();
     for (position, stored) in dataset.schema().fields.iter().enumerate() {
         let mut old = None;
         if can_refer(stored) && !assigned.contains(&position) {
@@ -149,7 +151,8 @@ pub async fn keep_references(
             let take = TakeBuilder::try_new_from_addresses(dataset.clone(), addresses.to_vec(), projection.into())?;
             old = Box::pin(take.execute()).await?.columns().first().cloned();
         }
-        let (field, values) = (rows.schema_ref().field(position), rows.column(position));
+        let field = rows.schema_ref().field(position);
+        let values = rows.column(position);
         let (field, values) = Part { stored, field, values, descriptors: old.as_ref() }.written(dataset)?;
         fields.push(field);
         columns.push(values);

@@ -40,12 +40,13 @@ impl Columns {
     }
 
     pub fn check_count(&self, given: usize) -> Result<()> {
-        match given == self.targets.len() {
-            true => Ok(()),
-            false => Err(Error::invalid(format!(
+        if given == self.targets.len() {
+            Ok(())
+        } else {
+            Err(Error::invalid(format!(
                 "{given} values are given for {} columns; list the columns that they are for",
                 self.targets.len()
-            ))),
+            )))
         }
     }
 
@@ -76,12 +77,13 @@ impl Columns {
                 (None, Some(old)) => old[position].clone(),
                 (None, None) => new_null_array(field.data_type(), count),
             };
-            match !field.is_nullable() && values.logical_null_count() > 0 {
-                true => Err(Error::invalid(format!(
+            if !field.is_nullable() && values.logical_null_count() > 0 {
+                Err(Error::invalid(format!(
                     "column '{}' is NOT NULL, and a row gives it the value NULL or none",
                     field.name()
-                ))),
-                false => Ok(values),
+                )))
+            } else {
+                Ok(values)
             }
         };
         conform(&self.schema.fields().iter().enumerate().map(column).collect::<Result<Vec<_>>>()?, count, &self.schema)
@@ -103,12 +105,12 @@ fn check_json(field: &Field, values: ArrayRef) -> Result<ArrayRef> {
 }
 
 pub fn check_column_name(name: &str) -> Result<()> {
-    match name.is_empty() || name.contains(['.', '`']) || lance_core::is_system_column(name) {
-        true => Err(Error::invalid(format!(
+    if name.is_empty() || name.contains(['.', '`']) || lance_core::is_system_column(name) {
+        return Err(Error::invalid(format!(
             "{name:?} cannot name a column: it is empty, reserved, or has a dot or backtick; give it another name with AS"
-        ))),
-        false => Ok(()),
+        )));
     }
+    Ok(())
 }
 
 /// The columns of a new table, in types that Lance stores.

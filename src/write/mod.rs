@@ -24,7 +24,8 @@ use crate::commit::{Commit, Committer};
 use crate::error::{Error, Result};
 use crate::ledger::Ledger;
 use crate::metrics::METRICS;
-use crate::read::{Batches, Layout};
+use crate::model::Batches;
+use crate::read::Layout;
 use crate::snapshot::{Snapshot, Timeline};
 use stage::Destination;
 
@@ -38,6 +39,7 @@ pub struct Writer<'a> {
     pub min_vacuum_retention: Duration,
 }
 
+/// What new rows do to those that are there.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Placement {
     Append,

@@ -21,15 +21,23 @@ use super::{Columns, Writer, written};
 use crate::commit::Commit;
 use crate::dialect::{Action, LEADING_COLUMNS};
 use crate::error::{Error, Result};
+use crate::model::Batches;
 use crate::model::time::Zone;
-use crate::read::{Batches, Layout, field_ids};
+use crate::read::{Layout, field_ids};
 use crate::snapshot::Snapshot;
 
 enum Step {
     Delete,
-    /// With where its values are, and where the row's old ones.
-    Update(Columns, Range<usize>, Range<usize>),
-    Insert(Columns, Range<usize>),
+    /// The ranges are columns of the query: the new values, and the whole row as it was.
+    Update {
+        columns: Columns,
+        values: Range<usize>,
+        old: Range<usize>,
+    },
+    Insert {
+        columns: Columns,
+        values: Range<usize>,
+    },
 }
 
 fn steps(actions: &[Action], base: &Snapshot, zone: &Zone) -> Result<Vec<Step>> {
@@ -46,8 +54,10 @@ fn steps(actions: &[Action], base: &Snapshot, zone: &Zone) -> Result<Vec<Step>> 
         next = values.end;
         Ok(match action {
             Action::Delete => Step::Delete,
-            Action::Update(names) => Step::Update(Columns::named(table, names, zone)?, values, old.clone()),
-            Action::Insert(names) => Step::Insert(Columns::named(table, names, zone)?, values),
+            Action::Update(names) => {
+                Step::Update { columns: Columns::named(table, names, zone)?, values, old: old.clone() }
+            }
+            Action::Insert(names) => Step::Insert { columns: Columns::named(table, names, zone)?, values },
         })
     };
     actions.iter().map(step).collect()
@@ -61,7 +71,7 @@ fn changed_fields(steps: &[Step], base: &Snapshot, has_inserts: bool) -> Vec<u32
     }
     let columns = steps
         .iter()
-        .filter_map(|step| if let Step::Update(columns, ..) = step { Some(&columns.targets) } else { None });
+        .filter_map(|step| if let Step::Update { columns, .. } = step { Some(&columns.targets) } else { None });
     columns
         .flatten()
         .flat_map(|column| field_ids(&base.dataset().schema().fields[*column]))
@@ -99,9 +109,9 @@ async fn distribute(
                 .as_primitive_opt::<Int64Type>()
                 .ok_or_else(|| Error::internal("the action is no number"))?;
             let batch = filter_record_batch(&batch, &BooleanArray::from_unary(chosen, |action| action == number))?;
-            let ([addresses, ids], count) =
-                ([0, 1].map(|column| batch.column(column).as_primitive::<UInt64Type>().values()), batch.num_rows());
-            if !matches!(step, Step::Insert(..))
+            let [addresses, ids] = [0, 1].map(|column| batch.column(column).as_primitive::<UInt64Type>().values());
+            let count = batch.num_rows();
+            if !matches!(step, Step::Insert { .. })
                 && addresses.iter().filter(|address| touched.addresses.insert(**address)).count() < count
                 && repeats == Repeats::Refused
             {
@@ -111,13 +121,14 @@ async fn distribute(
             }
             // A writer that has stopped reports its own error.
             match step {
-                Step::Update(columns, values, old) if count > 0 => {
+                Step::Update { columns, values, old } if count > 0 => {
                     touched.updated_ids.extend(ids);
-                    let (values, old) = (&batch.columns()[values.clone()], &batch.columns()[old.clone()]);
+                    let values = &batch.columns()[values.clone()];
+                    let old = &batch.columns()[old.clone()];
                     let rows = columns.rows(values, count, Some(old))?;
                     drop(updated.send(keep_references(base, rows, addresses, &columns.targets).await?).await);
                 }
-                Step::Insert(columns, values) if count > 0 => {
+                Step::Insert { columns, values } if count > 0 => {
                     drop(inserted.send(columns.rows(&batch.columns()[values.clone()], count, None)?).await)
                 }
                 _ => {}
@@ -127,30 +138,67 @@ async fn distribute(
     Ok(touched)
 }
 
-async fn fragments(base: &Snapshot, mut rows: mpsc::Receiver<RecordBatch>) -> Result<(Vec<Fragment>, u64)> {
-    let Some(first) = rows.recv().await else { return Ok((Vec::new(), 0)) };
-    let (schema, rows) =
-        (first.schema(), futures::stream::iter([first]).chain(ReceiverStream::new(rows)).map(Ok).boxed());
-    match stage::write(Destination::Existing(base, WriteMode::Append), schema, rows).await? {
-        (lance::dataset::transaction::Transaction { operation: Operation::Append { fragments }, .. }, count) => {
-            Ok((fragments, count))
-        }
+async fn fragments(base: &Snapshot, mut rows: mpsc::Receiver<RecordBatch>) -> Result<Vec<Fragment>> {
+    let Some(first) = rows.recv().await else { return Ok(Vec::new()) };
+    let schema = first.schema();
+    let rows = futures::stream::iter([first]).chain(ReceiverStream::new(rows)).map(Ok).boxed();
+    let (transaction, _) = stage::write(Destination::Existing(base, WriteMode::Append), schema, rows).await?;
+    match transaction.operation {
+        Operation::Append { fragments } => Ok(fragments),
         _ => Err(Error::internal("an append became something else")),
     }
 }
 
-/// The fragments with their new deletion files, and the ids of those that have no row left.
-async fn without(base: &Snapshot, addresses: &RoaringTreemap) -> Result<(Vec<Fragment>, Vec<u64>)> {
-    let (mut kept, mut emptied) = (Vec::new(), Vec::new());
-    for (id, offsets) in addresses.bitmaps().collect::<Vec<_>>() {
-        let fragment =
-            base.for_writing().get_fragment(id as usize).ok_or_else(|| Error::internal("a row of no fragment"))?;
-        match fragment.extend_deletions(offsets.clone()).await? {
-            Some(fragment) => kept.push(fragment.into()),
-            None => emptied.push(id.into()),
+/// The files that a statement has written, and that no version refers to yet.
+#[derive(Default)]
+struct Staged {
+    touched: Touched,
+    /// The old fragments that lose some rows, with their new deletion files.
+    thinned: Vec<Fragment>,
+    /// The ids of those that lose all.
+    emptied: Vec<u64>,
+    updated: Vec<Fragment>,
+    inserted: Vec<Fragment>,
+}
+
+impl Staged {
+    async fn write(base: &Snapshot, rows: Batches, steps: &[Step], repeats: Repeats) -> Result<Self> {
+        let (updates, updated) = mpsc::channel(2);
+        let (inserts, inserted) = mpsc::channel(2);
+        let (touched, updated, inserted) = tokio::try_join!(
+            distribute(base, rows, steps, repeats, [updates, inserts]),
+            fragments(base, updated),
+            fragments(base, inserted)
+        )?;
+        let mut staged = Self { touched, updated, inserted, ..Self::default() };
+        staged.delete_old_rows(base).await?;
+        if base.dataset().manifest().uses_stable_row_ids() {
+            staged.keep_row_ids()?;
         }
+        Ok(staged)
     }
-    Ok((kept, emptied))
+
+    async fn delete_old_rows(&mut self, base: &Snapshot) -> Result<()> {
+        for (id, offsets) in self.touched.addresses.bitmaps().collect::<Vec<_>>() {
+            let fragment =
+                base.for_writing().get_fragment(id as usize).ok_or_else(|| Error::internal("a row of no fragment"))?;
+            match fragment.extend_deletions(offsets.clone()).await? {
+                Some(fragment) => self.thinned.push(fragment.into()),
+                None => self.emptied.push(id.into()),
+            }
+        }
+        Ok(())
+    }
+
+    fn keep_row_ids(&mut self) -> Result<()> {
+        let mut ids = &self.touched.updated_ids[..];
+        for fragment in &mut self.updated {
+            let rows = fragment.physical_rows.unwrap_or(0);
+            let own = ids.split_off(..rows).ok_or_else(|| Error::internal("more rows than ids"))?;
+            fragment.row_id_meta = Some(RowIdMeta::Inline(write_row_ids(&RowIdSequence::from(own)).into()));
+        }
+        Ok(())
+    }
 }
 
 impl Writer<'_> {
@@ -164,52 +212,34 @@ impl Writer<'_> {
         zone: &Zone,
     ) -> Result<u64> {
         let steps = steps(actions, base, zone)?;
-        let stage = async {
-            let ((updates, updated), (inserts, inserted)) = (mpsc::channel(2), mpsc::channel(2));
-            let staged = tokio::try_join!(
-                distribute(base, rows, &steps, repeats, [updates, inserts]),
-                fragments(base, updated),
-                fragments(base, inserted)
-            )?;
-            Ok((without(base, &staged.0.addresses).await?, staged))
-        };
-        let ((updated_fragments, removed_fragment_ids), (touched, (mut new_fragments, _), (added, inserted))) =
-            self.budget.run(stage).await?;
-        let count = touched.addresses.len() + inserted;
+        let Staged { touched, thinned, emptied, updated, inserted } =
+            self.budget.run(Staged::write(base, rows, &steps, repeats)).await?;
+        let inserted_rows: usize = inserted.iter().filter_map(|fragment| fragment.physical_rows).sum();
+        let count = touched.addresses.len() + inserted_rows as u64;
         if count == 0 {
             return Ok(0);
         }
-        let mut ids = &touched.updated_ids[..];
-        for fragment in new_fragments.iter_mut().filter(|_| base.dataset().manifest().uses_stable_row_ids()) {
-            let own = ids
-                .split_off(..fragment.physical_rows.unwrap_or(0))
-                .ok_or_else(|| Error::internal("more rows than ids"))?;
-            fragment.row_id_meta = Some(RowIdMeta::Inline(write_row_ids(&RowIdSequence::from(own)).into()));
-        }
-        new_fragments.extend(added);
-
-        let operation = match new_fragments.is_empty() {
-            true => Operation::Delete {
-                updated_fragments,
-                deleted_fragment_ids: removed_fragment_ids,
-                predicate: String::new(),
-            },
-            false if touched.addresses.is_empty() => Operation::Append { fragments: new_fragments },
-            false => Operation::Update {
-                removed_fragment_ids,
-                updated_fragments,
+        let new_fragments = [updated, inserted].concat();
+        let operation = if new_fragments.is_empty() {
+            Operation::Delete { updated_fragments: thinned, deleted_fragment_ids: emptied, predicate: String::new() }
+        } else if touched.addresses.is_empty() {
+            Operation::Append { fragments: new_fragments }
+        } else {
+            Operation::Update {
+                removed_fragment_ids: emptied,
+                updated_fragments: thinned,
                 new_fragments,
                 fields_modified: Vec::new(),
                 compacted_sstables: Vec::new(),
                 // Despite its name: the fields whose indexes do not cover the rewritten rows.
-                fields_for_preserving_frag_bitmap: changed_fields(&steps, base, inserted > 0),
+                fields_for_preserving_frag_bitmap: changed_fields(&steps, base, inserted_rows > 0),
                 update_mode: Some(UpdateMode::RewriteRows),
                 inserted_rows_filter: None,
                 updated_fragment_offsets: None,
-            },
+            }
         };
         // Any commit in between may have inserted a key that this one inserts.
-        let commit = Commit::after(base).exclusive(inserted > 0);
+        let commit = Commit::after(base).exclusive(inserted_rows > 0);
         self.publish(commit, base, operation, Some(RowAddrTreeMap::from(touched.addresses))).await?;
         Ok(written(count))
     }

@@ -16,8 +16,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::commit::{EarlyWriteback, check_store};
 use crate::error::{Error, Kind, Result};
+use crate::model::Batches;
 use crate::model::types::batch_bytes;
-use crate::read::Batches;
 use crate::resources::{self, Meter, Use};
 use crate::snapshot::{Snapshot, Timeline};
 
@@ -32,6 +32,7 @@ pub fn buffer_bytes() -> usize {
     (resources::room() / 6).max(LEAST_BUFFER_BYTES)
 }
 
+/// The table that new files are for.
 pub enum Destination<'a> {
     Existing(&'a Snapshot, WriteMode),
     /// With or without stable row ids.
@@ -59,13 +60,15 @@ pub async fn write(destination: Destination<'_>, schema: SchemaRef, rows: Batche
             // Only an update gives references, and only those that the table already has.
             params.allow_external_blob_outside_bases =
                 super::blobs::has_references(base) && matches!(mode, WriteMode::Append);
-            (params.mode, params.enable_stable_row_ids) = (mode, base.dataset().manifest().uses_stable_row_ids());
+            params.mode = mode;
+            params.enable_stable_row_ids = base.dataset().manifest().uses_stable_row_ids();
             params.progress = EarlyWriteback::to(&base.timeline.place);
             (Some(base.for_writing()), String::new())
         }
         Destination::New(timeline, stable_row_ids) => {
             check_store(timeline).await?;
-            (params.enable_stable_row_ids, params.session) = (stable_row_ids, Some(timeline.session_for_writing()));
+            params.enable_stable_row_ids = stable_row_ids;
+            params.session = Some(timeline.session_for_writing());
             params.progress = EarlyWriteback::to(&timeline.place);
             params.store_params = Some(timeline.place.params.clone());
             params.commit_handler = Some(Arc::new(timeline.handler(None)));
@@ -73,12 +76,15 @@ pub async fn write(destination: Destination<'_>, schema: SchemaRef, rows: Batche
         }
     };
     // Lance rewords the errors of its input, so ours is kept aside.
-    let (count, failure) = (Arc::new(AtomicU64::new(0)), Arc::new(Mutex::new(None)));
-    let (counted, failed) = (count.clone(), failure.clone());
+    let count = Arc::new(AtomicU64::new(0));
+    let failure = Arc::new(Mutex::new(None));
+    let counted = count.clone();
+    let failed = failure.clone();
     // Lance awaits the first batch in a task of its own, which would keep the query running after we are dropped.
     let dropped = CancellationToken::new();
     let _on_drop = dropped.clone().drop_guard();
-    let (meter, reserved) = (Meter::current(), Use::Buffers.reservation());
+    let meter = Meter::current();
+    let reserved = Use::Buffers.reservation();
     let is_long = meter.as_ref().is_some_and(|meter| meter.is_long());
     let hand_over = move |batch: &RecordBatch| {
         counted.fetch_add(batch.num_rows() as u64, Ordering::Relaxed);

@@ -109,4 +109,4 @@ def test_every_documented_key_is_known(check):
     ]
     assert len(keys) > 50
     assert "unknown" in check(f"{WAREHOUSE}limits.undocumented = 1").stderr
-    assert [key for key in keys if "unknown key" in check(f"{WAREHOUSE}{key} = 1").stderr] == []
+    assert [key for key in keys if "unknown configuration key" in check(f"{WAREHOUSE}{key} = 1").stderr] == []

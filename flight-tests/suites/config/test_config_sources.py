@@ -102,3 +102,22 @@ def test_a_taken_port_is_named(root):
         result = run("serve", "flag", "--listen", address, home=root)
     assert result.returncode != 0
     assert address in result.stderr
+
+
+def test_a_port_that_no_service_gave_is_a_mistake(root):
+    result = run("check-config", "c.toml", home=root, env={"LANCEGATE_PORT": "50051"})
+    assert result.returncode != 0
+    assert "'port' (from LANCEGATE_PORT)" in result.stderr
+
+
+def test_the_file_may_refer_to_a_variable_of_any_name(tmp_path):
+    (tmp_path / "c.toml").write_text('[auth]\nsecret = "${LANCEGATE_AUTH_MINE}"\n')
+    result = run("check-config", "c.toml", home=tmp_path, env={"LANCEGATE_AUTH_MINE": SECRET})
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize("grants", ["lance.default.x, lance.default.flag", '["lance.default.flag"]'])
+def test_a_variable_gives_a_list_to_a_name_in_any_case(serve, root, grants):
+    config = {"auth": {"secret": SECRET, "roles": {"Readers": {"read": []}}}}
+    server = serve(root / "flag", config=config, env={"LANCEGATE_AUTH__ROLES__READERS__READ": grants})
+    assert server.connect(token=token("Readers")).value("SELECT count(*) FROM flag") == 1

@@ -61,7 +61,6 @@ CHAINS = {
 TOO_DEEP = ("RESOURCE_EXHAUSTED", "ERR_LIMIT_EXCEEDED", "limits.nesting")
 # The chains that meet another refusal first.
 REFUSALS = {
-    "not": ("INVALID_ARGUMENT", "ERR_SYNTAX", "NOT"),
     "union": ("RESOURCE_EXHAUSTED", "ERR_LIMIT_EXCEEDED", "1024 joins and set operations"),
     "joins": ("RESOURCE_EXHAUSTED", "ERR_LIMIT_EXCEEDED", "1100 tables"),
     "explain": ("UNIMPLEMENTED", "ERR_NOT_SUPPORTED", "EXPLAIN"),

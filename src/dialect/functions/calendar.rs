@@ -25,7 +25,8 @@ pub fn shifted_time(time: Expr, span: Expr, is_plus: bool) -> Expr {
 
 fn shift(given: &[ArrayRef]) -> Result<ArrayRef> {
     let times = integers(&converted(&given[0], &DataType::Time64(TimeUnit::Nanosecond))?)?;
-    let (spans, signs) = (intervals(&given[1])?, integers(&given[2])?);
+    let spans = intervals(&given[1])?;
+    let signs = integers(&given[2])?;
     let shifted = times.iter().zip(&spans).zip(&signs).map(|((time, span), sign)| {
         Some((time? + sign? * (span?.nanoseconds % NANOS_PER_DAY)).rem_euclid(NANOS_PER_DAY))
     });
@@ -85,7 +86,8 @@ pub fn date_part(stock: &ScalarUDF, mut call: ScalarFunctionArgs) -> Result<Colu
 /// weekdays too, so a far time is moved into those years and back, unless the rules of a zone would change with it.
 pub fn date_trunc(stock: &ScalarUDF, mut call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     const CYCLE: i128 = 146_097 * DAY;
-    let (times, rows) = (call.args[1].to_array(call.number_rows)?, call.number_rows);
+    let times = call.args[1].to_array(call.number_rows)?;
+    let rows = call.number_rows;
     let own = times.data_type();
     let has_no_rules = matches!(own, DataType::Timestamp(_, zone) if zone.as_deref().is_none_or(|name| ["UTC", "+00:00"].contains(&name)));
     let (true, Some(unit)) = (has_no_rules, unit_nanos(own)) else {

@@ -71,10 +71,12 @@ pub fn own_cast(expr: Expr, schema: &DFSchema) -> Result<Expr> {
     {
         return Ok(lit(ScalarValue::try_from_array(&result, 0)?));
     }
-    let function = match is_try {
-        true => &TRY_CAST,
-        false if to.is_string() || to.is_floating() => &EXACT_CAST,
-        false => &CAST,
+    let function = if is_try {
+        &TRY_CAST
+    } else if to.is_string() || to.is_floating() {
+        &EXACT_CAST
+    } else {
+        &CAST
     };
     Ok(function.call(vec![value.as_ref().clone(), lit(ScalarValue::try_from(to)?)]))
 }

@@ -11,8 +11,8 @@ use datafusion::functions_nested::range::gen_series_udf;
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF};
 
 use super::kernel::{integers, on_columns, texts};
+use super::kernel::{invoke_on, where_present};
 use super::lists;
-use super::repairs::{invoke_on, where_present};
 
 pub fn with_sane_length(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     let lengths = integers(&call.args[1].to_array(call.number_rows)?)?;
@@ -80,9 +80,13 @@ pub fn range(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarValu
 
 /// DataFusion finds the empty text between any two letters.
 pub fn replace(given: &[ArrayRef]) -> Result<ArrayRef> {
-    let (wholes, parts, others) = (texts(&given[0])?, texts(&given[1])?, texts(&given[2])?);
+    let wholes = texts(&given[0])?;
+    let parts = texts(&given[1])?;
+    let others = texts(&given[2])?;
     let replaced = wholes.iter().zip(&parts).zip(&others).map(|((whole, part), other)| {
-        let (whole, part, other) = (whole?, part?, other?);
+        let whole = whole?;
+        let part = part?;
+        let other = other?;
         Some(if part.is_empty() { whole.to_string() } else { whole.replace(part, other) })
     });
     Ok(Arc::new(replaced.collect::<StringArray>()))

@@ -88,12 +88,14 @@ fn series_bytes(given: &[ArrayRef], rows: usize) -> Result<f64> {
 
 fn replaced_bytes(given: &[ArrayRef], rows: usize) -> Result<f64> {
     let total = |count: &dyn Fn(usize) -> f64, each: &PerRow| (0..rows).map(|row| count(row) * each.at(row)).sum();
-    let (wholes, others) = (sizes(&given[0])?, sizes(&given[2])?);
+    let wholes = sizes(&given[0])?;
+    let others = sizes(&given[2])?;
     let at_most: f64 = total(&|row| wholes.at(row), &others);
     if at_most <= FOLDED_BYTES {
         return Ok(at_most);
     }
-    let (wholes, parts) = (texts(&given[0])?, texts(&given[1])?);
+    let wholes = texts(&given[0])?;
+    let parts = texts(&given[1])?;
     let matches = |row: usize| match [&wholes, &parts].map(|all| all.value(row.min(all.len() - 1))) {
         [_, ""] => 0.0,
         [whole, part] => whole.matches(part).count() as f64,

@@ -3,7 +3,9 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Int64Array, StringArray};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, StringArray, UInt64Array};
+use arrow::buffer::NullBuffer;
+use arrow::compute::{filter, take};
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
@@ -12,6 +14,7 @@ use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, Sca
 /// Computes a column from columns of one length.
 pub type Compute = fn(&[ArrayRef]) -> Result<ArrayRef>;
 
+/// A function that is given by its result's type and one computation on columns.
 #[derive(Debug)]
 pub struct Kernel {
     name: &'static str,
@@ -84,4 +87,50 @@ pub fn texts(values: &ArrayRef) -> Result<StringArray> {
 
 pub fn integers(values: &ArrayRef) -> Result<Int64Array> {
     Ok(converted(values, &DataType::Int64)?.as_primitive().clone())
+}
+
+/// The stock function on columns that have passed `prepare`.
+pub fn invoke_on(
+    stock: &ScalarUDF,
+    call: &ScalarFunctionArgs,
+    prepare: fn(&ArrayRef) -> Result<ArrayRef>,
+) -> Result<ColumnarValue> {
+    on_columns(call, |columns| {
+        let args = columns.iter().map(|column| Ok(prepare(column)?.into())).collect::<Result<_>>()?;
+        let number_rows = columns[0].len();
+        stock.invoke_with_args(ScalarFunctionArgs { args, number_rows, ..call.clone() })?.into_array(number_rows)
+    })
+}
+
+/// Computes the rows in which none of the first `count` arguments is NULL. The others are NULL.
+pub fn where_present(
+    mut call: ScalarFunctionArgs,
+    count: usize,
+    compute: impl Fn(ScalarFunctionArgs) -> Result<ColumnarValue>,
+) -> Result<ColumnarValue> {
+    let mut present = None;
+    for argument in call.args.iter().take(count) {
+        match argument {
+            ColumnarValue::Array(values) => {
+                present = NullBuffer::union(present.as_ref(), values.logical_nulls().as_ref())
+            }
+            ColumnarValue::Scalar(value) if value.is_null() => present = Some(NullBuffer::new_null(call.number_rows)),
+            ColumnarValue::Scalar(_) => {}
+        }
+    }
+    let Some(present) = present.filter(|present| present.null_count() > 0) else { return compute(call) };
+    let rows = present.len() - present.null_count();
+    if rows == 0 {
+        return Ok(ColumnarValue::Scalar(ScalarValue::try_from(call.return_type())?));
+    }
+    let kept = BooleanArray::new(present.inner().clone(), None);
+    for argument in &mut call.args {
+        if let ColumnarValue::Array(values) = argument {
+            *values = filter(values, &kept)?;
+        }
+    }
+    let results = compute(ScalarFunctionArgs { number_rows: rows, ..call })?.into_array(rows)?;
+    let mut next = 0..;
+    let places: UInt64Array = present.iter().map(|is_present| is_present.then(|| next.next()).flatten()).collect();
+    Ok(take(&results, &places, None)?.into())
 }

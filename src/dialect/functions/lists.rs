@@ -86,13 +86,15 @@ pub fn dimensions(given: &[ArrayRef]) -> Result<ArrayRef> {
 fn has(given: &[ArrayRef], needs_all: bool) -> Result<ArrayRef> {
     let lists = plain(&given[0])?;
     let wanted = plain(&given[1])?;
-    let (keys, wanted_keys) = (key_bytes(lists.values())?, key_bytes(wanted.values())?);
+    let keys = key_bytes(lists.values())?;
+    let wanted_keys = key_bytes(wanted.values())?;
     let found = places(&lists).zip(places(&wanted)).map(|(items, wanted)| {
         let items: HashSet<_> = items?.map(|place| key(&keys, place)).collect();
         let mut wanted = wanted?.map(|place| key(&wanted_keys, place));
-        Some(match needs_all {
-            true => wanted.all(|item| items.contains(&item)),
-            false => wanted.any(|item| item.is_some() && items.contains(&item)),
+        Some(if needs_all {
+            wanted.all(|item| items.contains(&item))
+        } else {
+            wanted.any(|item| item.is_some() && items.contains(&item))
         })
     });
     Ok(Arc::new(found.collect::<BooleanArray>()))
@@ -117,12 +119,15 @@ pub fn any_value(given: &[ArrayRef]) -> Result<ArrayRef> {
 /// `array_slice(list, first, last, step)`. Places count from 1, or from -1 at the end.
 pub fn stepped_slice(given: &[ArrayRef]) -> Result<ArrayRef> {
     let lists = plain(&given[0])?;
-    let (firsts, lasts, steps) = (integers(&given[1])?, integers(&given[2])?, integers(&given[3])?);
+    let firsts = integers(&given[1])?;
+    let lasts = integers(&given[2])?;
+    let steps = integers(&given[3])?;
     if steps.iter().any(|step| step == Some(0)) {
         return exec_err!("array_slice needs a step that is not 0");
     }
     let rows = places(&lists).zip(&firsts).zip(&lasts).zip(&steps).map(|(((items, first), last), step)| {
-        let (items, step) = (items?, step?);
+        let items = items?;
+        let step = step?;
         let length = items.len() as i64;
         let from_start = |place: i64| if place < 0 { place + length + 1 } else { place };
         let (low, high) = if step > 0 { (first?, last?) } else { (last?, first?) };
@@ -163,6 +168,7 @@ pub fn sorted(given: &[ArrayRef]) -> Result<ArrayRef> {
     gathered(lists.values(), rows)
 }
 
+/// Which of a list's matching items a function acts on.
 #[derive(Clone, Copy)]
 pub enum Matches<'a> {
     First,
@@ -174,7 +180,8 @@ pub enum Matches<'a> {
 pub fn edited(lists: &ArrayRef, old: &ArrayRef, new: Option<&ArrayRef>, matches: Matches) -> Result<ArrayRef> {
     let lists = plain(lists)?;
     let item_type = lists.value_type();
-    let (keys, old) = (key_bytes(lists.values())?, key_bytes(&converted(old, &item_type)?)?);
+    let keys = key_bytes(lists.values())?;
+    let old = key_bytes(&converted(old, &item_type)?)?;
     let counts = match matches {
         Matches::First => vec![1; lists.len()].into(),
         Matches::All => vec![i64::MAX; lists.len()].into(),
@@ -202,7 +209,8 @@ pub fn edited(lists: &ArrayRef, old: &ArrayRef, new: Option<&ArrayRef>, matches:
 /// A list of the key's value, which is empty if the map lacks the key.
 pub fn map_extract(given: &[ArrayRef]) -> Result<ArrayRef> {
     let Some(maps) = given[0].as_map_opt() else { return Ok(given[0].clone()) };
-    let (keys, wanted) = (key_bytes(maps.keys())?, key_bytes(&converted(&given[1], maps.key_type())?)?);
+    let keys = key_bytes(maps.keys())?;
+    let wanted = key_bytes(&converted(&given[1], maps.key_type())?)?;
     let rows = maps.offsets().windows(2).enumerate().map(|(row, bounds)| {
         let wanted = maps.is_valid(row).then(|| key(&wanted, row))?;
         Some((bounds[0] as usize..bounds[1] as usize).filter(|place| key(&keys, *place) == wanted).collect())

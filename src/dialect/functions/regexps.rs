@@ -10,7 +10,7 @@ use regex::{Captures, Regex};
 use super::kernel::{integers, texts};
 
 /// One row's text, with its compiled pattern.
-struct Search<'a> {
+struct RegexCall<'a> {
     row: usize,
     text: &'a str,
     pattern: &'a Regex,
@@ -31,9 +31,10 @@ fn compiled(pattern: &str, flags: &str) -> Result<Regex> {
 fn each_row<T>(
     given: &[ArrayRef],
     flags_at: usize,
-    compute: impl Fn(Search) -> Result<Option<T>>,
+    compute: impl Fn(RegexCall) -> Result<Option<T>>,
 ) -> Result<Vec<Option<T>>> {
-    let (wholes, patterns) = (texts(&given[0])?, texts(&given[1])?);
+    let wholes = texts(&given[0])?;
+    let patterns = texts(&given[1])?;
     let flags = given.get(flags_at).map(texts).transpose()?;
     let nulls: Vec<_> = given.iter().filter_map(|column| column.logical_nulls()).collect();
     let mut latest = None;
@@ -48,7 +49,7 @@ fn each_row<T>(
             Some((earlier, pattern)) if earlier == written => pattern,
             _ => compiled(written.0, written.1)?,
         };
-        results.push(compute(Search {
+        results.push(compute(RegexCall {
             row,
             text: wholes.value(row),
             pattern: &pattern,
@@ -82,8 +83,8 @@ impl Count {
 }
 
 /// The matches behind the first `skipped` letters. An empty match may follow another match at once.
-fn matches<'a>(search: &Search<'a>, skipped: usize) -> impl Iterator<Item = Captures<'a>> {
-    let Search { text, pattern, .. } = *search;
+fn matches<'a>(search: &RegexCall<'a>, skipped: usize) -> impl Iterator<Item = Captures<'a>> {
+    let RegexCall { text, pattern, .. } = *search;
     let mut from = text.char_indices().map(|(at, _)| at).chain([text.len()]).nth(skipped);
     std::iter::from_fn(move || {
         let found = pattern.captures_at(text, from?)?;
@@ -103,7 +104,9 @@ pub fn count(given: &[ArrayRef]) -> Result<ArrayRef> {
 
 /// `regexp_instr(text, pattern, start, nth, flags, group)`
 pub fn position(given: &[ArrayRef]) -> Result<ArrayRef> {
-    let (starts, nths, groups) = (Count::of(given, 2, 1)?, Count::of(given, 3, 1)?, Count::of(given, 5, 0)?);
+    let starts = Count::of(given, 2, 1)?;
+    let nths = Count::of(given, 3, 1)?;
+    let groups = Count::of(given, 5, 0)?;
     let positions = each_row(given, 4, |search| {
         let group = groups.at(search.row)?;
         let found =

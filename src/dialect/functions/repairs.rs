@@ -4,9 +4,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, BooleanArray, UInt64Array};
-use arrow::buffer::NullBuffer;
-use arrow::compute::{filter, take};
+use arrow::array::Array;
 use arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::{ScalarValue, exec_err};
 use datafusion::config::ConfigOptions;
@@ -16,7 +14,7 @@ use datafusion::logical_expr::{
     ColumnarValue, Documentation, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
 };
 
-use super::kernel::{Compute, Kernel, on_columns};
+use super::kernel::{Compute, Kernel, invoke_on, on_columns, where_present};
 use super::{calendar, corrections, growth, lists, regexps, time_patterns};
 
 #[derive(Clone, Copy, Debug)]
@@ -183,50 +181,4 @@ impl ScalarUDFImpl for Repaired {
         };
         if growth::grows(self.name()) { growth::within_memory(self.name(), call, compute) } else { compute(call) }
     }
-}
-
-/// The stock function on columns that have passed `prepare`.
-pub fn invoke_on(
-    stock: &ScalarUDF,
-    call: &ScalarFunctionArgs,
-    prepare: fn(&ArrayRef) -> Result<ArrayRef>,
-) -> Result<ColumnarValue> {
-    on_columns(call, |columns| {
-        let args = columns.iter().map(|column| Ok(prepare(column)?.into())).collect::<Result<_>>()?;
-        let number_rows = columns[0].len();
-        stock.invoke_with_args(ScalarFunctionArgs { args, number_rows, ..call.clone() })?.into_array(number_rows)
-    })
-}
-
-/// Computes the rows in which none of the first `count` arguments is NULL. The others are NULL.
-pub fn where_present(
-    mut call: ScalarFunctionArgs,
-    count: usize,
-    compute: impl Fn(ScalarFunctionArgs) -> Result<ColumnarValue>,
-) -> Result<ColumnarValue> {
-    let mut present = None;
-    for argument in call.args.iter().take(count) {
-        match argument {
-            ColumnarValue::Array(values) => {
-                present = NullBuffer::union(present.as_ref(), values.logical_nulls().as_ref())
-            }
-            ColumnarValue::Scalar(value) if value.is_null() => present = Some(NullBuffer::new_null(call.number_rows)),
-            ColumnarValue::Scalar(_) => {}
-        }
-    }
-    let Some(present) = present.filter(|present| present.null_count() > 0) else { return compute(call) };
-    let rows = present.len() - present.null_count();
-    if rows == 0 {
-        return Ok(ColumnarValue::Scalar(ScalarValue::try_from(call.return_type())?));
-    }
-    let kept = BooleanArray::new(present.inner().clone(), None);
-    for argument in &mut call.args {
-        if let ColumnarValue::Array(values) = argument {
-            *values = filter(values, &kept)?;
-        }
-    }
-    let results = compute(ScalarFunctionArgs { number_rows: rows, ..call })?.into_array(rows)?;
-    let mut next = 0..;
-    let places: UInt64Array = present.iter().map(|is_present| is_present.then(|| next.next()).flatten()).collect();
-    Ok(take(&results, &places, None)?.into())
 }

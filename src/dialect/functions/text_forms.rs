@@ -18,7 +18,8 @@ pub fn printed_timestamp(arrows: &str) -> String {
 
 /// A time as people write it, in a form that Arrow reads: with dashes, with seconds, and with an offset only if asked.
 pub fn readable_time(text: &str, keeps_offset: bool) -> String {
-    let (whole, local) = (text.trim(), local_part(text));
+    let whole = text.trim();
+    let local = local_part(text);
     let mut readable = if local.find('/') == Some(4) { local.replacen('/', "-", 2) } else { local.to_string() };
     if local.matches(':').count() == 1 && local.ends_with(|last: char| last.is_ascii_digit()) {
         readable.push_str(":00");
@@ -56,7 +57,9 @@ pub fn items_of(text: &str) -> Result<Vec<Option<String>>> {
         return exec_err!("'{text}' cannot be cast to a list, which is written [a, b]");
     };
     let mut items = Vec::new();
-    let (mut start, mut depth, mut quote) = (0, 0, None);
+    let mut start = 0;
+    let mut depth = 0;
+    let mut quote = None;
     let mut letters = inner.char_indices();
     while let Some((at, letter)) = letters.next() {
         match (quote, letter) {

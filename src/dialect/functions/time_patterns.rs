@@ -12,7 +12,7 @@ use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, Sca
 
 use super::calendar::{counts, nanos};
 use super::kernel::{converted, on_columns, texts};
-use super::repairs::{invoke_on, where_present};
+use super::kernel::{invoke_on, where_present};
 use crate::dialect::rules::{is_span, unit_nanos};
 
 /// PostgreSQL's fields, and strftime's. Of two with the same start, the longer is first.

@@ -194,7 +194,8 @@ impl Lowering<'_> {
         outputs: &mut [Output],
         later: Vec<&mut Expr>,
     ) -> Result<LogicalPlan> {
-        let (ungrouped, mut keys) = (plan.schema().clone(), groups.keys.clone());
+        let ungrouped = plan.schema().clone();
+        let mut keys = groups.keys.clone();
         let plan = self.unnest(plan, keys.iter_mut().collect())?;
         keys.iter().try_for_each(|key| check_row_wise(key, "GROUP BY"))?;
         let plan = self.compute(plan, &mut keys)?;

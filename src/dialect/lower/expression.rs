@@ -261,7 +261,8 @@ impl VisitorMut for Slots<'_, '_> {
         if let ast::Expr::Function(call) = expr {
             self.calls.pop();
             if calls::is_count(call, self.lowering.context.functions) {
-                let (kind, data_type) = (ast::CastKind::Cast, ast::DataType::BigInt(None));
+                let kind = ast::CastKind::Cast;
+                let data_type = ast::DataType::BigInt(None);
                 *expr = ast::Expr::Cast { kind, expr: taken(expr).into(), data_type, array: false, format: None };
             }
         }

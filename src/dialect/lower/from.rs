@@ -11,7 +11,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::nodes::{check_row_wise, columns_of};
-use super::{Heading, Joined, Lowering, Rows, refuse_any, unsupported};
+use super::{Heading, Joined, Lowering, Subplan, refuse_any, unsupported};
 use crate::dialect::Input;
 use crate::dialect::names::{Attribute, Names, Output, Scope, Source, SourceName, Visibility, common_table_name};
 use crate::dialect::upstream::check_lateral;
@@ -42,12 +42,12 @@ pub(super) fn rename(columns: &mut [Heading], alias: &TableAlias, owner: &str) -
 }
 
 /// A scan's columns, under their stored names.
-fn stored_rows(plan: LogicalPlan) -> Rows {
+fn stored_rows(plan: LogicalPlan) -> Subplan {
     let heading = |name: &str| Heading {
         name: name.into(),
         visibility: if [ROW_ID, ROW_ADDRESS].contains(&name) { Visibility::ByName } else { Visibility::Everywhere },
     };
-    Rows { columns: plan.schema().fields().iter().map(|field| heading(field.name())).collect(), plan }
+    Subplan { columns: plan.schema().fields().iter().map(|field| heading(field.name())).collect(), plan }
 }
 
 impl Lowering<'_> {
@@ -125,16 +125,21 @@ impl Lowering<'_> {
     }
 
     /// DataFusion knows a lateral subquery by a node of its own.
-    fn lateral(&mut self, rows: Rows) -> Result<Rows> {
+    fn lateral(&mut self, rows: Subplan) -> Result<Subplan> {
         if rows.plan.all_out_ref_exprs().is_empty() {
             return Ok(rows);
         }
         check_lateral(&rows.plan)?;
-        Ok(Rows { plan: LogicalPlan::Subquery(self.subquery(rows.plan)?), columns: rows.columns })
+        Ok(Subplan { plan: LogicalPlan::Subquery(self.subquery(rows.plan)?), columns: rows.columns })
     }
 
     /// Makes the rows a source of their own, whose columns no other source shares.
-    pub(super) fn source(&mut self, mut rows: Rows, mut name: SourceName, alias: Option<TableAlias>) -> Result<Joined> {
+    pub(super) fn source(
+        &mut self,
+        mut rows: Subplan,
+        mut name: SourceName,
+        alias: Option<TableAlias>,
+    ) -> Result<Joined> {
         if let Some(alias) = alias {
             rename(&mut rows.columns, &alias, &alias.name.value)?;
             name = SourceName::Alias(alias.name.value);
@@ -151,7 +156,7 @@ impl Lowering<'_> {
         Ok(Joined { plan, scope: Scope::of(Source { name, columns }) })
     }
 
-    fn scan(&mut self, index: usize) -> Result<(Rows, SourceName)> {
+    fn scan(&mut self, index: usize) -> Result<(Subplan, SourceName)> {
         let Input { provider, name } =
             self.inputs.get(index).ok_or_else(|| Error::invalid("a table cannot stand here"))?;
         // DataFusion takes scans of one name for equal, whatever versions they read, so each gets a name of its own.
@@ -176,7 +181,7 @@ impl Lowering<'_> {
         Ok(value)
     }
 
-    fn table_function(&mut self, name: &ObjectName, arguments: Vec<FunctionArg>) -> Result<(Rows, SourceName)> {
+    fn table_function(&mut self, name: &ObjectName, arguments: Vec<FunctionArg>) -> Result<(Subplan, SourceName)> {
         let name = Name::joined(&path_of(name)).text.to_lowercase();
         let argument = |argument| match argument {
             FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => self.table_argument(value),
@@ -191,7 +196,7 @@ impl Lowering<'_> {
         Ok((stored_rows(plan), SourceName::Alias(name)))
     }
 
-    fn unnested_constants(&mut self, lists: Vec<ast::Expr>) -> Result<Rows> {
+    fn unnested_constants(&mut self, lists: Vec<ast::Expr>) -> Result<Subplan> {
         let mut outputs = Vec::new();
         for list in lists {
             let value = Expr::Unnest(Unnest::new(self.table_argument(list)?));

@@ -142,7 +142,8 @@ impl Lowering<'_> {
         outer: Option<&Names>,
     ) -> Result<Joined> {
         let both = left.plan.schema().join(right.plan.schema())?;
-        let (mut tests, mut scope) = (Vec::new(), Scope::default());
+        let mut tests = Vec::new();
+        let mut scope = Scope::default();
         let key_names = match constraint {
             JoinConstraint::None => Vec::new(),
             JoinConstraint::Natural => shared_names(&left.scope, &right.scope)?,
@@ -155,7 +156,8 @@ impl Lowering<'_> {
             }
         };
         for name in &key_names {
-            let (ours, theirs) = (take_key(&mut left.scope, name)?, take_key(&mut right.scope, name)?);
+            let ours = take_key(&mut left.scope, name)?;
+            let theirs = take_key(&mut right.scope, name)?;
             tests.push(ours.value.clone().eq(theirs.value.clone()));
             scope.columns.push(merged_key(ours, theirs, join_type));
         }
@@ -168,7 +170,8 @@ impl Lowering<'_> {
         let test = tests.into_iter().reduce(Expr::and).map(|test| self.condition(test, &both, "ON")).transpose()?;
         // Without a condition, DataFusion takes only an inner join.
         let test = test.or((join_type != JoinType::Inner).then(|| lit(true)));
-        let (on, nulls) = (datafusion::logical_expr::JoinConstraint::On, NullEquality::NullEqualsNothing);
+        let on = datafusion::logical_expr::JoinConstraint::On;
+        let nulls = NullEquality::NullEqualsNothing;
         let join = Join::try_new(left.plan.into(), right.plan.into(), Vec::new(), test, join_type, on, nulls, false)?;
         Ok(Joined { plan: LogicalPlan::Join(join), scope })
     }

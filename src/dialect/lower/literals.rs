@@ -60,7 +60,8 @@ fn typed(expr: &Expr) -> Option<Typed> {
 
 /// The right side comes first, since the left one of a long chain is deep.
 fn arithmetic(right: Typed, op: &BinaryOperator, left: Typed) -> Option<BigDecimal> {
-    let (left, right) = (left.value, right.value);
+    let left = left.value;
+    let right = right.value;
     match op {
         BinaryOperator::Plus => Some(left + right),
         BinaryOperator::Minus => Some(left - right),

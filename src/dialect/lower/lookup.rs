@@ -9,6 +9,7 @@ use datafusion::sql::sqlparser::ast::{
 use crate::model::Name;
 use crate::sql::{marked_relation, name_of, parameter_index};
 
+/// A query that only picks rows of one table by their keys.
 pub struct KeyLookup {
     /// None is `*`.
     pub columns: Option<Vec<Name>>,

@@ -6,7 +6,7 @@ use datafusion::sql::sqlparser::ast::{
     MergeUpdateExpr, Values,
 };
 
-use super::mutation::{Action, Clause, Target};
+use super::mutation::{Action, ChangedTable, Clause};
 use super::nodes::check_row_wise;
 use super::{Joined, Lowering, refuse_any};
 use crate::dialect::names::{Names, Scope};
@@ -32,17 +32,19 @@ impl Lowering<'_> {
 
         let changed = self.table_factor(table, None)?;
         let mut source = self.table_factor(source, None)?;
-        let target = Target::of(&changed.scope)?;
+        let target = ChangedTable::of(&changed.scope)?;
         // A row of the outer join has a source exactly if this is not NULL.
         let mut source_mark = lit(true);
         if keeps_target {
             source.plan = self.compute(source.plan, [&mut source_mark])?;
         }
-        let (target_scope, source_scope) = (changed.scope.clone(), source.scope.clone());
+        let target_scope = changed.scope.clone();
+        let source_scope = source.scope.clone();
         let Joined { plan, scope } = self.join(changed, source, join_type, JoinConstraint::On(*on), None)?;
 
         let address = target.system_column(ROW_ADDRESS)?;
-        let (mut choices, mut lowered) = (Vec::new(), Vec::new());
+        let mut choices = Vec::new();
+        let mut lowered = Vec::new();
         for (number, MergeClause { when_token: _, clause_kind, predicate, action }) in (0_i64..).zip(clauses) {
             // A clause sees only the side that its rows have.
             let (fits, seen) = match clause_kind {
@@ -79,7 +81,7 @@ impl Lowering<'_> {
 
     fn merge_action(
         &mut self,
-        target: &Target,
+        target: &ChangedTable,
         action: MergeAction,
         source: Option<&Scope>,
         names: &Names,
@@ -124,7 +126,8 @@ impl Lowering<'_> {
                     assigned.extend(target.columns());
                 }
                 if assigned.len() != row.len() {
-                    let (given, wanted) = (row.len(), assigned.len());
+                    let given = row.len();
+                    let wanted = assigned.len();
                     return Err(Error::invalid(format!(
                         "{given} values are given for {wanted} columns; list the columns that they are for"
                     )));

@@ -57,7 +57,7 @@ pub struct Lowering<'a> {
 
 /// The result of a query.
 #[derive(Clone)]
-pub struct Rows {
+pub struct Subplan {
     pub plan: LogicalPlan,
     /// One for each column of the plan.
     columns: Vec<Heading>,

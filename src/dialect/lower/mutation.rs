@@ -28,15 +28,16 @@ pub enum Action {
     Insert(Vec<Name>),
 }
 
+/// One thing that a change does to a row, with the values that it needs.
 pub struct Clause {
     pub action: Action,
     pub values: Vec<Expr>,
 }
 
 /// The table that is changed.
-pub struct Target(Source);
+pub struct ChangedTable(Source);
 
-impl Target {
+impl ChangedTable {
     pub fn of(scope: &Scope) -> Result<Self> {
         scope.sources.first().cloned().map(Self).ok_or_else(|| Error::invalid("only a table can be changed"))
     }
@@ -79,7 +80,8 @@ impl Target {
     /// `*`: each of the source's columns goes to the target's of its name.
     pub fn whole_row(&self, source: Option<&Scope>, action: fn(Vec<Name>) -> Action) -> Result<Clause> {
         let source = source.ok_or_else(|| Error::syntax("SET * needs the source row of a MERGE"))?;
-        let (mut columns, mut values) = (Vec::new(), Vec::new());
+        let mut columns = Vec::new();
+        let mut values = Vec::new();
         for given in source.columns.iter().filter(|column| column.is_in_stars()) {
             columns.push(stored_name(self.column(&Name::loose(&given.name))?));
             values.push(given.value.clone());
@@ -138,7 +140,7 @@ impl Lowering<'_> {
         from.extend(using.into_iter().flatten());
         let rows = self.chosen_rows(from, selection)?;
         let clause = Clause { action: Action::Delete, values: Vec::new() };
-        self.assemble(&Target::of(&rows.scope)?, rows.plan, lit(0_i64), vec![clause])
+        self.assemble(&ChangedTable::of(&rows.scope)?, rows.plan, lit(0_i64), vec![clause])
     }
 
     fn update(&mut self, update: Update) -> Result<(LogicalPlan, Vec<Action>)> {
@@ -163,7 +165,7 @@ impl Lowering<'_> {
         use UpdateTableFromKind::{AfterSet, BeforeSet};
         let others = from.into_iter().flat_map(|(AfterSet(tables) | BeforeSet(tables))| tables);
         let rows = self.chosen_rows(std::iter::once(table).chain(others).collect(), selection)?;
-        let target = Target::of(&rows.scope)?;
+        let target = ChangedTable::of(&rows.scope)?;
         let mut clause =
             self.assignments(&target, assignments, None, &Names::new(&rows.scope, rows.plan.schema(), None))?;
         let plan = self.windows(rows.plan, &mut [], clause.values.iter_mut().collect())?;
@@ -183,7 +185,7 @@ impl Lowering<'_> {
     /// `source` is what a `*` would stand for.
     pub(super) fn assignments(
         &mut self,
-        target: &Target,
+        target: &ChangedTable,
         assignments: Vec<Assignment>,
         source: Option<&Scope>,
         names: &Names,
@@ -219,7 +221,8 @@ impl Lowering<'_> {
         action: fn(Vec<Name>) -> Action,
         names: &Names,
     ) -> Result<Clause> {
-        let (mut columns, mut values) = (Vec::new(), Vec::new());
+        let mut columns = Vec::new();
+        let mut values = Vec::new();
         for (column, value) in pairs {
             // Lance has no other defaults.
             let value = if is_default(&value) { lit(ScalarValue::Null) } else { self.expression(value, names)? };
@@ -233,7 +236,7 @@ impl Lowering<'_> {
     /// `chosen` is the number of a row's action.
     pub(super) fn assemble(
         &mut self,
-        target: &Target,
+        target: &ChangedTable,
         plan: LogicalPlan,
         chosen: Expr,
         clauses: Vec<Clause>,

@@ -5,7 +5,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Sort, SortExpr, lit};
 use datafusion::sql::sqlparser::ast::{self, OrderBy, OrderByExpr, OrderByKind, OrderByOptions};
 
 use super::nodes::check_row_wise;
-use super::{Joined, Lowering, Rows, refuse_any};
+use super::{Joined, Lowering, Subplan, refuse_any};
 use crate::dialect::names::{Attribute, Names, Output, Outputs, Precedence, SourceName};
 use crate::dialect::rules;
 use crate::error::{Error, Result};
@@ -18,6 +18,7 @@ pub struct OrderKey {
     options: OrderByOptions,
 }
 
+/// Which repeated rows a `SELECT` keeps.
 pub enum Distinctness {
     All,
     Rows,
@@ -116,7 +117,8 @@ impl Lowering<'_> {
     }
 
     pub(super) fn order(&mut self, keys: Vec<OrderKey>, names: &Names) -> Result<Vec<SortExpr>> {
-        let (mut order, is_alone) = (Vec::new(), keys.len() == 1);
+        let mut order = Vec::new();
+        let is_alone = keys.len() == 1;
         for OrderKey { value, options: OrderByOptions { asc, nulls_first } } in keys {
             let values = match (value, names.outputs) {
                 (Some(value), _) if !(is_alone && is_all(&value, names)) => vec![self.order_value(value, names)?],
@@ -132,7 +134,7 @@ impl Lowering<'_> {
     }
 
     /// ORDER BY after a body that is no SELECT, which sees only that body's columns.
-    pub(super) fn sorted(&mut self, rows: Rows, keys: Vec<OrderKey>, outer: Option<&Names>) -> Result<Rows> {
+    pub(super) fn sorted(&mut self, rows: Subplan, keys: Vec<OrderKey>, outer: Option<&Names>) -> Result<Subplan> {
         if keys.is_empty() {
             return Ok(rows);
         }
@@ -144,7 +146,12 @@ impl Lowering<'_> {
         self.finish(plan, outputs, Tail { qualify: None, distinct: Distinctness::All, order })
     }
 
-    pub(super) fn finish(&mut self, mut plan: LogicalPlan, mut outputs: Vec<Output>, mut tail: Tail) -> Result<Rows> {
+    pub(super) fn finish(
+        &mut self,
+        mut plan: LogicalPlan,
+        mut outputs: Vec<Output>,
+        mut tail: Tail,
+    ) -> Result<Subplan> {
         if matches!(tail.distinct, Distinctness::All) && tail.expressions().is_empty() {
             return self.result(plan, outputs);
         }

@@ -16,14 +16,15 @@ use datafusion::sql::sqlparser::ast::{
 use super::from::rename;
 use super::nodes::{check_row_wise, columns_of, project};
 use super::ordering::order_keys;
-use super::{Lowering, Rows, refuse_any, unsupported};
+use super::{Lowering, Subplan, refuse_any, unsupported};
 use crate::dialect::names::{Names, Scope, common_table_name};
 use crate::dialect::rules::{self, Position};
 use crate::error::{Error, Result};
 use crate::sql::{has_subquery, path_of};
 
+/// A table of a `WITH` clause.
 pub struct CommonTable {
-    rows: Rows,
+    rows: Subplan,
     reads: usize,
 }
 
@@ -51,7 +52,7 @@ fn with_canonical_floats(plan: LogicalPlan) -> Result<LogicalPlan> {
 }
 
 impl Lowering<'_> {
-    pub fn query(&mut self, query: Query, outer: Option<&Names>) -> Result<Rows> {
+    pub fn query(&mut self, query: Query, outer: Option<&Names>) -> Result<Subplan> {
         let Query {
             with,
             body,
@@ -100,7 +101,7 @@ impl Lowering<'_> {
     }
 
     /// Each reference runs the table's query anew.
-    pub(super) fn read_common_table(&mut self, identity: &str) -> Result<Rows> {
+    pub(super) fn read_common_table(&mut self, identity: &str) -> Result<Subplan> {
         let name = common_table_name(identity);
         let table = self.common_tables.get_mut(identity);
         let table = table.ok_or_else(|| Error::invalid(format!("the table '{name}' cannot stand here")))?;
@@ -117,7 +118,7 @@ impl Lowering<'_> {
         Ok(table.rows.clone())
     }
 
-    fn recursive(&mut self, query: Query, alias: &ast::TableAlias, outer: Option<&Names>) -> Result<Rows> {
+    fn recursive(&mut self, query: Query, alias: &ast::TableAlias, outer: Option<&Names>) -> Result<Subplan> {
         let Query {
             with,
             body,
@@ -146,7 +147,7 @@ impl Lowering<'_> {
         };
         self.with(with, outer)?;
         let identity = alias.name.value.clone();
-        let Rows { plan: first, mut columns } = self.body(*left, outer)?;
+        let Subplan { plan: first, mut columns } = self.body(*left, outer)?;
         rename(&mut columns, alias, common_table_name(&identity))?;
         // An alias within also keeps DataFusion from dropping columns that the recursion reads or compares.
         let first = if is_distinct { with_canonical_floats(first)? } else { first };
@@ -156,7 +157,7 @@ impl Lowering<'_> {
         let table = CteWorkTable::new(&identity, Schema::new(fields.collect::<Vec<_>>()).into());
         let name = TableReference::bare(identity.as_str());
         let previous = LogicalPlanBuilder::scan(name.clone(), provider_as_source(Arc::new(table)), None)?.build()?;
-        let rows = Rows { plan: previous, columns: columns.clone() };
+        let rows = Subplan { plan: previous, columns: columns.clone() };
         self.common_tables.insert(identity.clone(), CommonTable { rows, reads: 0 });
         let next = self.body(*right, outer)?.plan;
 
@@ -180,12 +181,12 @@ impl Lowering<'_> {
         // The recursion tells '1 day' from '24 hours'.
         let has_spellings = |column: Expr| !rules::group_key(column, plan.schema()).is_readable;
         if is_distinct && columns_of(&plan).into_iter().any(has_spellings) {
-            return self.without_duplicates(Rows { plan, columns });
+            return self.without_duplicates(Subplan { plan, columns });
         }
-        Ok(Rows { plan, columns })
+        Ok(Subplan { plan, columns })
     }
 
-    fn limit(&mut self, rows: Rows, clause: Option<LimitClause>, fetch: Option<Fetch>) -> Result<Rows> {
+    fn limit(&mut self, rows: Subplan, clause: Option<LimitClause>, fetch: Option<Fetch>) -> Result<Subplan> {
         let (limit, offset) = match clause {
             None => (None, None),
             Some(LimitClause::OffsetCommaLimit { offset, limit }) => (Some(limit), Some(offset)),
@@ -207,7 +208,7 @@ impl Lowering<'_> {
             return Ok(rows);
         }
         let limit = Limit { skip: skip.map(Box::new), fetch: most.map(Box::new), input: rows.plan.into() };
-        Ok(Rows { plan: LogicalPlan::Limit(limit), columns: rows.columns })
+        Ok(Subplan { plan: LogicalPlan::Limit(limit), columns: rows.columns })
     }
 
     fn row_count(&mut self, count: ast::Expr) -> Result<Expr> {

@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::ast::{Select, SelectFlavor, SelectItem, SelectIt
 
 use super::nodes::{check_row_wise, has_aggregate, project};
 use super::ordering::{OrderKey, Tail};
-use super::{Heading, Joined, Lowering, Rows, refuse_any, unsupported};
+use super::{Heading, Joined, Lowering, Subplan, refuse_any, unsupported};
 use crate::dialect::names::{Names, Output, Outputs, Precedence, Visibility, Windows};
 use crate::error::{Error, Result};
 use crate::sql::{has_subquery, path_of};
@@ -35,7 +35,7 @@ pub fn distinct_names<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {
 }
 
 impl Lowering<'_> {
-    pub(super) fn select(&mut self, select: Select, order: Vec<OrderKey>, outer: Option<&Names>) -> Result<Rows> {
+    pub(super) fn select(&mut self, select: Select, order: Vec<OrderKey>, outer: Option<&Names>) -> Result<Subplan> {
         let Select {
             select_token: _,
             // Comments are gone before the parser runs.
@@ -172,11 +172,13 @@ impl Lowering<'_> {
     }
 
     /// The last projection of a query. Columns of different tables may share a name in it, and nothing else may.
-    pub(super) fn result(&mut self, plan: LogicalPlan, outputs: Vec<Output>) -> Result<Rows> {
+    pub(super) fn result(&mut self, plan: LogicalPlan, outputs: Vec<Output>) -> Result<Subplan> {
         let mut numbering = Numbering::default();
         let mut first_values: HashMap<&str, &Expr> = HashMap::new();
-        let (mut kept_columns, mut aliases) = (HashSet::new(), HashSet::new());
-        let (mut values, mut columns) = (Vec::new(), Vec::new());
+        let mut kept_columns = HashSet::new();
+        let mut aliases = HashSet::new();
+        let mut values = Vec::new();
+        let mut columns = Vec::new();
         for output in &outputs {
             let is_repeat = first_values.get(output.name.as_str()) == Some(&&output.value);
             first_values.entry(&output.name).or_insert(&output.value);
@@ -192,6 +194,6 @@ impl Lowering<'_> {
                 aliases.insert(name);
             }
         }
-        Ok(Rows { plan: project(plan, values)?, columns })
+        Ok(Subplan { plan: project(plan, values)?, columns })
     }
 }

@@ -11,7 +11,7 @@ use datafusion::sql::sqlparser::ast::{SetExpr, SetOperator, SetQuantifier, Value
 
 use super::nodes::{check_row_wise, columns_of, project};
 use super::select::distinct_names;
-use super::{Heading, Lowering, Rows, refuse_any, unsupported};
+use super::{Heading, Lowering, Subplan, refuse_any, unsupported};
 use crate::dialect::names::{Names, Scope, Visibility};
 use crate::dialect::rules::{self, Position};
 use crate::error::{Error, Kind, Result};
@@ -31,7 +31,7 @@ impl Term {
     }
 
     /// The value of each named column, or NULL where the query has none.
-    fn by_name(rows: Rows, headings: &[Heading]) -> Result<Self> {
+    fn by_name(rows: Subplan, headings: &[Heading]) -> Result<Self> {
         let mut values = vec![None; headings.len()];
         for (own, value) in rows.columns.iter().zip(columns_of(&rows.plan)) {
             let name = Name::loose(&own.name).pick(headings.iter().map(|heading| heading.name.as_str()))?;
@@ -49,12 +49,12 @@ impl Term {
 }
 
 impl Lowering<'_> {
-    pub(super) fn body(&mut self, body: SetExpr, outer: Option<&Names>) -> Result<Rows> {
+    pub(super) fn body(&mut self, body: SetExpr, outer: Option<&Names>) -> Result<Subplan> {
         self.term(body, false, outer)
     }
 
     /// With `may_repeat`, a later step removes duplicates, so this one need not.
-    fn term(&mut self, body: SetExpr, may_repeat: bool, outer: Option<&Names>) -> Result<Rows> {
+    fn term(&mut self, body: SetExpr, may_repeat: bool, outer: Option<&Names>) -> Result<Subplan> {
         let (left, op, quantifier, right) = match body {
             SetExpr::Select(select) => return self.select(*select, Vec::new(), outer),
             SetExpr::Query(query) => return self.query(*query, outer),
@@ -73,7 +73,8 @@ impl Lowering<'_> {
         };
         let left = self.term(*left, is_distinct && op == SetOperator::Union, outer)?;
         let right = self.body(*right, outer)?;
-        let (ours, theirs) = (left.columns.len(), right.columns.len());
+        let ours = left.columns.len();
+        let theirs = right.columns.len();
         if !is_by_name && ours != theirs {
             return Err(Error::invalid(format!("{op} queries have different numbers of columns: {ours} and {theirs}")));
         }
@@ -90,12 +91,12 @@ impl Lowering<'_> {
         self.compare_sets(left, right, join_type)
     }
 
-    pub(super) fn without_duplicates(&mut self, rows: Rows) -> Result<Rows> {
+    pub(super) fn without_duplicates(&mut self, rows: Subplan) -> Result<Subplan> {
         let columns = columns_of(&rows.plan);
-        Ok(Rows { plan: self.distinct(rows.plan, columns)?, columns: rows.columns })
+        Ok(Subplan { plan: self.distinct(rows.plan, columns)?, columns: rows.columns })
     }
 
-    fn union(&mut self, left: Rows, right: Rows, is_by_name: bool) -> Result<Rows> {
+    fn union(&mut self, left: Subplan, right: Subplan, is_by_name: bool) -> Result<Subplan> {
         let mut columns = left.columns.clone();
         columns.iter_mut().for_each(|column| column.visibility = Visibility::Everywhere);
         let terms = if is_by_name {
@@ -106,7 +107,7 @@ impl Lowering<'_> {
         } else {
             vec![Term::of(left.plan), Term::of(right.plan)]
         };
-        Ok(Rows { plan: self.stacked(terms, &columns)?, columns })
+        Ok(Subplan { plan: self.stacked(terms, &columns)?, columns })
     }
 
     /// The rows of all terms, each column in a type that holds all of its values.
@@ -137,9 +138,9 @@ impl Lowering<'_> {
     }
 
     /// `INTERSECT` or `EXCEPT`, in which NULL equals NULL.
-    fn compare_sets(&mut self, left: Rows, right: Rows, join_type: JoinType) -> Result<Rows> {
+    fn compare_sets(&mut self, left: Subplan, right: Subplan, join_type: JoinType) -> Result<Subplan> {
         let plan = self.qualified(left.plan, "left")?;
-        let left = self.without_duplicates(Rows { plan, columns: left.columns })?;
+        let left = self.without_duplicates(Subplan { plan, columns: left.columns })?;
         let right = self.qualified(right.plan, "right")?;
         let both = left.plan.schema().join(right.schema())?;
         let pairs = columns_of(&left.plan).into_iter().zip(columns_of(&right));
@@ -147,13 +148,14 @@ impl Lowering<'_> {
         let nulls = NullEquality::NullEqualsNull;
         let join =
             Join::try_new(left.plan.into(), right.into(), keys, None, join_type, JoinConstraint::On, nulls, false)?;
-        Ok(Rows { plan: LogicalPlan::Join(join), columns: left.columns })
+        Ok(Subplan { plan: LogicalPlan::Join(join), columns: left.columns })
     }
 
-    fn values(&mut self, values: Values, outer: Option<&Names>) -> Result<Rows> {
+    fn values(&mut self, values: Values, outer: Option<&Names>) -> Result<Subplan> {
         let has_subquery = crate::sql::has_subquery(&values);
         let Values { explicit_row: _, value_keyword: _, rows } = values;
-        let (scope, schema) = (Scope::default(), DFSchema::empty());
+        let scope = Scope::default();
+        let schema = DFSchema::empty();
         let names = Names::new(&scope, &schema, outer);
         let width = rows.first().map_or(0, |row| row.len());
         let mut cells = Vec::new();
@@ -171,7 +173,7 @@ impl Lowering<'_> {
         let heading = |number| Heading { name: format!("column{number}"), visibility: Visibility::Everywhere };
         let columns: Vec<_> = (1..=width).map(heading).collect();
         if !has_subquery && !cells.iter().flatten().any(Expr::contains_outer) {
-            return Ok(Rows { plan: self.constant_rows(cells, &columns)?, columns });
+            return Ok(Subplan { plan: self.constant_rows(cells, &columns)?, columns });
         }
         // DataFusion computes the cells of VALUES while it plans, when no subquery can run.
         if cells.len() > MOST_ROWS_WITH_SUBQUERIES {
@@ -180,11 +182,12 @@ impl Lowering<'_> {
         }
         let one_row = LogicalPlanBuilder::empty(true).build()?;
         let terms = cells.into_iter().map(|values| Term { plan: one_row.clone(), values });
-        Ok(Rows { plan: self.stacked(terms.collect(), &columns)?, columns })
+        Ok(Subplan { plan: self.stacked(terms.collect(), &columns)?, columns })
     }
 
     fn constant_rows(&self, mut rows: Vec<Vec<Expr>>, columns: &[Heading]) -> Result<LogicalPlan> {
-        let (empty, mut fields) = (DFSchema::empty(), Vec::new());
+        let empty = DFSchema::empty();
+        let mut fields = Vec::new();
         for (position, heading) in columns.iter().enumerate() {
             let types = rows.iter().map(|row| row[position].get_type(&empty));
             let mut types = types.collect::<datafusion::error::Result<Vec<_>>>()?;

@@ -37,7 +37,8 @@ impl Lowering<'_> {
             for expr in &mut exprs {
                 **expr = self.gather_innermost(std::mem::take(expr), &mut found)?;
             }
-            let (mut outputs, mut lists) = (columns_of(&plan), Vec::new());
+            let mut outputs = columns_of(&plan);
+            let mut lists = Vec::new();
             for Output { name, value } in found {
                 let value = self.value(value, &plan)?;
                 match value.get_type(plan.schema())? {

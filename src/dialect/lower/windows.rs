@@ -19,12 +19,12 @@ pub fn row_number(partition_by: Vec<Expr>, order_by: Vec<SortExpr>) -> Expr {
 }
 
 /// A window function, and the name of its column.
-struct Call {
+struct WindowCall {
     function: WindowFunction,
     name: String,
 }
 
-impl Call {
+impl WindowCall {
     fn key_count(&self) -> usize {
         self.function.params.partition_by.len() + self.function.params.order_by.len()
     }
@@ -77,7 +77,7 @@ impl Lowering<'_> {
         Ok(plan)
     }
 
-    fn gather_windows(&mut self, expr: Expr, outputs: &[Output], calls: &mut Vec<Call>) -> Result<Expr> {
+    fn gather_windows(&mut self, expr: Expr, outputs: &[Output], calls: &mut Vec<WindowCall>) -> Result<Expr> {
         let gather = |part: Expr| {
             if !matches!(part, Expr::WindowFunction(_)) {
                 return Ok(Transformed::no(part));
@@ -89,7 +89,7 @@ impl Lowering<'_> {
             })?;
             let Expr::WindowFunction(function) = part else { return Ok(Transformed::no(part)) };
             let position = calls.iter().position(|call| call.function == *function).unwrap_or_else(|| {
-                calls.push(Call { function: *function, name: self.unique_name("#window") });
+                calls.push(WindowCall { function: *function, name: self.unique_name("#window") });
                 calls.len() - 1
             });
             Ok(Transformed::new(column(&calls[position].name), true, TreeNodeRecursion::Jump))
@@ -98,10 +98,10 @@ impl Lowering<'_> {
     }
 
     /// The sort and the window would each compute a key, and an argument is computed again for each batch.
-    fn compute_window_keys(&mut self, plan: LogicalPlan, calls: &mut [Call]) -> Result<LogicalPlan> {
+    fn compute_window_keys(&mut self, plan: LogicalPlan, calls: &mut [WindowCall]) -> Result<LogicalPlan> {
         let mut computed = Computed::default();
         let mut known: Vec<(Expr, Expr)> = Vec::new();
-        for Call { function: WindowFunction { params, .. }, .. } in calls {
+        for WindowCall { function: WindowFunction { params, .. }, .. } in calls {
             let has_offset = rules::has_range_offset(&params.window_frame);
             let partition_keys = params.partition_by.iter_mut().map(|key| (key, false));
             let order_keys = params.order_by.iter_mut().map(|key| (&mut key.expr, has_offset));

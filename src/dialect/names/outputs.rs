@@ -13,6 +13,7 @@ use crate::model::Name;
 
 const STAND_IN: &str = "#output ";
 
+/// One column of a select list.
 #[derive(Clone, Debug)]
 pub struct Output {
     pub name: String,

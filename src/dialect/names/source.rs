@@ -53,6 +53,7 @@ impl fmt::Display for SourceName {
     }
 }
 
+/// How a column can be reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Visibility {
     Everywhere,
@@ -95,6 +96,7 @@ pub struct Reference {
     pub column: Option<String>,
 }
 
+/// One relation of a `FROM` clause, with its columns.
 #[derive(Clone, Debug)]
 pub struct Source {
     pub name: Arc<SourceName>,

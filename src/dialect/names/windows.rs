@@ -40,7 +40,8 @@ impl Windows {
                 format!("a window that extends '{}' may add only an order or a frame that it lacks", name.value);
             return Err(Error::invalid(message));
         }
-        let (order_by, window_frame) = ([base.order_by, own.order_by].concat(), own.window_frame.or(base.window_frame));
+        let order_by = [base.order_by, own.order_by].concat();
+        let window_frame = own.window_frame.or(base.window_frame);
         Ok(WindowSpec { order_by, window_frame, ..base })
     }
 

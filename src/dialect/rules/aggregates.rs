@@ -47,7 +47,8 @@ pub(super) fn guard(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
     }
     *is_distinct &= !matches!(name.as_str(), "min" | "max");
     if *is_distinct && !knows_distinct(&name, arguments.len()) {
-        (*function, *is_distinct) = (of_distinct_rows(function), false);
+        *function = of_distinct_rows(function);
+        *is_distinct = false;
     }
     Ok(expr)
 }

@@ -17,6 +17,7 @@ use super::common::compared_type;
 use super::keys::key_bytes;
 use crate::model::types::{children, strict_cast};
 
+/// Compares a value with each item of a list.
 #[derive(Debug)]
 pub struct AnyOf {
     pub op: Operator,
@@ -140,7 +141,8 @@ impl ScalarUDFImpl for AnyOf {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let (tested, list) = (&call.args[0], &call.args[1]);
+        let tested = &call.args[0];
+        let list = &call.args[1];
         let common = item_type(&tested.data_type(), &list.data_type())?;
         let tested = key_bytes(&strict_cast(&tested.to_array(call.number_rows)?, &common)?)?;
         let verdicts = match list {

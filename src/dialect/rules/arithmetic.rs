@@ -120,7 +120,8 @@ pub(super) fn guard(expr: Expr, schema: &DFSchema) -> Result<Expr> {
 pub(super) fn as_decimal(expr: &Expr) -> Option<Expr> {
     let &ScalarValue::Float64(Some(float)) = expr.as_literal()? else { return None };
     let text = float.to_string();
-    let (digits, scale) = (text.replace('.', ""), text.split_once('.').map_or(0, |(_, fraction)| fraction.len()));
+    let digits = text.replace('.', "");
+    let scale = text.split_once('.').map_or(0, |(_, fraction)| fraction.len());
     let value = digits.parse().ok().filter(|_| digits.len() <= 38)?;
     Some(lit(ScalarValue::Decimal128(Some(value), digits.len() as u8, scale as i8)))
 }

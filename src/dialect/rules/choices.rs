@@ -130,7 +130,8 @@ fn extreme(mut values: Vec<Expr>, op: Operator, schema: &DFSchema, zone: &Zone) 
     let later = extreme(values.split_off(values.len() / 2), op, schema, zone)?;
     let earlier = extreme(values, op, schema, zone)?;
     once_compared(vec![earlier, later], schema, zone, |pair, schema| {
-        let (earlier, later) = (&pair[0], &pair[1]);
+        let earlier = &pair[0];
+        let later = &pair[1];
         let later_wins = earlier.clone().is_null().or(compared(later.clone(), op, earlier.clone(), schema, zone)?);
         either(later_wins, later.clone(), earlier.clone(), schema, zone)
     })

@@ -31,8 +31,10 @@ pub fn wider_decimal(left: &DataType, right: &DataType) -> Option<DataType> {
         }
         _ => side.primitive_width().filter(|_| side.is_integer()).map(|bytes| ((5 * bytes).div_ceil(2) as i8, 0)),
     };
-    let (left, right) = (digits(left)?, digits(right)?);
-    let (whole, scale) = (left.0.max(right.0), left.1.max(right.1));
+    let left = digits(left)?;
+    let right = digits(right)?;
+    let whole = left.0.max(right.0);
+    let scale = left.1.max(right.1);
     (whole.saturating_add(scale) > 38).then_some(DataType::Decimal256(76, scale))
 }
 

@@ -11,7 +11,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, Operator, Volatility, binary
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 
 use super::common::{missing_common_type, nested_common_type, wider_decimal};
-use super::exact::{Place, place};
+use super::exact::{Fit, place};
 use super::keys::{canonical, is_span, order_key};
 use super::timestamps::{in_session_zone, is_zoned, nanos_for, without_offset, written_timestamp};
 use crate::model::time::Zone;
@@ -59,7 +59,8 @@ pub(super) fn constant(expr: &Expr, other: &DataType, zone: &Zone) -> Result<Opt
     if expr.exists(varies)? {
         return Ok(None);
     }
-    let (simplifier, empty) = (ExprSimplifier::new(SimplifyContext::default()), DFSchema::empty());
+    let simplifier = ExprSimplifier::new(SimplifyContext::default());
+    let empty = DFSchema::empty();
     let folded = super::guard_values(expr.clone(), &empty, zone)
         .and_then(|expr| simplifier.simplify(simplifier.coerce(expr, &empty)?));
     Ok(folded.ok().and_then(|folded| folded.as_literal().cloned()))
@@ -70,15 +71,15 @@ pub(super) fn for_any_value(column: Expr, verdict: bool) -> Result<Expr> {
     when(column.is_not_null(), lit(verdict)).end()
 }
 
-fn placed(column: Expr, op: Operator, place: Place) -> Result<Expr> {
+fn placed(column: Expr, op: Operator, place: Fit) -> Result<Expr> {
     use Operator as O;
     match (op, place) {
-        (op, Place::At(value)) => Ok(binary_expr(column, op, lit(value))),
+        (op, Fit::At(value)) => Ok(binary_expr(column, op, lit(value))),
         (O::IsDistinctFrom | O::IsNotDistinctFrom, _) => Ok(lit(op == O::IsDistinctFrom)),
         (O::Eq | O::NotEq, _) => for_any_value(column, op == O::NotEq),
-        (O::Lt | O::LtEq, Place::JustAbove(value)) => Ok(column.lt_eq(lit(value))),
-        (_, Place::JustAbove(value)) => Ok(column.gt(lit(value))),
-        (op, place) => for_any_value(column, matches!(op, O::Lt | O::LtEq) == matches!(place, Place::AboveAll)),
+        (O::Lt | O::LtEq, Fit::JustAbove(value)) => Ok(column.lt_eq(lit(value))),
+        (_, Fit::JustAbove(value)) => Ok(column.gt(lit(value))),
+        (op, place) => for_any_value(column, matches!(op, O::Lt | O::LtEq) == matches!(place, Fit::AboveAll)),
     }
 }
 
@@ -135,7 +136,8 @@ pub(super) fn unified(left: Expr, right: Expr, types: (DataType, DataType), zone
     let Some(((unit_a, zone_a), (unit_b, zone_b))) = timestamp(a).zip(timestamp(b)).filter(|_| a != b) else {
         return (left, right);
     };
-    let (unit, common_zone) = (unit_a.max(unit_b), zone_a.clone().or(zone_b.clone()));
+    let unit = unit_a.max(unit_b);
+    let common_zone = zone_a.clone().or(zone_b.clone());
     let common = DataType::Timestamp(unit, common_zone.clone());
     let convert = |expr, from, own_zone: Option<Arc<str>>| match (own_zone, &common_zone) {
         (None, Some(_)) => cast(in_session_zone(expr, unit, zone), common.clone()),
@@ -164,7 +166,7 @@ pub(super) fn compared(left: Expr, op: Operator, right: Expr, schema: &DFSchema,
             return Ok(binary_expr(canonical(column.clone()), column_op, canonical(lit(narrow))));
         }
         if let Some(below) = float32_below(&value).filter(|_| *column_type == DataType::Float32) {
-            return placed(canonical(column.clone()), column_op, Place::JustAbove((below + 0.0).into()));
+            return placed(canonical(column.clone()), column_op, Fit::JustAbove((below + 0.0).into()));
         }
     }
     let (left, right) = unified(left, right, types, zone);

@@ -4,9 +4,7 @@ use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, cast, lit};
 
-use super::keys::is_span;
-
-pub const NANOS_PER_DAY: i64 = 86_400_000_000_000;
+use super::keys::{NANOS_PER_DAY, is_span};
 
 fn is_whole_days(span: &Expr) -> bool {
     matches!(span.as_literal(), Some(ScalarValue::IntervalMonthDayNano(Some(interval))) if interval.nanoseconds % NANOS_PER_DAY == 0)

@@ -8,7 +8,7 @@ use super::timestamps::{nanos_for, unit_nanos};
 use crate::model::time::Zone;
 
 /// Where a constant lies among the values that a column can hold.
-pub enum Place {
+pub enum Fit {
     At(ScalarValue),
     /// Between this value and the next.
     JustAbove(ScalarValue),
@@ -38,7 +38,8 @@ fn decimal(text: &str) -> Option<(i256, i32)> {
 
 /// The floor of a quotient, and whether nothing remains. None if it is too large for any column.
 fn floor(dividend: i256, divisor: i256) -> (i256, bool) {
-    let (quotient, is_exact) = (dividend / divisor, dividend % divisor == i256::ZERO);
+    let quotient = dividend / divisor;
+    let is_exact = dividend % divisor == i256::ZERO;
     (if !is_exact && dividend.is_negative() { quotient - i256::ONE } else { quotient }, is_exact)
 }
 
@@ -95,7 +96,8 @@ fn value_of(column: &DataType, units: i256) -> Option<ScalarValue> {
             S::Decimal256(within(*precision).map(|_| Some(units))?, *precision, *scale)
         }
         DataType::Timestamp(unit, zone) => {
-            let (count, zone) = (Some(small()?.try_into().ok()?), zone.clone());
+            let count = Some(small()?.try_into().ok()?);
+            let zone = zone.clone();
             match unit {
                 TimeUnit::Second => S::TimestampSecond(count, zone),
                 TimeUnit::Millisecond => S::TimestampMillisecond(count, zone),
@@ -110,7 +112,7 @@ fn value_of(column: &DataType, units: i256) -> Option<ScalarValue> {
 }
 
 /// None if the column does not count in whole units, or the constant is not of its kind.
-pub fn place(constant: &ScalarValue, column: &DataType, zone: &Zone) -> crate::error::Result<Option<Place>> {
+pub fn place(constant: &ScalarValue, column: &DataType, zone: &Zone) -> crate::error::Result<Option<Fit>> {
     let counted = match column {
         DataType::Decimal128(_, scale) | DataType::Decimal256(_, scale) => scaled(constant, *scale),
         _ if column.is_integer() => scaled(constant, 0),
@@ -122,9 +124,56 @@ pub fn place(constant: &ScalarValue, column: &DataType, zone: &Zone) -> crate::e
         },
     };
     Ok(counted.map(|(units, is_exact)| match value_of(column, units) {
-        Some(value) if is_exact => Place::At(value),
-        Some(value) => Place::JustAbove(value),
-        None if units.is_negative() => Place::BelowAll,
-        None => Place::AboveAll,
+        Some(value) if is_exact => Fit::At(value),
+        Some(value) => Fit::JustAbove(value),
+        None if units.is_negative() => Fit::BelowAll,
+        None => Fit::AboveAll,
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use bigdecimal::BigDecimal;
+    use bigdecimal::num_bigint::BigInt;
+    use rand::prelude::*;
+
+    use super::*;
+
+    fn exactly(value: &ScalarValue) -> BigDecimal {
+        match value {
+            ScalarValue::Decimal128(Some(digits), _, scale) => BigDecimal::new((*digits).into(), (*scale).into()),
+            integer => integer.to_string().parse().expect("an integer"),
+        }
+    }
+
+    #[test]
+    fn a_constant_lies_where_exact_arithmetic_puts_it() {
+        // Each with its least and greatest count of units, and its scale.
+        let columns = [
+            (DataType::Int8, -128, 127, 0),
+            (DataType::UInt16, 0, 65_535, 0),
+            (DataType::Int64, i64::MIN.into(), i64::MAX.into(), 0),
+            (DataType::UInt64, 0, u64::MAX.into(), 0),
+            (DataType::Decimal128(5, 2), -99_999, 99_999, 2),
+            (DataType::Decimal128(38, 10), 1 - 10_i128.pow(38), 10_i128.pow(38) - 1, 10),
+        ];
+        let mut random = StdRng::seed_from_u64(1);
+        for _ in 0..20_000 {
+            let (column, least, greatest, scale) = columns.choose(&mut random).expect("a column");
+            let units = |count: i128| BigDecimal::new(count.into(), *scale);
+            let near =
+                *[*least, *greatest, 0, random.random_range(*least..=*greatest)].choose(&mut random).expect("a value");
+            let offset = BigDecimal::new(BigInt::from(random.random_range(-20..=20)), random.random_range(-3..20));
+            let constant = units(near) + offset;
+            let text = constant.to_plain_string();
+            let fit = place(&text.as_str().into(), column, &Zone::default()).expect("no error").expect("a number");
+            let is_right = match fit {
+                Fit::At(value) => exactly(&value) == constant,
+                Fit::JustAbove(value) => exactly(&value) < constant && constant < exactly(&value) + units(1),
+                Fit::BelowAll => constant < units(*least),
+                Fit::AboveAll => constant > units(*greatest),
+            };
+            assert!(is_right, "{text} among {column}");
+        }
+    }
 }

@@ -57,7 +57,8 @@ impl Accumulator for Best {
         let keys = key_bytes(&values[0])?;
         let mut best_row = None;
         for row in (0..keys.len()).filter(|row| keys.is_valid(*row)) {
-            let (key, best) = (keys.value(row), best_row.map(|row| keys.value(row)).or(self.key.as_deref()));
+            let key = keys.value(row);
+            let best = best_row.map(|row| keys.value(row)).or(self.key.as_deref());
             if best.is_none_or(|best| if self.is_greatest { key > best } else { key < best }) {
                 best_row = Some(row);
             }

@@ -64,7 +64,8 @@ fn is_join_key(test: &Expr) -> bool {
     let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq | Operator::IsNotDistinctFrom, right }) = test else {
         return false;
     };
-    let (left, right) = (origins(left), origins(right));
+    let left = origins(left);
+    let right = origins(right);
     !left.is_empty() && !right.is_empty() && left.is_disjoint(&right)
 }
 
@@ -98,7 +99,8 @@ pub(super) fn guard(expr: Expr, schema: &DFSchema, position: Position) -> Result
             Ok(if is_guarded { first_of(tests, true) } else { any(tests) })
         }
         (Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }), Position::Value) => {
-            let (left, right) = (guard(*left, schema, position)?, guard(*right, schema, position)?);
+            let left = guard(*left, schema, position)?;
+            let right = guard(*right, schema, position)?;
             if !may_fail(&right, schema) {
                 return Ok(binary_expr(left, op, right));
             }
@@ -122,7 +124,8 @@ pub(super) fn guard(expr: Expr, schema: &DFSchema, position: Position) -> Result
 
 /// The conditions of a filter. Those on the same relations run in turn, behind the plain ones that apply to them.
 fn conditions(tests: Vec<Expr>, schema: &DFSchema) -> Expr {
-    let (mut kept, mut plain) = (Vec::new(), Vec::new());
+    let mut kept = Vec::new();
+    let mut plain = Vec::new();
     let mut in_turn: BTreeMap<_, Vec<Expr>> = BTreeMap::new();
     for test in tests {
         if has_subquery(&test) || is_join_key(&test) {

@@ -18,7 +18,6 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, ExprSchemable, ScalarUDF, WindowFrame, WindowFrameBound, WindowFrameUnits};
 use half::f16;
 
-use super::dates::NANOS_PER_DAY;
 use super::timestamps::{is_time_of_day, unit_nanos};
 use crate::dialect::functions::Kernel;
 use crate::model::types::{children, rewrite_field};
@@ -37,6 +36,8 @@ pub(super) static ORDER_KEY: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
         nested => Ok(Arc::new(key_bytes(nested)?)),
     })
 });
+
+pub const NANOS_PER_DAY: i64 = 86_400_000_000_000;
 
 /// An interval or a duration.
 pub fn is_span(of: &DataType) -> bool {

@@ -21,7 +21,7 @@ use crate::dialect::upstream::opaque;
 use crate::model::types::children;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum Usage {
     /// A filter drops each row for which it is not true.
     Condition,
     /// Under an OR in a filter.
@@ -30,13 +30,13 @@ enum Place {
 }
 
 pub(super) fn guard(expr: Expr, schema: &DFSchema, position: Position) -> Result<Expr> {
-    guard_at(expr, schema, if position == Position::Filter { Place::Condition } else { Place::Value })
+    guard_at(expr, schema, if position == Position::Filter { Usage::Condition } else { Usage::Value })
 }
 
-fn guard_at(expr: Expr, schema: &DFSchema, place: Place) -> Result<Expr> {
+fn guard_at(expr: Expr, schema: &DFSchema, place: Usage) -> Result<Expr> {
     let expr = match expr {
         Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) => {
-            let place = if op == Operator::Or && place == Place::Condition { Place::Alternative } else { place };
+            let place = if op == Operator::Or && place == Usage::Condition { Usage::Alternative } else { place };
             return Ok(binary_expr(guard_at(*left, schema, place)?, op, guard_at(*right, schema, place)?));
         }
         Expr::Not(inner) if has_subquery(&inner) => match negated(*inner) {
@@ -45,12 +45,13 @@ fn guard_at(expr: Expr, schema: &DFSchema, place: Place) -> Result<Expr> {
         },
         other => other,
     };
-    match expr.map_children(|part| guard_at(part, schema, Place::Value).map(Transformed::yes)).data()? {
+    match expr.map_children(|part| guard_at(part, schema, Usage::Value).map(Transformed::yes)).data()? {
         Expr::InSubquery(test) => in_subquery(test, schema, place),
         Expr::SetComparison(test) => set_comparison(test, schema, place),
-        Expr::ScalarFunction(mut call) if place != Place::Value && is_plain_search(&call, schema) => {
+        Expr::ScalarFunction(mut call) if place != Usage::Value && is_plain_search(&call, schema) => {
             // An index can serve this form, and a filter needs no NULL.
-            let (list, tested) = (call.args.remove(1), call.args.remove(0));
+            let list = call.args.remove(1);
+            let tested = call.args.remove(0);
             Ok(mended(array_has(list, tested)))
         }
         other => Ok(other),
@@ -86,16 +87,16 @@ fn negated(test: Expr) -> Expr {
     }
 }
 
-fn in_subquery(test: InSubquery, schema: &DFSchema, place: Place) -> Result<Expr> {
+fn in_subquery(test: InSubquery, schema: &DFSchema, place: Usage) -> Result<Expr> {
     let InSubquery { expr: tested, subquery, negated } = test;
     let is_correlated = !subquery.outer_ref_columns.is_empty();
     let is_join_key = tested.any_column_refs() && !tested.is_volatile() && !has_subquery(&tested) && !is_correlated;
     let (op, quantifier) = match (negated, place) {
-        (false, Place::Condition | Place::Alternative) if is_join_key => {
+        (false, Usage::Condition | Usage::Alternative) if is_join_key => {
             return Ok(Expr::InSubquery(InSubquery::new(tested, subquery, false)));
         }
         // From a plain column, DataFusion would copy the query's other conditions to the subquery, and lose its NULLs.
-        (true, Place::Condition) if is_join_key && shows_its_nulls(&tested, schema) => {
+        (true, Usage::Condition) if is_join_key && shows_its_nulls(&tested, schema) => {
             return Ok(Expr::InSubquery(InSubquery::new(opaque(*tested).into(), subquery, true)));
         }
         (false, _) => (Operator::Eq, SetQuantifier::Any),
@@ -110,7 +111,7 @@ fn shows_its_nulls(key: &Expr, schema: &DFSchema) -> bool {
     !is_nullable(key) || key.column_refs().into_iter().any(|used| is_nullable(&used.clone().into()))
 }
 
-fn set_comparison(test: SetComparison, schema: &DFSchema, place: Place) -> Result<Expr> {
+fn set_comparison(test: SetComparison, schema: &DFSchema, place: Usage) -> Result<Expr> {
     let SetComparison { expr: tested, subquery, op, quantifier } = test;
     let item = Expr::Column(subquery.subquery.schema().qualified_field(0).into());
     if subquery.outer_ref_columns.is_empty() {
@@ -119,7 +120,7 @@ fn set_comparison(test: SetComparison, schema: &DFSchema, place: Place) -> Resul
         let list = Expr::ScalarSubquery(subquery.with_plan(items.build()?.into()));
         return Ok(AnyOf::call(*tested, op, quantifier, list, true));
     }
-    if place == Place::Value || tested.is_volatile() || has_subquery(&tested) {
+    if place == Usage::Value || tested.is_volatile() || has_subquery(&tested) {
         return not_impl_err!("a correlated IN, ANY or ALL works only under AND, OR and NOT in a filter; write a join");
     }
     // A filter only has to know whether there is a row that decides it.

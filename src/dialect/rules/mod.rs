@@ -34,8 +34,8 @@ pub use any_of::compared_with_list;
 pub use choices::coerced;
 pub use common::{common_type, converted};
 pub use comparison::comparable;
-pub use dates::NANOS_PER_DAY;
 pub use guarding::may_fail;
+pub use keys::NANOS_PER_DAY;
 pub use keys::{
     CANONICAL_FLOAT, GroupKey, float_aliases, group_key, has_range_offset, is_span, key_bytes, sort_key, window_key,
     with_canonical_floats,

@@ -46,7 +46,8 @@ pub fn once(
     schema: &DFSchema,
     body: impl FnOnce(Vec<Expr>, &DFSchema) -> Result<Expr>,
 ) -> Result<Expr> {
-    let (mut bound, mut fields) = (HashMap::new(), Vec::new());
+    let mut bound = HashMap::new();
+    let mut fields = Vec::new();
     for value in values.iter_mut().filter(|value| !is_reference(value)) {
         let name = format!("#once {}", schema.fields().len() + fields.len());
         fields.push(Field::new(&name, value.get_type(schema)?, true));
@@ -99,7 +100,8 @@ struct Closure {
 impl Closure {
     /// The function, and what to call it with.
     fn of(body: Expr, schema: &DFSchema) -> Result<(Self, Vec<Expr>)> {
-        let (mut captured, mut fields) = (Vec::new(), Vec::new());
+        let mut captured = Vec::new();
+        let mut fields = Vec::new();
         let capture = |part: Expr| {
             if !is_captured(&part) {
                 return Ok(Transformed::no(part));

@@ -21,6 +21,7 @@ use crate::sql::{DISTINCT_FROM, NOT_DISTINCT_FROM};
 
 const ANY_INTEGER: DataType = DataType::Decimal128(20, 0);
 
+/// Plans the operators that differ from DataFusion's.
 #[derive(Debug)]
 pub struct Operators;
 
@@ -31,7 +32,8 @@ impl ExprPlanner for Operators {
         let is = |side: &Expr, test: fn(&DataType) -> bool| side.get_type(schema).is_ok_and(|of| test(&of));
         let is_arithmetic = matches!(op, Op::Plus | Op::Minus | Op::Multiply | Op::Divide | Op::Modulo);
         if is_arithmetic && mixes_signs(&left, &right, schema) {
-            (left, right) = (cast(left, ANY_INTEGER), cast(right, ANY_INTEGER));
+            left = cast(left, ANY_INTEGER);
+            right = cast(right, ANY_INTEGER);
             if op == Op::Divide {
                 return planned(cast(trunc().call(vec![left / right]), ANY_INTEGER));
             }

@@ -7,7 +7,7 @@ use datafusion::logical_expr::expr::{InList, InSubquery, SetComparison};
 use datafusion::logical_expr::{Between, BinaryExpr, Expr, LogicalPlan, Operator, Projection, Subquery, cast, lit};
 
 use super::comparison::{as_narrow_float, compared, constant, for_any_value, is_comparison, type_of, unified};
-use super::exact::{Place, place};
+use super::exact::{Fit, place};
 use super::keys::{canonical, is_span, needs_key};
 use super::once::once_compared;
 use super::rows::{self, any, cells_of};
@@ -66,7 +66,7 @@ fn guard_list(InList { expr, list, negated }: InList, schema: &DFSchema, zone: &
     let mut kept = Vec::new();
     for value in values {
         match if value.is_null() { None } else { place(&value, &column, zone)? } {
-            Some(Place::At(value)) => kept.push(lit(value)),
+            Some(Fit::At(value)) => kept.push(lit(value)),
             Some(_) => {}
             None => kept.push(lit(value)),
         }

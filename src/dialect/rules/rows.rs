@@ -129,11 +129,13 @@ pub fn in_list(InList { expr, list, negated }: InList, schema: &DFSchema, zone: 
 fn lookup(tests: &[Vec<Expr>], schema: &DFSchema) -> Option<(Expr, Expr)> {
     let sides = |test: &Expr| {
         let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = test else { return None };
-        let (constant, own) = (right.as_literal().filter(|value| !value.is_null())?, left.get_type(schema).ok()?);
+        let constant = right.as_literal().filter(|value| !value.is_null())?;
+        let own = left.get_type(schema).ok()?;
         let is_exact = constant.data_type() == own || (own.is_string() && constant.data_type().is_string());
         Some((left.as_ref().clone(), lit(constant.cast_to(&own).ok().filter(|_| is_exact)?)))
     };
-    let (mut cells, mut keys) = (None, Vec::new());
+    let mut cells = None;
+    let mut keys = Vec::new();
     for row in tests {
         let (own, constants): (Vec<_>, Vec<_>) = row.iter().map(sides).collect::<Option<Vec<_>>>()?.into_iter().unzip();
         if *cells.get_or_insert_with(|| own.clone()) != own {

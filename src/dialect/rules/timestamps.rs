@@ -49,7 +49,8 @@ fn stored_nanos(value: &ScalarValue) -> Option<i128> {
 
 /// The constant in nanoseconds on the scale of `column`: from the epoch, from a wall clock's 1970, or from midnight.
 pub fn nanos_for(constant: &ScalarValue, column: &DataType, zone: &Zone) -> Result<Option<i128>> {
-    let (own, text) = (constant.data_type(), constant.try_as_str().flatten());
+    let own = constant.data_type();
+    let text = constant.try_as_str().flatten();
     if is_time_of_day(column) {
         let time = text.and_then(|_| constant.cast_to(&DataType::Time64(TimeUnit::Nanosecond)).ok());
         return Ok(time.as_ref().or(is_time_of_day(&own).then_some(constant)).and_then(stored_nanos));

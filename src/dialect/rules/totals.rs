@@ -80,6 +80,7 @@ fn counts_in(states: &[ArrayRef]) -> impl Fn(usize) -> u64 {
     move |row| counts.as_ref().map_or(1, |counts| counts.value(row))
 }
 
+/// A running sum and count that fails where it would overflow.
 #[derive(Debug)]
 pub(super) struct Total {
     answer: Answer,
@@ -99,7 +100,8 @@ impl Accumulator for Total {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
         for value in widened(&values[0])?.iter().flatten() {
             if self.seen.as_mut().is_none_or(|seen| seen.insert(value)) {
-                (self.sum, self.count) = (add(self.sum, value), self.count + 1);
+                self.sum = add(self.sum, value);
+                self.count += 1;
             }
         }
         Ok(())
@@ -112,7 +114,8 @@ impl Accumulator for Total {
         let count_of = counts_in(states);
         for (row, sum) in widened(&states[0])?.iter().enumerate() {
             if let Some(sum) = sum {
-                (self.sum, self.count) = (add(self.sum, sum), self.count + count_of(row));
+                self.sum = add(self.sum, sum);
+                self.count += count_of(row);
             }
         }
         Ok(())
@@ -164,7 +167,8 @@ impl GroupsAccumulator for Totals {
     fn merge_batch(&mut self, states: &[ArrayRef], groups: &[usize], filter: Filter, count: usize) -> Result<()> {
         self.sums.resize(count, 0);
         self.counts.resize(count, 0);
-        let (sums, count_of) = (widened(&states[0])?, counts_in(states));
+        let sums = widened(&states[0])?;
+        let count_of = counts_in(states);
         for (row, (sum, group)) in sums.values().iter().zip(groups).enumerate() {
             if is_added(&sums, filter, row) {
                 self.sums[*group] = add(self.sums[*group], *sum);

@@ -11,6 +11,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::Accumulator;
 use datafusion::logical_expr::function::AccumulatorArgs;
 
+/// A running sum and count of decimals, in 256 bits.
 #[derive(Debug)]
 pub(super) struct WideTotal {
     precision: u8,

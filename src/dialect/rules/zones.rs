@@ -6,13 +6,13 @@ use datafusion::common::DFSchema;
 use datafusion::error::Result;
 use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, Operator, cast, lit};
 
-use super::exact::{Place, place};
+use super::exact::{Fit, place};
 use super::timestamps::{in_session_zone, is_zoned, unit_nanos, without_offset, written_timestamp};
 use crate::model::time::Zone;
 
 pub fn guard_cast(expr: Expr, schema: &DFSchema, zone: &Zone) -> Result<Expr> {
     if let Some((text, data_type)) = written_timestamp(&expr)
-        && let Some(Place::At(value) | Place::JustAbove(value)) =
+        && let Some(Fit::At(value) | Fit::JustAbove(value)) =
             place(&if is_zoned(data_type) { text.clone() } else { without_offset(text) }, data_type, zone)?
     {
         return Ok(lit(value));
@@ -73,7 +73,8 @@ pub(super) fn align_zones<'a>(values: impl IntoIterator<Item = &'a mut Expr>, sc
 pub fn guard_call(mut expr: Expr, schema: &DFSchema, zone: &Zone) -> Expr {
     match &mut expr {
         Expr::ScalarFunction(call) if matches!(call.name(), "date_part" | "date_trunc" | "to_char") => {
-            let (is_time, mut given) = (call.name() == "date_trunc", None);
+            let is_time = call.name() == "date_trunc";
+            let mut given = None;
             for argument in &mut call.args {
                 let own = argument.get_type(schema).ok();
                 *argument = on_session_clock(std::mem::take(argument), schema, zone);

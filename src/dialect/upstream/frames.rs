@@ -83,7 +83,7 @@ impl WindowUDFImpl for Sliding {
                 Arc::new(Column::new(fields[position].name(), position)) as _
             }
         };
-        let call = Call {
+        let call = FrameCall {
             function: self.function.clone(),
             arguments: own_arguments(call.input_exprs()).iter().enumerate().map(argument).collect(),
             result: self.function.return_field(fields)?,
@@ -97,7 +97,7 @@ impl WindowUDFImpl for Sliding {
 
 /// What makes fresh accumulators of one call.
 #[derive(Debug)]
-struct Call {
+struct FrameCall {
     function: Arc<AggregateUDF>,
     arguments: Vec<Arc<dyn PhysicalExpr>>,
     schema: Schema,
@@ -106,7 +106,7 @@ struct Call {
     ignores_nulls: bool,
 }
 
-impl Call {
+impl FrameCall {
     fn accumulator(&self) -> Result<Box<dyn Accumulator>> {
         self.function.accumulator(AccumulatorArgs {
             return_field: self.result.clone(),
@@ -125,7 +125,7 @@ impl Call {
 /// The partial results for the rows of one partition that are at hand.
 #[derive(Debug)]
 struct Tree {
-    call: Call,
+    call: FrameCall,
     /// The arguments, and whether each row counts.
     rows: Vec<ArrayRef>,
     /// The states of the whole runs of [`FANOUT`] rows, then those of as many runs, and so on. They are made on demand.
@@ -194,7 +194,9 @@ impl PartitionEvaluator for Tree {
     fn evaluate(&mut self, values: &[ArrayRef], frame: &Range<usize>) -> Result<ScalarValue> {
         let rows = &values[..=self.call.arguments.len()];
         if self.rows.is_empty() || !self.rows.iter().zip(rows).all(|(old, new)| Arc::ptr_eq(old, new)) {
-            (self.rows, self.levels, self.last) = (rows.to_vec(), Vec::new(), None);
+            self.rows = rows.to_vec();
+            self.levels = Vec::new();
+            self.last = None;
         }
         if let Some((_, value)) = self.last.as_ref().filter(|(last, _)| last == frame) {
             return Ok(value.clone());

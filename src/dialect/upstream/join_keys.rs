@@ -28,10 +28,12 @@ pub(super) fn would_lose_keys(plan: &LogicalPlan) -> bool {
     let has_plain_keys = |join: &Join| {
         join.on.iter().all(|(left, right)| is_of_one_table(left, &join.left) && is_of_one_table(right, &join.right))
     };
-    let visit =
-        |node: &LogicalPlan| match as_inner(node).is_some_and(|join| matches_nulls(node) || !has_plain_keys(join)) {
-            true => Ok(TreeNodeRecursion::Stop),
-            false => Ok(TreeNodeRecursion::Continue),
-        };
+    let visit = |node: &LogicalPlan| {
+        if as_inner(node).is_some_and(|join| matches_nulls(node) || !has_plain_keys(join)) {
+            Ok(TreeNodeRecursion::Stop)
+        } else {
+            Ok(TreeNodeRecursion::Continue)
+        }
+    };
     !matches!(plan.apply_with_subqueries(visit), Ok(TreeNodeRecursion::Continue))
 }

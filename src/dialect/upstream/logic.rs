@@ -89,7 +89,8 @@ fn guard_at(expr: Expr, is_filter: bool, under_or: bool) -> Result<Expr> {
     Ok(match expr {
         Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) => {
             let under_or = under_or || op == Operator::Or;
-            let (left, right) = (guard_at(*left, is_filter, under_or)?, guard_at(*right, is_filter, under_or)?);
+            let left = guard_at(*left, is_filter, under_or)?;
+            let right = guard_at(*right, is_filter, under_or)?;
             let hides = !is_filter && is_mergeable(&left) && is_mergeable(&right);
             Expr::BinaryExpr(BinaryExpr::new(left.into(), op, if hides { opaque(right) } else { right }.into()))
         }

@@ -44,7 +44,8 @@ fn with_backslashes(pattern: &str, escape: char) -> String {
 }
 
 fn as_regex(pattern: &str, escape: char) -> String {
-    let (mut regex, mut in_class) = (String::new(), false);
+    let mut regex = String::new();
+    let mut in_class = false;
     for (character, is_escaped) in characters(pattern, escape) {
         match character {
             'd' | 'D' | 's' | 'S' | 'w' | 'W' if is_escaped => regex.extend(['\\', character]),
@@ -71,10 +72,8 @@ pub fn translate_pattern(expr: Expr) -> Expr {
             Expr::Like(Like { pattern: translated(&TRANSLATORS[0], &like).into(), escape_char: None, ..like })
         }
         Expr::SimilarTo(like) => {
-            let (op, regex) = (
-                if like.negated { Operator::RegexNotMatch } else { Operator::RegexMatch },
-                translated(&TRANSLATORS[1], &like),
-            );
+            let op = if like.negated { Operator::RegexNotMatch } else { Operator::RegexMatch };
+            let regex = translated(&TRANSLATORS[1], &like);
             binary_expr(*like.expr, op, regex)
         }
         other => other,

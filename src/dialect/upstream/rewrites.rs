@@ -68,6 +68,7 @@ const NARROWED: [(&str, PlanTest); 4] = [
     ("push_down_filter", must_stay),
 ];
 
+/// The lists of logical rules, one for each kind of plan.
 pub struct Optimizers {
     pub all: Optimizer,
     pub needed: Optimizer,

@@ -93,7 +93,9 @@ struct Shifter {
 
 impl PartitionEvaluator for Shifter {
     fn evaluate_all(&mut self, arguments: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
-        let (values, offsets, defaults) = (&arguments[0], arguments[1].as_primitive::<Int64Type>(), &arguments[2]);
+        let values = &arguments[0];
+        let offsets = arguments[1].as_primitive::<Int64Type>();
+        let defaults = &arguments[2];
         let nulls = values.logical_nulls().filter(|_| self.ignores_nulls);
         let counted: Vec<_> = (0..rows).filter(|row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row))).collect();
         // Positions in the values, the defaults and a lone NULL.

@@ -15,7 +15,8 @@ pub struct Diff {
 impl Side {
     /// Names the files of each column that is read.
     fn sources(&self, position: usize) -> impl Iterator<Item = Option<u128>> {
-        let (rows, fields) = (&self.rows, &self.rows.snapshot.dataset().schema().fields);
+        let rows = &self.rows;
+        let fields = &self.rows.snapshot.dataset().schema().fields;
         let fragment = &rows.snapshot.dataset().fragments()[position];
         // A column with no file is all NULL, as a column that does not exist yet is.
         let is_stored = move |column: &usize| {
@@ -31,7 +32,8 @@ impl Side {
     /// The ids of the rows at these addresses, with the addresses, a few at a time.
     pub async fn each_id(&self, addresses: &RoaringTreemap, mut visit: impl FnMut(u64, u64)) -> Result<()> {
         for (fragment, offsets) in addresses.bitmaps().collect::<Vec<_>>() {
-            let (position, offsets) = (self.rows.layout.positions[&u64::from(fragment)], Vec::from_iter(offsets));
+            let position = self.rows.layout.positions[&u64::from(fragment)];
+            let offsets = Vec::from_iter(offsets);
             for (id, offset) in self.rows.row_ids(position, &offsets).await?.into_iter().zip(offsets) {
                 visit(id, crate::read::address(fragment.into(), offset));
             }
@@ -53,7 +55,8 @@ fn treemap(mut bitmaps: Vec<(u32, RoaringBitmap)>) -> RoaringTreemap {
 impl Diff {
     /// No `before` is the empty table.
     pub async fn between(before: Option<&Side>, after: &Side) -> Result<Self> {
-        let (mut removed, mut added) = (Vec::new(), Vec::new());
+        let mut removed = Vec::new();
+        let mut added = Vec::new();
         let fragments = after.rows.snapshot.dataset().fragments();
         for (position, fragment) in fragments.iter().enumerate() {
             let id = fragment.id as u32;
@@ -71,7 +74,8 @@ impl Diff {
             if same_values && old.deletion_file == fragment.deletion_file {
                 continue;
             }
-            let (was, is) = (before.rows.live(earlier).await?, after.rows.live(position).await?);
+            let was = before.rows.live(earlier).await?;
+            let is = after.rows.live(position).await?;
             removed.push((id, if same_values { &was - &is } else { was.clone() }));
             added.push((id, if same_values { is - was } else { is }));
         }

@@ -18,19 +18,20 @@ use crate::model::Increment;
 use crate::model::pb::PinnedVersion;
 use crate::model::types::{conform, texts, times};
 use crate::read::Layout;
-use crate::read::morsel::Test;
+use crate::read::scan::Predicate;
 use crate::snapshot::{Lineage, Snapshot};
 
 /// Looking for compactions reads every manifest of the window. Beyond this many, comparing the rows is the bound.
 const MOST_VERSIONS_SEARCHED: u64 = 2000;
 
+/// Produces the rows of one change read.
 pub struct Emitter {
     pub table: ChangeTable,
     pub lineage: Lineage,
     pub columns: Vec<usize>,
     /// Every worker works out the whole change, and reads and sends the rows of its own fragments.
     pub share: crate::read::Share,
-    pub filter: Option<Test>,
+    pub filter: Option<Predicate>,
     pub schema: SchemaRef,
     pub memory: MemoryReservation,
     pub output: Sender<datafusion::error::Result<RecordBatch>>,
@@ -114,7 +115,9 @@ impl Emitter {
         {
             return Ok(None);
         }
-        let (mut cuts, mut start, mut previous) = (Vec::new(), first.clone(), first.clone());
+        let mut cuts = Vec::new();
+        let mut start = first.clone();
+        let mut previous = first.clone();
         for version in versions {
             let Some(snapshot) = last.timeline.find(Some(version)).await? else { return Ok(None) };
             // A column that came and went, or changed its type, is known only to the versions between.
@@ -146,7 +149,8 @@ impl Emitter {
             for chunk in chunks(&diff.removed, before) {
                 self.send(before, chunk, "delete", step).await?;
             }
-            for some in updates.chunks(after.batch_rows()).filter(|_| number == 0).collect::<Vec<_>>() {
+            let pending = if number == 0 { updates } else { &[] };
+            for some in pending.chunks(after.batch_rows()) {
                 let (old, new) = some.iter().copied().unzip();
                 self.send(before, old, "update_before", step).await?;
                 self.send(after, new, "update_after", step).await?;
@@ -168,7 +172,8 @@ impl Emitter {
         change: &str,
         step: &PinnedVersion,
     ) -> Result<Vec<ArrayRef>> {
-        let (stored, rows) = (side.positions.len(), addresses.len());
+        let stored = side.positions.len();
+        let rows = addresses.len();
         let own: Vec<_> = columns.iter().copied().filter(|column| *column < stored).collect();
         let read: HashMap<_, _> = own.iter().copied().zip(side.take(addresses, &own).await?).collect();
         let array = |column: &usize| match column.checked_sub(stored) {
@@ -198,8 +203,9 @@ impl Emitter {
 
 /// Cleanup may remove a version's files while they are read.
 fn lost_history(error: Error) -> Error {
-    match error.is_missing_file() {
-        true => crate::ledger::expired("a file that it needs was cleaned up").caused_by(error.in_full()),
-        false => error,
+    if error.is_missing_file() {
+        crate::ledger::expired("a file that it needs was cleaned up").caused_by(error.in_full())
+    } else {
+        error
     }
 }

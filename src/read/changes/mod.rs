@@ -21,13 +21,16 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use futures::{StreamExt, TryStreamExt};
 
-use super::source::{Batches, SourceExec, predicate_text, properties};
+use super::scan::Predicate;
+use super::source::{SourceExec, predicate_text, properties};
 use super::{Layout, Reader, Scan, Share, described};
 use crate::error::{Error, Kind, Result};
+use crate::model::Batches;
 use crate::model::Increment;
 use crate::snapshot::{Changes, Lineage};
 use emit::Emitter;
 
+/// What a statement sees of `table@incr(...)`.
 #[derive(Clone)]
 pub struct ChangeTable {
     reader: Arc<Reader>,
@@ -77,14 +80,16 @@ impl ChangeScan {
     }
 
     fn start(&self, schema: SchemaRef, context: &TaskContext) -> Batches {
-        let filter = match super::scan::test_of(&self.scan.filters, &self.table.schema) {
+        let filter = match Predicate::of(&self.scan.filters, &self.table.schema) {
             Ok(_) if self.table.changes.window.steps.is_empty() => return futures::stream::empty().boxed(),
             Ok(filter) => filter,
             Err(error) => return futures::stream::iter([Err(error)]).boxed(),
         };
         let mut builder = RecordBatchReceiverStreamBuilder::new(schema.clone(), 2);
         let memory = MemoryConsumer::new("changes").register(context.memory_pool());
-        let (table, columns, share) = (self.table.clone(), self.scan.columns.clone(), self.scan.share);
+        let table = self.table.clone();
+        let columns = self.scan.columns.clone();
+        let share = self.scan.share;
         let Changes { end, window } = &table.changes;
         let lineage = Lineage::new(end, window.start.iter().chain(&window.steps).next().map_or(0, |pin| pin.version));
         let emitter = Emitter { table, lineage, columns, share, filter, schema, memory, output: builder.tx() };
@@ -103,9 +108,10 @@ impl ChangeScan {
             Vec::from_iter(crate::model::types::names(&schema)).join(", "),
             predicate_text(&scan.filters),
         );
-        let (changes, properties) = (Some(self.clone()), properties(schema.clone(), 1));
+        let request = Some(Arc::new(self.clone()) as _);
+        let properties = properties(schema.clone(), 1);
         let start = Box::new(move |context: Arc<TaskContext>| self.start(schema.clone(), &context));
-        Ok(SourceExec { name: "LanceChanges", description, properties, rows: None, is_short: false, changes, start })
+        Ok(SourceExec { name: "LanceChanges", description, properties, rows: None, is_short: false, request, start })
     }
 }
 
@@ -120,7 +126,7 @@ impl TableProvider for ChangeTable {
     }
 
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> FusionResult<Vec<TableProviderFilterPushDown>> {
-        super::provider::push_down(filters)
+        super::scan::push_down(filters)
     }
 
     async fn scan(

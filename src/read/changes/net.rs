@@ -50,9 +50,12 @@ impl Stretch {
             [(before, &mut diff.removed), (after, &mut diff.added)].into_iter().zip(&mut sides)
         {
             let mut unpaired = RoaringTreemap::new();
-            let sort = |id, address| match shared.contains(id) {
-                true => pairs.extend(compared.contains(id).then_some((id, address))),
-                false => drop(unpaired.insert(address)),
+            let sort = |id, address| {
+                if shared.contains(id) {
+                    pairs.extend(compared.contains(id).then_some((id, address)));
+                } else {
+                    unpaired.insert(address);
+                }
             };
             side.each_id(addresses, sort).await?;
             *addresses = unpaired;
@@ -62,7 +65,8 @@ impl Stretch {
         let mut changed = Vec::new();
         for some in pairs.chunks(after.batch_rows()) {
             let (old, new): (Vec<_>, Vec<_>) = some.iter().copied().unzip();
-            let (old, new) = (before.digests(&old).await?, after.digests(&new).await?);
+            let old = before.digests(&old).await?;
+            let new = after.digests(&new).await?;
             changed.extend(
                 some.iter().zip(old.iter().zip(new)).filter(|(_, (old, new))| *old != new).map(|(pair, _)| *pair),
             );
@@ -83,7 +87,8 @@ pub async fn cancel_equal_rows(stretches: &mut [Stretch], memory: &MemoryReserva
     }
     let rows: u64 = stretches.iter().map(|stretch| stretch.diff.removed.len() + stretch.diff.added.len()).sum();
     memory.try_resize(64 * rows as usize)?;
-    let (mut balance, mut all) = (HashMap::<u128, i64>::new(), Vec::new());
+    let mut balance = HashMap::<u128, i64>::new();
+    let mut all = Vec::new();
     let mut sides: Vec<_> = stretches.iter_mut().flat_map(Stretch::sides).collect();
     for (side, addresses, sign) in &sides {
         for chunk in chunks(addresses, side) {

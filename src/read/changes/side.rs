@@ -12,6 +12,7 @@ use crate::model::lossless;
 use crate::read::{Layout, Reader, Rows};
 use crate::snapshot::{Lineage, Snapshot};
 
+/// One of two versions that are compared, read with the columns of the window's last.
 #[derive(Clone)]
 pub struct Side {
     pub rows: Rows,
@@ -23,7 +24,8 @@ pub struct Side {
 impl Side {
     /// A column is known through its renames. One that replaced another, as a new type does, is known by its name.
     pub async fn new(reader: &Arc<Reader>, snapshot: &Snapshot, last: &Snapshot, lineage: &Lineage) -> Result<Self> {
-        let (own, wanted) = (&snapshot.dataset().schema().fields, &last.dataset().schema().fields);
+        let own = &snapshot.dataset().schema().fields;
+        let wanted = &last.dataset().schema().fields;
         let mut positions = Vec::new();
         for field in wanted {
             let name = &field.name;

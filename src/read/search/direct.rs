@@ -47,11 +47,14 @@ impl<'a> Whole<'a> {
             query.key = lance_linalg::kernels::normalize_arrow(&query.key)?.0;
         }
         let (partitions, distances) = index.find_partitions(&query)?;
-        let (probes, live) = (query.minimum_nprobes.min(partitions.len()), Arc::new(self.live_rows()));
-        let (count, metrics) = (query.k, Arc::new(NoOpMetricsCollector));
+        let probes = query.minimum_nprobes.min(partitions.len());
+        let live = Arc::new(self.live_rows());
+        let count = query.k;
+        let metrics = Arc::new(NoOpMetricsCollector);
         let search =
             index.search_partitions(query, partitions.into(), distances.into(), 0, probes, live, None, metrics);
-        let (mut batches, mut hits) = (search.await?, Vec::new());
+        let mut batches = search.await?;
+        let mut hits = Vec::new();
         while let Some(batch) = batches.try_next().await? {
             hits.extend(hits_in(&batch, "_distance", 1.0)?);
         }
@@ -65,15 +68,19 @@ impl<'a> Whole<'a> {
     pub async fn matching(&self, query: &MatchQuery, count: usize, least_score: Option<f32>) -> Result<Vec<Hit>> {
         let opened = self.index.open_scalar(self.snapshot, self.segment).await?;
         let index = opened.as_any().downcast_ref::<InvertedIndex>();
-        let (index, mut live) =
-            (index.ok_or_else(|| Error::internal("a text index of another kind"))?, self.live_rows());
+        let index = index.ok_or_else(|| Error::internal("a text index of another kind"))?;
+        let mut live = self.live_rows();
         if !index.deleted_fragments().is_empty() {
             live.set_deleted_fragments(index.deleted_fragments().clone());
         }
         lance::index::PreFilter::wait_for_ready(&live).await?;
         let tokens = try_collect_query_tokens(&query.terms, &mut index.tokenizer())?;
-        let (params, metrics) = (FtsSearchParams::new().with_limit(Some(count)), Arc::new(NoOpMetricsCollector));
-        let (tokens, params, operator, live) = (Arc::new(tokens), Arc::new(params), query.operator, Arc::new(live));
+        let params = FtsSearchParams::new().with_limit(Some(count));
+        let metrics = Arc::new(NoOpMetricsCollector);
+        let tokens = Arc::new(tokens);
+        let params = Arc::new(params);
+        let operator = query.operator;
+        let live = Arc::new(live);
         let found = match least_score {
             None => index.bm25_search_documents(tokens, params, operator, live, metrics, None).await?,
             // The floor is exclusive, and is compared with sums that round differently.

@@ -19,10 +19,11 @@ use futures::{StreamExt, TryStreamExt};
 use lance::dataset::scanner::{RowAddrMask, RowAddrTreeMap, Scanner};
 use tokio::sync::OnceCell;
 
-use super::scan::SMALL_TABLE_ROWS;
-use super::source::{Batches, SourceExec, predicate_text, properties};
+use super::scan::{Predicate, SMALL_TABLE_ROWS};
+use super::source::{SourceExec, predicate_text, properties};
 use super::{IndexInfo, Reader, Rows, Scan, ScanExec, Share, described, indexes_of};
 use crate::error::{Error, Kind, Result};
+use crate::model::Batches;
 use crate::model::ROW_ID;
 use crate::model::types::conform;
 use crate::model::{Name, SearchKind, SearchRequest};
@@ -85,7 +86,8 @@ async fn best<F: Future<Output = Result<Vec<Hit>>>>(
     first_try: usize,
     fetch: impl Fn(usize, Option<f32>) -> F,
 ) -> Result<Vec<Hit>> {
-    let (mut count, mut last) = (first_try, None);
+    let mut count = first_try;
+    let mut last = None;
     loop {
         let mut hits = fetch(count, last).await?;
         hits.sort_unstable_by(Hit::best_first);
@@ -93,7 +95,8 @@ async fn best<F: Future<Output = Result<Vec<Hit>>>>(
             hits.truncate(wanted);
             return Ok(hits);
         }
-        (count, last) = (count.saturating_mul(32), Some(hits[wanted - 1].rank));
+        count = count.saturating_mul(32);
+        last = Some(hits[wanted - 1].rank);
     }
 }
 
@@ -108,7 +111,8 @@ fn hits_in(batch: &RecordBatch, column: &str, sign: f32) -> Result<Vec<Hit>> {
 }
 
 async fn hits_of(scanner: &mut Scanner, column: &str, sign: f32) -> Result<Vec<Hit>> {
-    let (mut batches, mut hits) = (scanner.empty_project()?.with_row_id().try_into_stream().await?, Vec::new());
+    let mut batches = scanner.empty_project()?.with_row_id().try_into_stream().await?;
+    let mut hits = Vec::new();
     while let Some(batch) = batches.try_next().await? {
         hits.extend(hits_in(&batch, column, sign)?);
     }
@@ -156,7 +160,8 @@ impl Search {
         with_row_ids: bool,
         use_indexes: bool,
     ) -> Result<Self> {
-        let (rows, indexes) = (reader.rows(snapshot), indexes_of(snapshot).await?);
+        let rows = reader.rows(snapshot);
+        let indexes = indexes_of(snapshot).await?;
         let vector = match &request.vector {
             Some(query) => Some(VectorSearch::new(&rows, &indexes, query).await?),
             None => None,
@@ -191,6 +196,10 @@ impl Search {
             return Err(Error::new(Kind::FailedPrecondition, message));
         }
         Ok(Schema::new(table.fields().iter().cloned().chain(added.into_iter().map(Arc::new)).collect::<Vec<_>>()))
+    }
+
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.rows.snapshot
     }
 
     pub fn most_rows(&self) -> usize {
@@ -242,7 +251,8 @@ impl Search {
 
     /// The page of hits, each with its row's address.
     async fn hits(&self) -> Result<Vec<(Hit, u64)>> {
-        let (request, mask) = (&self.request, self.prefilter().await?);
+        let request = &self.request;
+        let mask = self.prefilter().await?;
         if self.rows.snapshot.dataset().fragments().is_empty()
             || mask.as_ref().is_some_and(|mask| mask.max_len() == Some(0))
         {
@@ -278,7 +288,7 @@ impl Search {
     async fn batch(&self, mut hits: Vec<(Hit, u64)>, columns: &[usize], schema: &SchemaRef) -> Result<RecordBatch> {
         let addresses = |hits: &[(Hit, u64)]| hits.iter().map(|(_, address)| *address).collect::<Vec<_>>();
         if let (false, Some(test)) =
-            (self.request.prefilter, super::scan::test_of(self.filter.as_slice(), &self.rows.layout.with_row_ids)?)
+            (self.request.prefilter, Predicate::of(self.filter.as_slice(), &self.rows.layout.with_row_ids)?)
         {
             let arrays = self.rows.take(&addresses(&hits), &test.columns).await?;
             hits =
@@ -325,6 +335,7 @@ fn fused(rankings: &[Vec<Hit>], constant: usize) -> Vec<Hit> {
     scores.into_iter().map(|(id, score)| Hit { id, rank: -score as f32, query: 0 }).collect()
 }
 
+/// What a statement sees of a search.
 pub struct SearchTable(pub Arc<Search>);
 
 impl std::fmt::Debug for SearchTable {
@@ -352,7 +363,8 @@ impl TableProvider for SearchTable {
     ) -> FusionResult<Arc<dyn ExecutionPlan>> {
         let search = self.0.clone();
         let columns = projection.cloned().unwrap_or_else(|| (0..search.schema.fields().len()).collect());
-        let (schema, snapshot) = (Arc::new(search.schema.project(&columns)?), &search.rows.snapshot);
+        let schema = Arc::new(search.schema.project(&columns)?);
+        let snapshot = &search.rows.snapshot;
         let parts = search
             .vector
             .iter()
@@ -366,9 +378,10 @@ impl TableProvider for SearchTable {
             Vec::from_iter(crate::model::types::names(&schema)).join(", "),
             predicate_text(search.filter.as_slice()),
         );
-        let (rows, properties) = (Some(search.most_rows()), properties(schema.clone(), 1));
+        let rows = Some(search.most_rows());
+        let properties = properties(schema.clone(), 1);
         let is_short = search.is_short();
         let start = Box::new(move |_| search.clone().batches(columns.clone(), schema.clone()));
-        Ok(Arc::new(SourceExec { name: "LanceSearch", description, properties, rows, is_short, changes: None, start }))
+        Ok(Arc::new(SourceExec { name: "LanceSearch", description, properties, rows, is_short, request: None, start }))
     }
 }

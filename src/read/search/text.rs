@@ -15,13 +15,14 @@ use prost::Message;
 use super::{Among, Hit, best, field_named, hits_in, hits_of};
 use crate::error::{Error, Kind, Result};
 use crate::model::{Coverage, TextQuery};
-use crate::read::documents::{self, documents};
+use crate::read::indexes::documents::{self, documents};
 use crate::read::{IndexInfo, IndexKind, Rows};
 use crate::snapshot::Snapshot;
 
 /// Scores tie often, and a few more hits cost far less than a second search.
 const SPARE_HITS: usize = 22;
 
+/// A text query that was checked against its table.
 pub struct TextSearch {
     index: Arc<IndexInfo>,
     query: FtsQuery,
@@ -55,12 +56,13 @@ fn chosen_index(snapshot: &Snapshot, indexes: &[Arc<IndexInfo>], column: Option<
     inverted.find(|index| index.field_id == field.id).cloned().ok_or_else(|| {
         let data_type = field.data_type();
         let item = crate::model::types::children(&data_type).first().map_or(&data_type, |item| item.data_type());
-        match item.is_string() {
-            true => needs_index(&field.name),
-            false => Error::invalid(format!(
+        if item.is_string() {
+            needs_index(&field.name)
+        } else {
+            Error::invalid(format!(
                 "column '{}' has the type {data_type}; full-text search needs a text column",
                 field.name
-            )),
+            ))
         }
     })
 }
@@ -70,7 +72,8 @@ impl TextSearch {
         let snapshot = &rows.snapshot;
         let index = chosen_index(snapshot, indexes, request.column.as_deref())?;
         let is_damaged = rows.reader.is_damaged(snapshot, &index).await?;
-        let (name, (_, unindexed)) = (&index.name, index.unindexed(snapshot));
+        let name = &index.name;
+        let unindexed = index.unindexed(snapshot).rows;
         let details = index.segments[0]
             .index_details
             .as_ref()
@@ -96,15 +99,17 @@ impl TextSearch {
                 "the index '{name}' leaves {unindexed} rows unindexed, and {need}; run OPTIMIZE, or set coverage_mode to 'index_only'"
             )));
         }
-        let (terms, column) = (request.query.clone(), Some(index.path.clone()));
+        let terms = request.query.clone();
+        let column = Some(index.path.clone());
         let operator = if request.all_words { Operator::And } else { Operator::Or };
-        let query = match request.phrase {
-            true => PhraseQuery::new(terms).with_column(column).with_slop(request.slop).into(),
-            false => MatchQuery::new(terms)
+        let query = if request.phrase {
+            PhraseQuery::new(terms).with_column(column).with_slop(request.slop).into()
+        } else {
+            MatchQuery::new(terms)
                 .with_column(column)
                 .with_operator(operator)
                 .with_fuzziness(Some(request.fuzziness))
-                .into(),
+                .into()
         };
         Ok(Self { index, query, index_only: request.coverage == Coverage::IndexOnly, is_damaged })
     }
@@ -113,7 +118,7 @@ impl TextSearch {
         if self.is_damaged {
             return format!("lanceIndex=none, lanceNoIndexReason=the index {} is damaged", self.index.name);
         }
-        format!("lanceIndex={}, lanceUnindexedFragments={}", self.index.name, self.index.unindexed(snapshot).0)
+        format!("lanceIndex={}, lanceUnindexedFragments={}", self.index.name, self.index.unindexed(snapshot).fragments)
     }
 
     async fn ranking_by_scan(&self, among: &Among<'_>, depth: usize) -> Result<Vec<Hit>> {
@@ -132,7 +137,8 @@ impl TextSearch {
         };
         let texts = documents(among.snapshot, &self.index, self.index_only).await?;
         let texts = Box::pin(RecordBatchStreamAdapter::new(documents::schema(), texts.err_into()));
-        let (column, tokenizer) = (documents::TEXT.into(), self.index.tokenizer(among.snapshot).await?);
+        let column = documents::TEXT.into();
+        let tokenizer = self.index.tokenizer(among.snapshot).await?;
         let (mut scored, _) =
             flat_bm25_search_stream_with_options_and_scorer(texts, column, terms.clone(), tokenizer, None, options)
                 .await?;

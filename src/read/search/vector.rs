@@ -87,6 +87,7 @@ impl Shape {
     }
 }
 
+/// A vector query that was checked against its table.
 pub struct VectorSearch {
     request: VectorQuery,
     path: String,
@@ -136,7 +137,9 @@ impl VectorSearch {
                 shape.element
             )));
         }
-        let (mut index, mut fragments, mut is_graph) = (Err("the column has no vector index"), None, false);
+        let mut index = Err("the column has no vector index");
+        let mut fragments = None;
+        let mut is_graph = false;
         let on_column = indexes
             .iter()
             .filter(|index| index.field_id == field_id && matches!(index.kind, IndexKind::Vector | IndexKind::Other));
@@ -192,7 +195,7 @@ impl VectorSearch {
                 "metric={}, lanceIndex={}, lanceUnindexedFragments={}",
                 self.metric,
                 index.name,
-                index.unindexed(snapshot).0
+                index.unindexed(snapshot).fragments
             ),
             Err(reason) => format!("metric={}, lanceIndex=none, lanceNoIndexReason={reason}", self.metric),
         }
@@ -234,7 +237,8 @@ impl VectorSearch {
         if let Some((whole, query)) = whole.zip(self.plain_query(query, count)) {
             return whole.nearest(query).await;
         }
-        let (request, mut scanner) = (&self.request, among.scanner());
+        let request = &self.request;
+        let mut scanner = among.scanner();
         if let (Ok(index), Some(fragments)) = (&self.index, &self.fragments) {
             scanner
                 .with_fragments(fragments.clone())

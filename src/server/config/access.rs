@@ -1,65 +1,125 @@
 //! The `[auth]` table.
 
-use super::reader::Table;
-use super::{MANY, MIB, seconds};
-use crate::auth::{Authenticator, OidcOptions, Options, Pattern, Quota, Right, Role, User};
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::values::{Count, Flag, Key, List, Located, MANY, MIB, Pause, Period, Size, seconds, secret};
+use crate::auth::{Authenticator, GrantPattern, OidcOptions, Options, Quota, Right, Role, User};
 use crate::error::{Error, Result, suggestion};
 
-fn role(table: &Table<'_>) -> Result<Role> {
-    // None of them may be zero, so that default shows that it was not set.
-    let quota = Quota {
-        running: Some(table.count("running", 1..=MANY, 0)?).filter(|turns| *turns > 0),
-        memory_bytes: Some(table.size("memory_bytes", MIB, 0)?).filter(|bytes| *bytes > 0),
-        query_timeout: Some(table.duration("query_timeout", false, seconds(0))?).filter(|time| !time.is_zero()),
-    };
-    let mut role = Role { admin: table.flag("admin", false)?, grants: Vec::new(), quota };
-    for right in [Right::Read, Right::Write, Right::Alter] {
-        for text in table.list(right.name())?.unwrap_or_default() {
-            role.grants
-                .push((right, Pattern::parse(&text).map_err(|error| error.context(table.full_name(right.name())))?));
+/// `[auth]`.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AuthTable {
+    secret: Option<String>,
+    secret_file: Option<Located>,
+    previous_secrets: List,
+    allow_anonymous: Option<Flag>,
+    issuer: Option<String>,
+    audience: Option<String>,
+    public_key: Option<String>,
+    public_key_file: Option<Located>,
+    oidc: Option<OidcTable>,
+    token_ttl: Option<Period>,
+    users: BTreeMap<String, UserTable>,
+    roles: BTreeMap<String, RoleTable>,
+}
+
+/// `[auth.oidc]`.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct OidcTable {
+    issuer: String,
+    audience: String,
+    roles_claim: Option<String>,
+    refresh: Option<Period>,
+    min_refetch: Option<Pause>,
+}
+
+/// `[auth.users.NAME]`.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct UserTable {
+    password_hash: Option<String>,
+    password_hash_file: Option<Located>,
+    roles: List,
+}
+
+/// `[auth.roles.NAME]`.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct RoleTable {
+    read: List,
+    write: List,
+    alter: List,
+    admin: Option<Flag>,
+    running: Option<Count<1, MANY>>,
+    memory_bytes: Option<Size<MIB>>,
+    query_timeout: Option<Period>,
+}
+
+impl RoleTable {
+    fn role(self, name: &str) -> Result<Role> {
+        let mut grants = Vec::new();
+        for (right, patterns) in [(Right::Read, self.read), (Right::Write, self.write), (Right::Alter, self.alter)] {
+            let within = |error: Error| error.context(format_args!("auth.roles.{name}.{}", right.name()));
+            for text in patterns.items() {
+                grants.push((right, GrantPattern::parse(&text).map_err(within)?));
+            }
+        }
+        let quota = Quota {
+            running: self.running.given(),
+            memory_bytes: self.memory_bytes.given(),
+            query_timeout: self.query_timeout.given(),
+        };
+        Ok(Role { admin: self.admin.or_default(false), grants, quota })
+    }
+}
+
+impl UserTable {
+    fn user(self, name: &str) -> Result<User> {
+        let hash = secret(&format!("auth.users.{name}.password_hash"), self.password_hash, self.password_hash_file)?;
+        Ok(User { password_hash: hash.unwrap_or_default().trim().into(), roles: self.roles.items() })
+    }
+}
+
+impl OidcTable {
+    fn options(self) -> OidcOptions {
+        OidcOptions {
+            issuer: self.issuer,
+            audience: self.audience,
+            roles_claim: self.roles_claim.unwrap_or_else(|| "roles".into()),
+            refresh: self.refresh.or_default(seconds(600)),
+            min_refetch: self.min_refetch.or_default(seconds(10)),
         }
     }
-    Ok(role)
 }
 
-pub fn read(auth: &Table<'_>) -> Result<Options> {
-    let [users, roles, oidc] = ["users", "roles", "oidc"].map(|name| auth.table(name));
-    let user = |name: String| {
-        let table = users.table(&name);
-        Ok((
-            name,
-            User {
-                password_hash: table.secret("password_hash")?.unwrap_or_default().trim().into(),
-                roles: table.list("roles")?.unwrap_or_default(),
-            },
-        ))
+pub fn options(auth: Option<AuthTable>) -> Result<Options> {
+    let is_anything_said = auth.is_some();
+    let auth = auth.unwrap_or_default();
+    let mut secrets = Vec::from_iter(secret("auth.secret", auth.secret, auth.secret_file)?);
+    if !secrets.is_empty() {
+        secrets.extend(auth.previous_secrets.items());
+    }
+    let users = auth.users.into_iter().map(|(name, table)| table.user(&name).map(|user| (name, user)));
+    let roles = auth.roles.into_iter().map(|(name, table)| table.role(&name).map(|role| (name, role)));
+    let options = Options {
+        secrets,
+        allow_anonymous: auth.allow_anonymous.or_default(false),
+        issuer: auth.issuer,
+        audience: auth.audience,
+        public_key: secret("auth.public_key", auth.public_key, auth.public_key_file)?,
+        oidc: auth.oidc.map(OidcTable::options),
+        token_ttl: auth.token_ttl.or_default(seconds(3600)),
+        users: users.collect::<Result<_>>()?,
+        roles: roles.collect::<Result<_>>()?,
     };
-    let issuer = OidcOptions {
-        issuer: oidc.text("issuer")?.unwrap_or_default(),
-        audience: oidc.text("audience")?.unwrap_or_default(),
-        roles_claim: oidc.text("roles_claim")?.unwrap_or_else(|| "roles".into()),
-        refresh: oidc.duration("refresh", false, seconds(600))?,
-        min_refetch: oidc.duration("min_refetch", true, seconds(10))?,
-    };
-    let (secret, previous) = (auth.secret("secret")?, auth.list("previous_secrets")?.unwrap_or_default());
-    Ok(Options {
-        secrets: secret.map(|secret| std::iter::once(secret).chain(previous).collect()).unwrap_or_default(),
-        allow_anonymous: auth.flag("allow_anonymous", false)?,
-        issuer: auth.text("issuer")?,
-        audience: auth.text("audience")?,
-        public_key: auth.secret("public_key")?,
-        oidc: oidc.exists().then_some(issuer),
-        token_ttl: auth.duration("token_ttl", false, seconds(3600))?,
-        users: users.names().into_iter().map(user).collect::<Result<_>>()?,
-        roles: roles
-            .names()
-            .into_iter()
-            .map(|name| Ok((name.clone(), role(&roles.table(&name))?)))
-            .collect::<Result<_>>()?,
-    })
+    check(&options, is_anything_said).map(|()| options)
 }
 
-pub fn check(options: &Options, is_anything_said: bool) -> Result<()> {
+fn check(options: &Options, is_anything_said: bool) -> Result<()> {
     let restricts = options.public_key.is_some()
         || options.oidc.is_some()
         || options.issuer.is_some()

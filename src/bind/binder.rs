@@ -1,0 +1,158 @@
+//! From a table's name to the one snapshot of it that a statement sees, if the caller's grants allow.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+use futures::FutureExt;
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+
+use super::sources::Sources;
+use crate::activity::{Activity, Call};
+use crate::auth::{Permit, Right};
+use crate::catalog::{Catalog, Table};
+use crate::dialect::{Context, Input, SourceName};
+use crate::error::{Error, Result};
+use crate::model::{Name, Path, Selector, TableName, digest128, pb};
+use crate::read::Share;
+use crate::snapshot::{Snapshot, Timeline};
+use crate::sql::{Argument, TableRef};
+
+/// A relation with its rows, and what a ticket must record to read the same rows again.
+pub struct Bound {
+    pub input: Input,
+    pub pin: pb::Pin,
+    /// None for a listing, which is read anew each time.
+    pub snapshot: Option<Snapshot>,
+}
+
+impl Bound {
+    pub(super) fn new(provider: impl TableProvider + 'static, name: SourceName, snapshot: Option<&Snapshot>) -> Self {
+        Self {
+            input: Input { provider: Arc::new(provider), name },
+            pin: snapshot.map(Snapshot::pin).unwrap_or_default(),
+            snapshot: snapshot.cloned(),
+        }
+    }
+}
+
+/// A table that a statement changes, at its latest version.
+pub struct Target {
+    pub permit: Permit,
+    pub head: Snapshot,
+}
+
+/// A table, by its [`identity`], and a way to choose one of its versions.
+type Choice = (u128, Selector);
+
+/// The lookups of one try at one statement.
+pub struct Binder<'a> {
+    pub sources: &'a Arc<Sources>,
+    pub call: &'a Call,
+    pub activity: &'a Activity,
+    pub context: &'a Context<'a>,
+    pub with_row_ids: bool,
+    pub share: Share,
+    /// Only the columns are wanted: windows are not made ready, and unknown parameters select the latest version.
+    pub is_preparing: bool,
+    /// Equal references share one snapshot, however they are spelled.
+    chosen: Mutex<HashMap<Choice, Arc<OnceCell<Snapshot>>>>,
+}
+
+pub fn damaged_ticket() -> Error {
+    Error::invalid("the ticket is damaged")
+}
+
+fn pinned_path(pin: Option<&pb::Pin>) -> Option<Path> {
+    pin.map(|pin| TableName::new(&pin.catalog, &pin.database, &pin.table).path())
+}
+
+fn identity(table: &Table) -> u128 {
+    table.place.cache_key() ^ digest128([table.name.to_string()])
+}
+
+impl<'a> Binder<'a> {
+    pub fn new(sources: &'a Arc<Sources>, call: &'a Call, activity: &'a Activity, context: &'a Context<'a>) -> Self {
+        Self {
+            sources,
+            call,
+            activity,
+            context,
+            with_row_ids: false,
+            share: Share::ALL,
+            is_preparing: false,
+            chosen: Mutex::default(),
+        }
+    }
+
+    pub async fn find(&self, path: &[Name], pin: Option<&pb::Pin>) -> Result<(Arc<Catalog>, Table)> {
+        let catalogs = &self.sources.catalogs;
+        let pinned = pinned_path(pin);
+        catalogs.table(&self.call.principal, &self.call.settings, pinned.as_deref().unwrap_or(path)).await
+    }
+
+    fn timeline(&self, table: Table) -> Result<Timeline> {
+        self.sources.snapshots.timeline(&self.call.principal.permit(&table.name, Right::Read)?, table)
+    }
+
+    pub async fn readable(&self, path: &[Name], pin: Option<&pb::Pin>) -> Result<Timeline> {
+        self.timeline(self.find(path, pin).await?.1)
+    }
+
+    pub fn selector(&self, table: &TableRef) -> Result<Selector> {
+        let known =
+            |argument: &Option<Argument>| argument.as_ref().map_or(Ok(None), |argument| self.context.known(argument));
+        Selector::new(
+            known(&table.branch)?,
+            known(&table.tag)?,
+            known(&table.version)?,
+            known(&table.time)?,
+            self.context.zone,
+        )
+    }
+
+    async fn choose(&self, timeline: &Timeline, selector: &Selector, pin: Option<&pb::Pin>) -> Result<Snapshot> {
+        if let Some(pin) = pin {
+            return timeline.on(pin.branch.as_deref())?.pinned(&pin.snapshot.ok_or_else(damaged_ticket)?).await;
+        }
+        let shared = self.chosen.lock().entry((identity(&timeline.table), selector.clone())).or_default().clone();
+        shared.get_or_try_init(|| timeline.select(selector, self.context.zone)).await.cloned()
+    }
+
+    pub async fn snapshot(&self, timeline: &Timeline, selector: Selector, pin: Option<&pb::Pin>) -> Result<Snapshot> {
+        self.choose(timeline, &selector, pin).boxed().await.inspect(|snapshot| self.activity.add_pin(snapshot))
+    }
+
+    /// Where a lookup costs a round trip, the version is sought meanwhile at the place that the name suggests.
+    pub async fn read(&self, path: &[Name], selector: Selector, pin: Option<&pb::Pin>) -> Result<Snapshot> {
+        let pinned = pinned_path(pin);
+        let likely = self.sources.catalogs.likely(&self.call.settings, pinned.as_deref().unwrap_or(path)).await;
+        let likely = likely.and_then(|table| self.timeline(table).ok());
+        let early = async {
+            let Some(likely) = &likely else { return Ok(None) };
+            Ok(Some((identity(&likely.table), self.choose(likely, &selector, pin).boxed().await)))
+        };
+        match futures::future::try_join(self.readable(path, pin).boxed(), early).await? {
+            (found, Some((sought, early))) if sought == identity(&found.table) && !found.table.only_declared => {
+                early.inspect(|snapshot| self.activity.add_pin(snapshot))
+            }
+            (found, _) => self.snapshot(&found, selector, pin).await,
+        }
+    }
+
+    /// For a change, which needs `right`.
+    pub async fn target(&self, table: &TableRef, right: Right) -> Result<Target> {
+        let selector = self.selector(table)?;
+        if !selector.is_head() || table.window.is_some() {
+            return Err(Error::invalid(
+                "only the latest version of a table or of a branch can be changed; a tag, version, time or window cannot",
+            ));
+        }
+        let (catalog, found) = self.find(&table.path, None).await?;
+        let permit = self.call.principal.permit(&found.name, right)?;
+        catalog.check_writable()?;
+        let timeline = self.sources.snapshots.timeline(&permit, found)?;
+        Ok(Target { permit, head: self.snapshot(&timeline, selector, None).await? })
+    }
+}

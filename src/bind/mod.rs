@@ -1,0 +1,76 @@
+//! Gives each relation of a statement its rows and its pin. It is the only place that permits a read.
+
+mod binder;
+mod browse;
+mod listing;
+mod search;
+mod sources;
+mod tables;
+
+use futures::FutureExt;
+
+pub use binder::{Binder, Bound, Target, damaged_ticket};
+pub use browse::{NamePattern, PrimaryKey, TableEntry, TableFilter, sql_type_name};
+pub use listing::job_id;
+pub use search::search;
+pub use sources::{Limits, Sources};
+
+use crate::activity::Call;
+use crate::auth::Right;
+use crate::catalog::INFORMATION_SCHEMA;
+use crate::dialect::Input;
+use crate::error::{Error, Result};
+use crate::model::pb;
+use crate::snapshot::Snapshot;
+use crate::sql::{Parsed, Relation, TableFunction, TableRef};
+
+/// One for each of the statement's relations. With `pins`, as a ticket recorded them.
+pub async fn relations(binder: &Binder<'_>, parsed: &Parsed, pins: Option<&[pb::Pin]>) -> Result<Vec<Bound>> {
+    if pins.is_some_and(|pins| pins.len() != parsed.relations.len()) {
+        return Err(damaged_ticket());
+    }
+    let mut each = Vec::new();
+    for (index, named) in parsed.relations.iter().enumerate() {
+        each.push(relation(binder, named, pins.map(|pins| &pins[index])).boxed());
+    }
+    // All are awaited, so that the error is the first relation's and not the fastest one's.
+    futures::future::join_all(each).await.into_iter().collect()
+}
+
+/// For a plan that was bound by an earlier call.
+pub fn may_read(call: &Call, snapshot: &Snapshot) -> bool {
+    call.principal.permit(&snapshot.table().name, Right::Read).is_ok()
+}
+
+pub fn inputs(bound: &[Bound]) -> Vec<Input> {
+    bound.iter().map(|bound| bound.input.clone()).collect()
+}
+
+async fn relation(binder: &Binder<'_>, relation: &Relation, pin: Option<&pb::Pin>) -> Result<Bound> {
+    use TableFunction as F;
+    match relation {
+        Relation::Table(table) => named(binder, table, pin).await,
+        Relation::Function(function, arguments) => match *function {
+            F::Local | F::S3 => tables::by_location(binder, *function, arguments, pin).await,
+            F::Search(kind) => search::table(binder, kind, arguments, pin).await,
+            F::About(topic) => listing::about_table(binder, topic, arguments, pin).await,
+        },
+        Relation::Listing(shown) => listing::show(binder, shown, pin).await,
+    }
+}
+
+async fn named(binder: &Binder<'_>, table: &TableRef, pin: Option<&pb::Pin>) -> Result<Bound> {
+    if let [catalog @ .., schema, name] = &table.path[..]
+        && catalog.len() < 2
+        && schema.matches(INFORMATION_SCHEMA)
+    {
+        if *table != (TableRef { path: table.path.clone(), ..TableRef::default() }) {
+            return Err(Error::invalid("information_schema has no versions, tags, branches or changes"));
+        }
+        return listing::information(binder, catalog.first(), name).await;
+    }
+    match &table.window {
+        Some(window) => tables::changes(binder, table, window, pin).await,
+        None => tables::stored(binder, table, pin).await,
+    }
+}

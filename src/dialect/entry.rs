@@ -1,0 +1,78 @@
+//! The ways into lowering: a statement, or a lone expression.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Schema, SchemaRef};
+use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::logical_expr::planner::ContextProvider;
+use datafusion::logical_expr::{Expr, LogicalPlan, lit};
+use datafusion::sql::sqlparser::ast;
+
+use super::context::{Context, Input};
+use super::lower::{Action, Lowering, make_exact};
+use super::rules::Position;
+use super::{size, upstream};
+use crate::error::{Error, Result};
+use crate::sql::Statement;
+
+/// A statement as a plan, whose types are settled.
+pub struct Lowered {
+    pub plan: LogicalPlan,
+    /// What an `UPDATE`, `DELETE` or `MERGE` does with the plan's rows.
+    pub actions: Vec<Action>,
+    /// While a statement is being prepared, the types that it suggests for its parameters.
+    pub parameter_types: HashMap<usize, DataType>,
+}
+
+impl Context<'_> {
+    fn parameter(&self, index: usize) -> Option<Expr> {
+        self.parameters?.get(index).cloned().map(lit)
+    }
+
+    /// `inputs` has one entry for each of the statement's relations.
+    pub fn lower(&self, statement: &Statement, inputs: &[Input]) -> Result<Lowered> {
+        let parameter = |index| self.parameter(index);
+        let mut lowering = Lowering::new(self, inputs, &parameter);
+        let mut statement = statement.explained().clone();
+        make_exact(|visitor| statement.visit_trees(visitor));
+        let (plan, actions) = match statement {
+            Statement::Mutate(mutation) => lowering.mutation(mutation)?,
+            other => {
+                let query = other.into_query().ok_or_else(|| Error::internal("a statement without a query"))?;
+                (lowering.query(query, None)?.plan, Vec::new())
+            }
+        };
+        size::check_plan(&plan)?;
+        let plan = match self.parameters {
+            Some(_) => upstream::analyzed(plan, self.options())?,
+            // Some types can be settled only with the parameters' values.
+            None => upstream::analyzed(plan.clone(), self.options()).unwrap_or(plan),
+        };
+        Ok(Lowered { plan, actions, parameter_types: lowering.parameter_types })
+    }
+
+    /// A value on the columns of `schema`, ready to evaluate. `parameter` says what a parameter becomes.
+    pub fn expression(
+        &self,
+        expr: &ast::Expr,
+        schema: &SchemaRef,
+        parameter: impl Fn(usize) -> Option<Expr>,
+    ) -> Result<Expr> {
+        let schema = Arc::new(DFSchema::try_from(schema.clone())?);
+        let value = Lowering::new(self, &[], &parameter).on_columns(expr.clone(), &schema, Position::Value)?;
+        self.simplified(value, schema)
+    }
+
+    /// Like [`Self::expression`], for a test of rows.
+    pub fn filter(&self, test: ast::Expr, schema: &SchemaRef) -> Result<Expr> {
+        let schema = Arc::new(DFSchema::try_from(schema.clone())?);
+        let test = Lowering::new(self, &[], &|_| None).on_columns(test, &schema, Position::Filter)?;
+        self.simplified(test, schema)
+    }
+
+    pub fn constant(&self, expr: &ast::Expr) -> Result<ScalarValue> {
+        let folded = self.expression(expr, &Schema::empty().into(), |index| self.parameter(index))?;
+        folded.as_literal().cloned().ok_or_else(|| Error::invalid("an argument must be a constant"))
+    }
+}

@@ -1,0 +1,76 @@
+//! What the engine is made of.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::plan_cache::PlanCache;
+use crate::activity::{self, Activities};
+use crate::bind::{self, Sources};
+use crate::catalog::Catalogs;
+use crate::commit::Committer;
+use crate::error::Result;
+use crate::index::Indexer;
+use crate::ledger::Ledger;
+use crate::plan::{self, Planner};
+use crate::read::Reader;
+use crate::snapshot::Snapshots;
+
+/// The keys of `[limits]` that hold for statements.
+#[derive(Clone)]
+pub struct Options {
+    pub activity: activity::Options,
+    pub bind: bind::Limits,
+    pub plan: plan::Options,
+    pub write_retries: usize,
+    pub min_vacuum_retention: Duration,
+}
+
+/// The layers below, as the server has wired them.
+pub struct Layers {
+    pub catalogs: Arc<Catalogs>,
+    pub snapshots: Arc<Snapshots>,
+    pub ledger: Arc<Ledger>,
+    pub has_state: bool,
+    pub reader: Arc<Reader>,
+    pub committer: Arc<Committer>,
+    pub indexer: Arc<Indexer>,
+}
+
+/// What all statements share.
+pub struct Parts {
+    pub options: Options,
+    pub sources: Arc<Sources>,
+    pub has_state: bool,
+    pub committer: Arc<Committer>,
+    pub indexer: Arc<Indexer>,
+    pub planner: Arc<Planner>,
+    pub plans: PlanCache,
+    /// Statements that lost a conflict take turns, so that they do not beat each other again.
+    pub reruns: moka::sync::Cache<String, Arc<tokio::sync::Mutex<()>>>,
+}
+
+impl Parts {
+    pub fn new(options: Options, layers: Layers) -> Result<Self> {
+        let Layers { catalogs, snapshots, ledger, has_state, reader, committer, indexer } = layers;
+        let planner = Planner::new(&options.plan)?;
+        let sources = Sources {
+            catalogs,
+            snapshots,
+            ledger,
+            reader,
+            jobs: indexer.jobs.clone(),
+            activities: Activities::new(options.activity, planner.pool.clone()),
+            limits: options.bind,
+        };
+        Ok(Self {
+            options,
+            sources: sources.into(),
+            has_state,
+            committer,
+            indexer,
+            planner,
+            plans: PlanCache::new(),
+            reruns: moka::sync::Cache::new(10_000),
+        })
+    }
+}

@@ -1,0 +1,58 @@
+//! `ALTER TABLE`, `TRUNCATE` and `RESTORE`.
+
+use super::attempt::Attempt;
+use super::catalogs::clones_of;
+use super::maintain;
+use crate::auth::Right;
+use crate::engine::answers::Done;
+use crate::error::Result;
+use crate::model::{RefKind, check_ref_name};
+use crate::sql::{Alteration, TableRef};
+
+pub async fn alter(attempt: &Attempt<'_>, table: &TableRef, alteration: &Alteration) -> Result<Done> {
+    let right = if matches!(alteration, Alteration::Truncate) { Right::Write } else { Right::Alter };
+    let target = attempt.target(table, right).await?;
+    let writer = attempt.writer(&target.permit);
+    let head = &target.head;
+    let select = |source: TableRef| {
+        attempt.within_budget(async move {
+            attempt.binder.snapshot(&head.timeline, attempt.binder.selector(&source)?, None).await
+        })
+    };
+    let ref_name = |kind: &RefKind, name| check_ref_name(kind.name(), attempt.context.text("name", name)?);
+    match alteration {
+        Alteration::Truncate => return Done::counted(writer.truncate(head).await?),
+        Alteration::Optimize => return maintain::optimize(attempt, &target).await.map(Done::reporting),
+        Alteration::Vacuum { retain, dry_run } => {
+            return maintain::vacuum(attempt, &target, retain.as_ref(), *dry_run).await.map(Done::reporting);
+        }
+        Alteration::AddColumns { columns, if_not_exists } => {
+            writer
+                .add_columns(
+                    head,
+                    columns.iter().map(|column| attempt.context.field(column)).collect::<Result<_>>()?,
+                    *if_not_exists,
+                )
+                .await?;
+        }
+        Alteration::DropColumns { columns, if_exists } => writer.drop_columns(head, columns, *if_exists).await?,
+        Alteration::RenameColumn { from, to } => writer.rename_column(head, from, to).await?,
+        Alteration::CreateRef { kind, name, if_exists, version } => {
+            let snapshot = select(TableRef { version: version.clone(), ..table.clone() }).await?;
+            writer.create_ref(&snapshot, *kind, &ref_name(kind, name)?, *if_exists).await?;
+        }
+        Alteration::DropRef { kind, name, if_exists } => {
+            let name = ref_name(kind, name)?;
+            if *kind == RefKind::Branch && name != "main" {
+                let branch = head.timeline.on(Some(&name))?;
+                let clones = attempt.within_budget(clones_of(attempt, head.table())).await?;
+                if let Some(clone) = clones.iter().find(|clone| clone.needs_any_in(&branch.place.path)) {
+                    return Err(clone.refusal("this branch's files"));
+                }
+            }
+            writer.drop_ref(head, *kind, &name, *if_exists).await?
+        }
+        Alteration::Restore(source) => writer.restore(head, &select(TableRef::clone(source)).await?).await?,
+    }
+    Done::counted(0)
+}

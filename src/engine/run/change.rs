@@ -1,0 +1,170 @@
+//! Carries out the statements that are not reads: once for each row of parameters, and again after a conflict.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use datafusion::common::ScalarValue;
+use datafusion::sql::sqlparser::ast;
+use futures::{FutureExt, StreamExt, TryStreamExt};
+
+use super::attempt::{Attempt, SourceRows};
+use super::context::Run;
+use super::{alter, catalogs, create, indexes, insert, session};
+use crate::activity::Length;
+use crate::auth::Right;
+use crate::bind::Target;
+use crate::engine::answers::Done;
+use crate::engine::parameters::{Parameters, row_values};
+use crate::error::{Error, Kind, Result};
+use crate::model::{Batches, Name};
+use crate::sql::{Insert, Mutation, Parsed, Statement};
+use crate::write::Repeats;
+
+pub async fn carry_out(run: Run<'_>, parsed: &Parsed, parameters: Parameters) -> Result<Done> {
+    let mut batches = run.activity.uploaded(parameters.batches(parsed.parameter_count)?);
+    if let Statement::Insert(statement) = &parsed.statement
+        && let Some(rows) = statement.plain_rows()
+    {
+        return Done::counted(insert_at_once(run, parsed, statement, &rows, batches).await?);
+    }
+    let mut total = Done::counted(0)?;
+    let mut finished = 0;
+    let each_row = async {
+        while let Some(batch) = run.activity.budget.run(batches.try_next()).await? {
+            for row in 0..batch.num_rows() {
+                let done = until_settled(run, parsed, &row_values(&batch, row)?).await?;
+                total = if finished == 0 {
+                    done
+                } else {
+                    Done { settings: done.settings, ..Done::counted(total.count + done.count)? }
+                };
+                finished += 1;
+            }
+        }
+        Ok::<_, Error>(())
+    };
+    match each_row.await {
+        Err(error) if finished > 0 => Err(error
+            .with_kind(Kind::WritePartlyApplied)
+            .context(format_args!("the first {finished} rows of parameters were applied, and the next failed"))),
+        result => result.map(|()| total),
+    }
+}
+
+/// An `INSERT` of a plain list is one commit, however many rows of parameters there are.
+async fn insert_at_once(
+    run: Run<'_>,
+    parsed: &Parsed,
+    statement: &Insert,
+    rows: &[&[ast::Expr]],
+    mut parameters: Batches,
+) -> Result<u64> {
+    let budget = &run.activity.budget;
+    let context = run.context(Some(&[]));
+    let first = budget.run(parameters.try_next()).await?;
+    if let Some(first) = &first
+        && let Some(second) = budget.run(parameters.try_next()).await?
+    {
+        budget.run(run.activity.admit(Length::Long)).await?;
+        let all = futures::stream::iter([Ok(first.clone()), Ok(second)]).chain(parameters).boxed();
+        return insert::values(&Attempt::new(run, &context), statement, rows, all).boxed().await;
+    }
+    // One batch can be kept, and so inserted again after a conflict.
+    let mut retries = Retries::default();
+    loop {
+        let only = futures::stream::iter(first.clone().map(Ok)).boxed();
+        match insert::values(&Attempt::new(run, &context), statement, rows, only).boxed().await {
+            Err(error) if error.kind() == Kind::WriteConflict => retries.wait(run, parsed, error).await?,
+            count => return count,
+        }
+    }
+}
+
+async fn until_settled(run: Run<'_>, parsed: &Parsed, values: &[ScalarValue]) -> Result<Done> {
+    let mut retries = Retries::default();
+    loop {
+        let context = run.context(Some(values));
+        let mut attempt = Attempt::new(run, &context);
+        attempt.binder.with_row_ids = parsed.wants_row_ids;
+        match once(&attempt, parsed).boxed().await {
+            Err(error) if error.kind() == Kind::WriteConflict => retries.wait(run, parsed, error).await?,
+            result => return result,
+        }
+    }
+}
+
+async fn once(attempt: &Attempt<'_>, parsed: &Parsed) -> Result<Done> {
+    let no_rows = |()| Done::counted(0);
+    match &parsed.statement {
+        Statement::Query(_) | Statement::Explain { .. } => Err(Error::internal("a read was taken for a change")),
+        Statement::Insert(statement) => Done::counted(insert::query(attempt, statement, parsed).boxed().await?),
+        Statement::Mutate(mutation) => Done::counted(mutate(attempt, mutation, parsed).boxed().await?),
+        Statement::CreateTable(statement) => Done::counted(create::table(attempt, statement, parsed).boxed().await?),
+        Statement::Alter(table, alteration) => alter::alter(attempt, table, alteration).boxed().await,
+        Statement::DropTable { table, if_exists } => {
+            catalogs::drop_table(attempt, table, *if_exists).boxed().await.and_then(no_rows)
+        }
+        Statement::CreateDatabase { path, if_not_exists } => {
+            catalogs::create_database(attempt, path, *if_not_exists).boxed().await.and_then(no_rows)
+        }
+        Statement::DropDatabase { path, if_exists } => {
+            catalogs::drop_database(attempt, path, *if_exists).boxed().await.and_then(no_rows)
+        }
+        Statement::CreateCatalog { name, if_not_exists, properties } => {
+            catalogs::create_catalog(attempt, name, properties, *if_not_exists).boxed().await.and_then(no_rows)
+        }
+        Statement::DropCatalog { name, if_exists } => {
+            catalogs::drop_catalog(attempt, name, *if_exists).boxed().await.and_then(no_rows)
+        }
+        Statement::Refresh(table) => {
+            attempt.within_budget(catalogs::refresh(attempt, table.as_ref())).await.and_then(no_rows)
+        }
+        Statement::Index { table, name, change } => {
+            indexes::change(attempt, table, name, change).boxed().await.and_then(no_rows)
+        }
+        Statement::ResolveJob { id, note } => attempt.within_budget(indexes::resolve_job(attempt, id, note)).await,
+        Statement::Set { name, value } => attempt.within_budget(session::set(attempt, name, value.as_ref())).await,
+        Statement::Use { path, catalog_only } => {
+            attempt.within_budget(session::switch(attempt, path, *catalog_only)).await
+        }
+        Statement::Kill(id) => session::kill(attempt, id).and_then(no_rows),
+    }
+}
+
+async fn mutate(attempt: &Attempt<'_>, mutation: &Mutation, parsed: &Parsed) -> Result<u64> {
+    let table = parsed.changed_table().ok_or_else(|| Error::invalid("only a table can be changed"))?;
+    let Target { permit, head } = attempt.target(table, Right::Write).await?;
+    let SourceRows { rows, actions, .. } = attempt.source_rows(parsed).await?;
+    let repeats = if matches!(mutation, Mutation::Delete(_)) { Repeats::Allowed } else { Repeats::Refused };
+    attempt.writer(&permit).mutate(&head, &actions, repeats, rows, attempt.context.zone).boxed().await
+}
+
+/// The conflicts that one statement has lost.
+#[derive(Default)]
+struct Retries {
+    count: usize,
+    turn: Option<tokio::sync::OwnedMutexGuard<()>>,
+}
+
+impl Retries {
+    /// Until it is time for the next try. With none left, it gives the conflict back.
+    async fn wait(&mut self, run: Run<'_>, parsed: &Parsed, conflict: Error) -> Result<()> {
+        let count = self.count;
+        if count == run.parts.options.write_retries {
+            return Err(conflict
+                .context(format_args!("nothing was committed, after limits.write_retries ({count}) more tries")));
+        }
+        self.count += 1;
+        let wait = async {
+            if self.turn.is_none() {
+                let table = parsed.changed_table().map(|table| Name::joined(&table.path).text.to_lowercase());
+                let turn = run.parts.reruns.get_with(table.unwrap_or_default(), Arc::default).lock_owned();
+                // Whoever holds the turn may be stalled in its commit.
+                self.turn = tokio::time::timeout(Duration::from_secs(2), turn).await.ok();
+            }
+            tokio::time::sleep(Duration::from_millis(rand::random_range(0..2 << count.min(7)))).await;
+            Ok(())
+        };
+        run.activity.budget.run(wait).await
+    }
+}

@@ -1,0 +1,49 @@
+//! What every statement has at hand while it runs.
+
+use datafusion::common::ScalarValue;
+
+use crate::activity::{Activity, Call, Length, SHORT_TEXT_BYTES};
+use crate::bind::Binder;
+use crate::clock::{Clock, SystemClock};
+use crate::dialect::{self, Context};
+use crate::engine::parts::Parts;
+use crate::error::Result;
+use crate::sql::Parsed;
+
+/// One call on its way through the engine.
+#[derive(Clone, Copy)]
+pub struct Run<'a> {
+    pub parts: &'a Parts,
+    pub call: &'a Call,
+    pub activity: &'a Activity,
+}
+
+impl<'a> Run<'a> {
+    /// For a statement that is only described. The audit log does not take it for one that ran.
+    pub async fn parse_only(self, text: &str) -> Result<Parsed> {
+        let limits = self.parts.sources.limits.sql;
+        if (SHORT_TEXT_BYTES..=limits.sql_bytes).contains(&text.len()) {
+            self.activity.budget.run(self.activity.admit(Length::Long)).await?;
+        }
+        let parsed = self.activity.compute(|| dialect::parse(text, limits))?;
+        if parsed.only_looks_at_server() {
+            self.activity.exempt();
+        }
+        Ok(parsed)
+    }
+
+    pub async fn parse(self, text: &str) -> Result<Parsed> {
+        let parsed = self.parse_only(text).await?;
+        self.activity.set_kind(parsed.statement.kind());
+        Ok(parsed)
+    }
+
+    /// For planning a statement that starts now.
+    pub fn context(self, parameters: Option<&'a [ScalarValue]>) -> Context<'a> {
+        self.parts.planner.context(&self.call.settings.time_zone, SystemClock.now_nanos(), parameters)
+    }
+
+    pub fn binder(self, context: &'a Context<'a>) -> Binder<'a> {
+        Binder::new(&self.parts.sources, self.call, self.activity, context)
+    }
+}

@@ -1,0 +1,70 @@
+//! `CREATE INDEX`, `DROP INDEX` and `RESOLVE LANCE INDEX JOB`.
+
+use arrow::array::RecordBatch;
+
+use super::attempt::Attempt;
+use crate::auth::Right;
+use crate::bind::{Target, job_id};
+use crate::catalog::TableKind;
+use crate::engine::answers::Done;
+use crate::error::{Error, Kind, Result};
+use crate::index::{Change, Job, Request, Spec};
+use crate::model::Name;
+use crate::model::types::{table, texts};
+use crate::sql::{Argument, IndexChange, TableRef};
+
+pub fn released() -> Result<RecordBatch> {
+    table([("Warning", texts([Job::RELEASE_WARNING]))])
+}
+
+pub async fn resolve_job(attempt: &Attempt<'_>, id: &Argument, note: &Argument) -> Result<Done> {
+    let note = attempt.context.value(note)?;
+    let id = job_id(attempt.context, id)?;
+    attempt.run.parts.sources.jobs.release(&attempt.run.call.principal, id, note.as_str().unwrap_or_default()).await?;
+    released().map(Done::reporting)
+}
+
+/// Whether it changed anything.
+pub async fn run_job(attempt: &Attempt<'_>, target: &Target, name: Name, change: Change) -> Result<bool> {
+    // Builds have a queue of their own.
+    attempt.run.activity.step_aside();
+    let request = Request {
+        permit: target.permit.clone(),
+        head: target.head.clone(),
+        name,
+        change,
+        user: attempt.run.call.principal.name().into(),
+    };
+    attempt.run.parts.indexer.run(request, &attempt.run.activity.budget).await
+}
+
+pub async fn change(attempt: &Attempt<'_>, table: &TableRef, name: &Name, change: &IndexChange) -> Result<()> {
+    let (catalog, found) = attempt.within_budget(attempt.binder.find(&table.path, None)).await?;
+    attempt.run.call.principal.permit(&found.name, Right::Alter)?;
+    let invalid = |message: &str| Error::new(Kind::IndexInvalid, message);
+    if catalog.kind == TableKind::Rest {
+        return Err(Error::new(Kind::IndexNotSupported, "indexes of a REST catalog cannot be changed here"));
+    } else if !attempt.run.parts.indexer.jobs.options.mutations {
+        return Err(Error::new(Kind::IndexMutationDisabled, "index changes are turned off (index.mutations = false)"));
+    } else if !attempt.binder.selector(table)?.is_head() || table.window.is_some() {
+        return Err(invalid("an index is changed on the latest version of a table or of a branch"));
+    } else if name.text.is_empty()
+        || name.text.len() > 240
+        || name.text.starts_with("__")
+        || name.text.contains(char::is_control)
+    {
+        return Err(invalid("an index's name has 1 to 240 bytes, no control characters, and does not begin with '__'"));
+    }
+    let target = attempt.within_budget(attempt.binder.target(table, Right::Alter)).await?;
+    let change = match change {
+        IndexChange::Create { if_exists, column, method, properties } => {
+            let properties = attempt
+                .context
+                .pairs("CREATE INDEX", properties, &[])
+                .map_err(|error| error.with_kind(Kind::IndexInvalid))?;
+            Change::Create(Spec::new(&target.head, column, method, properties)?, *if_exists)
+        }
+        IndexChange::Drop { if_exists } => Change::Drop { if_exists: *if_exists },
+    };
+    run_job(attempt, &target, name.clone(), change).await.map(drop)
+}

@@ -1,0 +1,156 @@
+//! `INSERT`. Each value of a `VALUES` list is converted straight to its column's type, never through its neighbours'.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::compute::{concat, interleave};
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion::common::{Column, DFSchema, ScalarValue};
+use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::execution_props::ExecutionProps;
+use datafusion::physical_expr::create_physical_expr;
+use datafusion::physical_expr::expressions::lit;
+use datafusion::physical_plan::PhysicalExpr;
+use datafusion::sql::sqlparser::ast;
+use futures::{StreamExt, TryStreamExt};
+
+use super::attempt::{Attempt, SourceRows};
+use crate::auth::Right;
+use crate::bind::Target;
+use crate::error::{Error, Result};
+use crate::model::Batches;
+use crate::model::time::Zone;
+use crate::model::types::{batch_bytes, conform, conform_batch};
+use crate::read::{Layout, indexes_of};
+use crate::snapshot::Snapshot;
+use crate::sql::{Insert, Parsed, is_default};
+use crate::write::{Columns, Placement};
+
+/// Larger batches are cut, counting the NULLs that fill the columns which are not given.
+const BATCH_BYTES: usize = 32 << 20;
+
+pub fn listed_columns(insert: &Insert, table: &SchemaRef, zone: &Zone) -> Result<Columns> {
+    if insert.columns.is_empty() { Ok(Columns::all(table, zone)) } else { Columns::named(table, &insert.columns, zone) }
+}
+
+/// The rows, with the table's columns.
+pub fn fitted(rows: Batches, columns: Columns) -> Batches {
+    let unfilled = columns.unfilled_width();
+    let slices = move |batch: RecordBatch| {
+        let count = batch.num_rows();
+        let step = (BATCH_BYTES / (batch_bytes(&batch) / count.max(1)).saturating_add(unfilled).max(1)).max(1);
+        let slice = move |start: usize| Ok::<_, Error>(batch.slice(start, step.min(count - start)));
+        futures::stream::iter((0..count).step_by(step).map(slice))
+    };
+    let whole = move |batch: RecordBatch| std::future::ready(columns.rows(batch.columns(), batch.num_rows(), None));
+    rows.map_ok(slices).try_flatten().and_then(whole).boxed()
+}
+
+/// The literals that long lists are made of need no planner.
+fn plain_literal(cell: &ast::Expr) -> Option<ScalarValue> {
+    match cell {
+        _ if is_default(cell) => Some(ScalarValue::Null),
+        ast::Expr::Value(value) => match &value.value {
+            ast::Value::Null => Some(ScalarValue::Null),
+            ast::Value::SingleQuotedString(text) => Some(text.as_str().into()),
+            ast::Value::Number(digits, _) => digits.parse::<i64>().ok().map(ScalarValue::from),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+/// The given columns. For each row of parameters, they have every row of the list.
+fn evaluate(cells: &[Vec<Arc<dyn PhysicalExpr>>], parameters: &RecordBatch, columns: &Columns) -> Result<RecordBatch> {
+    let bound = parameters.num_rows();
+    let column = |slot: usize| {
+        let value = |row: &Vec<Arc<dyn PhysicalExpr>>| {
+            columns.convert(slot, &row[slot].evaluate(parameters)?.into_array(bound)?)
+        };
+        let pieces = cells.iter().map(value).collect::<Result<Vec<_>>>()?;
+        let pieces: Vec<_> = pieces.iter().map(AsRef::as_ref).collect();
+        Ok(match (bound, pieces.len()) {
+            (1, _) | (_, 1) => concat(&pieces)?,
+            _ => interleave(
+                &pieces,
+                &(0..bound).flat_map(|row| (0..pieces.len()).map(move |piece| (piece, row))).collect::<Vec<_>>(),
+            )?,
+        })
+    };
+    let slots = 0..columns.targets.len();
+    let fields: Vec<_> = slots.clone().map(|slot| columns.field(slot).clone().with_nullable(true)).collect();
+    conform(&slots.map(column).collect::<Result<Vec<ArrayRef>>>()?, bound * cells.len(), &Schema::new(fields).into())
+}
+
+/// An overwrite drops the table's indexes, which takes more than the right to write.
+async fn placement(attempt: &Attempt<'_>, insert: &Insert, head: &Snapshot, overwrite: Placement) -> Result<Placement> {
+    if !insert.overwrite {
+        return Ok(Placement::Append);
+    }
+    let Err(denied) = attempt.run.call.principal.permit(&head.table().name, Right::Alter) else { return Ok(overwrite) };
+    if attempt.within_budget(indexes_of(head)).await?.is_empty() {
+        // No index may come between.
+        return Ok(Placement::OverwriteAlone);
+    }
+    Err(denied.context("INSERT OVERWRITE drops the table's indexes"))
+}
+
+/// One commit, however many rows of parameters there are.
+pub async fn values(
+    attempt: &Attempt<'_>,
+    insert: &Insert,
+    rows: &[&[ast::Expr]],
+    mut parameters: Batches,
+) -> Result<u64> {
+    let Target { permit, head } = attempt.target(&insert.table, Right::Write).await?;
+    let columns = listed_columns(insert, &Layout::of(&head).for_writing, attempt.context.zone)?;
+    rows.iter().try_for_each(|row| columns.check_count(row.len()))?;
+    let Some(first) = attempt.within_budget(parameters.try_next()).await? else { return Ok(0) };
+    let fields = first
+        .schema_ref()
+        .fields()
+        .iter()
+        .enumerate()
+        .map(|(index, field)| Field::new(format!("${index}"), field.data_type().clone(), true));
+    let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+    let bound = DFSchema::try_from(schema.clone())?;
+    let properties = ExecutionProps::new();
+    let compile = |cell: &ast::Expr| {
+        if let Some(value) = plain_literal(cell) {
+            return Ok(lit(value));
+        }
+        let expr = attempt
+            .context
+            .expression(cell, &schema, |index| Some(Expr::Column(Column::new_unqualified(format!("${index}")))))?;
+        Ok::<_, Error>(create_physical_expr(&expr, &bound, &properties)?)
+    };
+    let compile_row = |row: &&[ast::Expr]| {
+        attempt.run.activity.budget.check()?;
+        row.iter().map(compile).collect()
+    };
+    let cells = attempt.run.activity.compute(|| rows.iter().map(compile_row).collect::<Result<Vec<Vec<_>>>>())?;
+    let targets = columns.clone();
+    let batches = futures::stream::iter([Ok(first)]).chain(parameters);
+    let rows = batches.and_then(move |batch| {
+        std::future::ready(conform_batch(&batch, &schema).and_then(|batch| evaluate(&cells, &batch, &columns)))
+    });
+    let placement = placement(attempt, insert, &head, Placement::Overwrite).await?;
+    attempt
+        .writer(&permit)
+        .insert(&head, fitted(attempt.run.activity.meter().stream(rows.boxed()), targets), placement)
+        .await
+}
+
+pub async fn query(attempt: &Attempt<'_>, insert: &Insert, parsed: &Parsed) -> Result<u64> {
+    let Target { permit, head } = attempt.target(&insert.table, Right::Write).await?;
+    let SourceRows { schema: source, rows, .. } = attempt.source_rows(parsed).await?;
+    let table = Layout::of(&head).for_writing.clone();
+    let columns = if insert.by_name {
+        Columns::like(&table, source.fields(), attempt.context.zone)
+    } else {
+        listed_columns(insert, &table, attempt.context.zone)
+    }?;
+    columns.check_count(source.fields().len())?;
+    let placement = placement(attempt, insert, &head, Placement::OverwriteAlone).await?;
+    attempt.writer(&permit).insert(&head, fitted(rows, columns), placement).await
+}

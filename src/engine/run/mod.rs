@@ -1,0 +1,21 @@
+//! One file of functions for each kind of statement.
+
+mod alter;
+mod attempt;
+mod catalogs;
+pub mod change;
+mod context;
+mod create;
+pub mod describe;
+mod execution;
+mod explain;
+mod indexes;
+pub mod ingest;
+mod insert;
+mod maintain;
+pub mod read;
+pub mod search;
+pub mod session;
+
+pub use context::Run;
+pub use ingest::{Ingest, IngestMode};

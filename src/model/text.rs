@@ -1,0 +1,17 @@
+//! The text of the files that users save.
+
+use std::path::Path;
+
+use crate::error::{Error, Result};
+
+/// UTF-8, unless a byte-order mark says otherwise. None if it is neither.
+pub fn decode_text(bytes: &[u8]) -> Option<String> {
+    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
+    (!is_damaged).then(|| text.into_owned())
+}
+
+pub fn read_text(path: &Path) -> Result<String> {
+    let unreadable = |problem: &str| Error::invalid(format!("cannot read {}: {problem}", path.display()));
+    let bytes = std::fs::read(path).map_err(|error| unreadable(&error.to_string()))?;
+    decode_text(&bytes).ok_or_else(|| unreadable("it is not UTF-8; save it as UTF-8"))
+}

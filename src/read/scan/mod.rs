@@ -1,0 +1,19 @@
+//! Scans. `provider` takes the `request`, `exec` cuts it into morsels, `ahead` starts them and `work` reads each.
+
+mod ahead;
+mod exec;
+mod late;
+mod lookup;
+mod morsel;
+mod predicate;
+mod provider;
+mod request;
+mod sample;
+mod top_n;
+mod work;
+
+pub use exec::{SMALL_TABLE_ROWS, ScanExec};
+pub use predicate::Predicate;
+pub use provider::{SnapshotTable, push_down};
+pub use request::{Scan, Share};
+pub use top_n::TwoPhaseTopN;
