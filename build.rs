@@ -36,6 +36,8 @@ fn generate_protobuf_types(out: &Path) -> io::Result<()> {
         config.type_attribute(format!(".lancegate.v1.{message}"), "#[derive(serde::Serialize)]");
     }
     config.type_attribute(".lancegate.v1.Vector", "#[serde(transparent)]");
+    config.message_attribute(".lancegate.v1.FilterValue", "#[derive(serde::Serialize)] #[serde(transparent)]");
+    config.enum_attribute(".lancegate.v1.FilterValue.value", "#[derive(serde::Serialize)] #[serde(untagged)]");
     let files = [
         "lancegate/v1/search",
         "lancegate/v1/ticket",

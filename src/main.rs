@@ -13,6 +13,7 @@ mod clock;
 mod cluster;
 mod commit;
 mod dialect;
+mod embed;
 mod engine;
 mod error;
 mod flight;

@@ -14,6 +14,8 @@ UNKNOWN_JOBS = SAMPLES / "unknown-jobs"
 CLAIMS = SAMPLES / "stores"
 # What a drop of `people` that was cut short has added to its `_versions`.
 TOMBSTONE = SAMPLES / "tombstone"
+# A table with a column that the model `small` fills from `body`.
+FILLED = SAMPLES / "filled.lance"
 WINDOW = """time_travel@incr("startTimestamp"="2026-09-19 13:06:08", "endTimestamp"="2026-09-19 13:06:10")"""
 
 

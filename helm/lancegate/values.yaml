@@ -27,6 +27,7 @@ auth:
   # `passwordHashKey` is the Secret's key for the output of `lancegate hash-password`.
   users: {}
   # Roles, each with `read`, `write` and `alter` lists of catalog.database.table patterns, or `admin: true`.
+  # A role may also have `models`, `running`, `memory_bytes` and `query_timeout`.
   roles:
     # May do anything. Set it to null to remove it.
     lancegate-admin: {admin: true}

@@ -27,6 +27,8 @@ impl Right {
 pub struct Role {
     pub admin: bool,
     pub grants: Vec<(Right, GrantPattern)>,
+    /// Names of `[models]`, or `*`.
+    pub models: Vec<String>,
     pub quota: Quota,
 }
 

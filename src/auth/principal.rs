@@ -22,6 +22,7 @@ pub struct Principal {
     origin: Origin,
     admin: bool,
     grants: Vec<(Right, GrantPattern)>,
+    models: Vec<String>,
     quota: Quota,
     key: Arc<str>,
 }
@@ -62,10 +63,12 @@ impl Principal {
     pub(super) fn new<'a>(name: &str, origin: Origin, roles: impl IntoIterator<Item = &'a Role>) -> Self {
         let quota = Quota::default();
         let key = format!("{origin:?} {name}").into();
-        let mut principal = Self { name: name.into(), origin, admin: false, grants: Vec::new(), quota, key };
+        let mut principal =
+            Self { name: name.into(), origin, admin: false, grants: Vec::new(), models: Vec::new(), quota, key };
         for role in roles {
             principal.admin |= role.admin;
             principal.quota = principal.quota.joined(role.quota);
+            principal.models.extend(role.models.iter().cloned());
             principal.grants.extend(role.grants.iter().cloned());
         }
         principal
@@ -117,6 +120,13 @@ impl Principal {
     pub fn permit_schema(&self, table: &TableName) -> Result<Permit> {
         let [read, write, alter] = [Right::Read, Right::Write, Right::Alter].map(|right| self.permit(table, right));
         read.or_else(|denied| write.or(alter).or(Err(denied))).map(|permit| Permit { right: Right::Read, ..permit })
+    }
+
+    pub fn permit_model(&self, name: &str) -> Result<()> {
+        if self.admin || self.models.iter().any(|granted| granted == name || granted == "*") {
+            return Ok(());
+        }
+        Err(Error::new(Kind::PermissionDenied, format!("this needs a role whose models has '{name}'")))
     }
 
     pub fn alter_database(&self, catalog: &str, database: &str) -> Result<()> {

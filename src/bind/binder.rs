@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use arrow::datatypes::Schema;
 use datafusion::catalog::TableProvider;
+use datafusion::catalog::empty::EmptyTable;
 use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
@@ -28,6 +30,11 @@ pub struct Bound {
 }
 
 impl Bound {
+    /// Keeps the place of one that is bound later.
+    pub(super) fn pending() -> Self {
+        Self::new(EmptyTable::new(Schema::empty().into()), SourceName::Unnamed, None)
+    }
+
     pub(super) fn new(provider: impl TableProvider + 'static, name: SourceName, snapshot: Option<&Snapshot>) -> Self {
         Self {
             input: Input { provider: Arc::new(provider), name },

@@ -5,6 +5,7 @@ mod browse;
 mod listing;
 mod search;
 mod sources;
+mod subquery;
 mod tables;
 
 use futures::FutureExt;
@@ -29,12 +30,23 @@ pub async fn relations(binder: &Binder<'_>, parsed: &Parsed, pins: Option<&[pb::
     if pins.is_some_and(|pins| pins.len() != parsed.relations.len()) {
         return Err(damaged_ticket());
     }
+    let pin = |index: usize| pins.map(|pins| &pins[index]);
     let mut each = Vec::new();
     for (index, named) in parsed.relations.iter().enumerate() {
-        each.push(relation(binder, named, pins.map(|pins| &pins[index])).boxed());
+        let bind = async move {
+            if named.has_subquery() { Ok(Bound::pending()) } else { relation(binder, named, pin(index), &[]).await }
+        };
+        each.push(bind.boxed());
     }
     // All are awaited, so that the error is the first relation's and not the fastest one's.
-    futures::future::join_all(each).await.into_iter().collect()
+    let mut bound = futures::future::join_all(each).await.into_iter().collect::<Result<Vec<_>>>()?;
+    // One that stands in another's subquery is listed before it.
+    for (index, named) in parsed.relations.iter().enumerate() {
+        if named.has_subquery() {
+            bound[index] = relation(binder, named, pin(index), &inputs(&bound)).boxed().await?;
+        }
+    }
+    Ok(bound)
 }
 
 /// For a plan that was bound by an earlier call.
@@ -46,13 +58,14 @@ pub fn inputs(bound: &[Bound]) -> Vec<Input> {
     bound.iter().map(|bound| bound.input.clone()).collect()
 }
 
-async fn relation(binder: &Binder<'_>, relation: &Relation, pin: Option<&pb::Pin>) -> Result<Bound> {
+/// `others` are for the subqueries among its arguments.
+async fn relation(binder: &Binder<'_>, relation: &Relation, pin: Option<&pb::Pin>, others: &[Input]) -> Result<Bound> {
     use TableFunction as F;
     match relation {
         Relation::Table(table) => named(binder, table, pin).await,
         Relation::Function(function, arguments) => match *function {
             F::Local | F::S3 => tables::by_location(binder, *function, arguments, pin).await,
-            F::Search(kind) => search::table(binder, kind, arguments, pin).await,
+            F::Search(kind) => search::table(binder, kind, arguments, pin, others).await,
             F::About(topic) => listing::about_table(binder, topic, arguments, pin).await,
         },
         Relation::Listing(shown) => listing::show(binder, shown, pin).await,

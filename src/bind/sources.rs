@@ -9,6 +9,7 @@ use crate::error::{Error, Kind, Result};
 use crate::index::Jobs;
 use crate::ledger::Ledger;
 use crate::model::{TableName, pb};
+use crate::plan::Planner;
 use crate::read::Reader;
 use crate::snapshot::{Snapshot, Snapshots};
 use crate::sql;
@@ -28,6 +29,8 @@ pub struct Sources {
     pub reader: Arc<Reader>,
     pub jobs: Arc<Jobs>,
     pub activities: Arc<Activities>,
+    /// For the subqueries among a search's arguments.
+    pub planner: Arc<Planner>,
     pub limits: Limits,
 }
 

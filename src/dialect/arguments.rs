@@ -10,7 +10,8 @@ use crate::error::{Error, Result};
 use crate::model::Arguments;
 use crate::sql::{Argument, ArgumentList};
 
-fn json(array: &dyn Array, row: usize) -> Result<Value> {
+/// A row's value, as an argument.
+pub fn json(array: &dyn Array, row: usize) -> Result<Value> {
     let list = |items: arrow::array::ArrayRef| (0..items.len()).map(|item| json(&items, item)).collect();
     match array.data_type() {
         _ if array.logical_nulls().is_some_and(|valid| valid.is_null(row)) => Ok(Value::Null),
@@ -38,6 +39,9 @@ impl Context<'_> {
                 values.get(*index).cloned().ok_or_else(|| Error::invalid("a parameter is not bound"))?
             }
             (Argument::Computed(expr), Some(_)) => self.constant(expr)?,
+            (Argument::Query(_), Some(_)) => {
+                return Err(Error::invalid("only the query vector of a search can be a subquery"));
+            }
             (_, None) => return Ok(None),
         };
         json(&value.to_array()?, 0).map(Some)

@@ -21,6 +21,7 @@ use super::rules::{self, Position};
 use super::types::Types;
 use super::{Functions, SourceName, size};
 use crate::error::{Error, Result, suggestion};
+use crate::model::Embedder;
 use crate::model::time::Zone;
 use crate::sql::{ColumnDefinition, TableFunction};
 
@@ -38,6 +39,7 @@ pub struct Context<'a> {
     pub now_nanos: i64,
     /// None while a statement is being prepared.
     pub parameters: Option<&'a [ScalarValue]>,
+    pub embedder: Arc<dyn Embedder>,
     /// DataFusion's settings for this zone.
     session: Arc<SessionState>,
     parameter_types: PlannerContext,
@@ -50,6 +52,7 @@ impl<'a> Context<'a> {
         zone: &'a Zone,
         now_nanos: i64,
         parameters: Option<&'a [ScalarValue]>,
+        embedder: Arc<dyn Embedder>,
     ) -> Self {
         let field = |value: &ScalarValue| match value.data_type() {
             DataType::Null => None,
@@ -57,7 +60,19 @@ impl<'a> Context<'a> {
         };
         let fields = parameters.unwrap_or_default().iter().map(field).collect();
         let parameter_types = PlannerContext::new().with_prepare_param_data_types(fields);
-        Self { functions, zone, now_nanos, parameters, session, parameter_types }
+        Self { functions, zone, now_nanos, parameters, embedder, session, parameter_types }
+    }
+
+    /// For a text within the statement that has placeholders of its own.
+    pub fn with_parameters<'b>(&'b self, values: &'b [ScalarValue]) -> Context<'b> {
+        Context::new(
+            self.functions,
+            self.session.clone(),
+            self.zone,
+            self.now_nanos,
+            Some(values),
+            self.embedder.clone(),
+        )
     }
 
     pub(super) fn simplified(&self, expr: Expr, schema: Arc<DFSchema>) -> Result<Expr> {
@@ -68,6 +83,17 @@ impl<'a> Context<'a> {
             .with_query_execution_start_time(Some(now));
         let simplifier = ExprSimplifier::new(context.build());
         Ok(simplifier.simplify(simplifier.coerce(expr, &schema)?)?)
+    }
+
+    /// The value of a planned expression of text, if that needs no row.
+    pub(super) fn constant_text(&self, expr: &Expr) -> Option<String> {
+        if expr.any_column_refs() || rules::has_subquery(expr) {
+            return None;
+        }
+        let empty = Arc::new(DFSchema::empty());
+        let folded =
+            self.simplified(rules::apply(expr.clone(), &empty, self.zone, Position::Value).ok()?, empty).ok()?;
+        Some(folded.as_literal()?.try_as_str()??.into())
     }
 
     pub fn field(&self, column: &ColumnDefinition) -> Result<Field> {

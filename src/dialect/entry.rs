@@ -67,7 +67,8 @@ impl Context<'_> {
     /// Like [`Self::expression`], for a test of rows.
     pub fn filter(&self, test: ast::Expr, schema: &SchemaRef) -> Result<Expr> {
         let schema = Arc::new(DFSchema::try_from(schema.clone())?);
-        let test = Lowering::new(self, &[], &|_| None).on_columns(test, &schema, Position::Filter)?;
+        let parameter = |index| self.parameter(index);
+        let test = Lowering::new(self, &[], &parameter).on_columns(test, &schema, Position::Filter)?;
         self.simplified(test, schema)
     }
 

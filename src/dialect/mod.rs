@@ -18,6 +18,7 @@ mod size;
 mod types;
 mod upstream;
 
+pub use arguments::json;
 pub use context::{Context, Input};
 pub use distinct::{holds_distinct_sets, without_distinct_sets};
 pub use entry::Lowered;

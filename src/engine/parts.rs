@@ -8,6 +8,7 @@ use crate::activity::{self, Activities};
 use crate::bind::{self, Sources};
 use crate::catalog::Catalogs;
 use crate::commit::Committer;
+use crate::embed::Models;
 use crate::error::Result;
 use crate::index::Indexer;
 use crate::ledger::Ledger;
@@ -34,6 +35,7 @@ pub struct Layers {
     pub reader: Arc<Reader>,
     pub committer: Arc<Committer>,
     pub indexer: Arc<Indexer>,
+    pub models: Arc<Models>,
 }
 
 /// What all statements share.
@@ -43,6 +45,7 @@ pub struct Parts {
     pub has_state: bool,
     pub committer: Arc<Committer>,
     pub indexer: Arc<Indexer>,
+    pub models: Arc<Models>,
     pub planner: Arc<Planner>,
     pub plans: PlanCache,
     /// Statements that lost a conflict take turns, so that they do not beat each other again.
@@ -51,7 +54,7 @@ pub struct Parts {
 
 impl Parts {
     pub fn new(options: Options, layers: Layers) -> Result<Self> {
-        let Layers { catalogs, snapshots, ledger, has_state, reader, committer, indexer } = layers;
+        let Layers { catalogs, snapshots, ledger, has_state, reader, committer, indexer, models } = layers;
         let planner = Planner::new(&options.plan)?;
         let sources = Sources {
             catalogs,
@@ -60,6 +63,7 @@ impl Parts {
             reader,
             jobs: indexer.jobs.clone(),
             activities: Activities::new(options.activity, planner.pool.clone()),
+            planner: planner.clone(),
             limits: options.bind,
         };
         Ok(Self {
@@ -68,6 +72,7 @@ impl Parts {
             has_state,
             committer,
             indexer,
+            models,
             planner,
             plans: PlanCache::new(),
             reruns: moka::sync::Cache::new(10_000),

@@ -31,6 +31,8 @@ pub struct Planned {
     pub now_nanos: i64,
     pub explain: Option<Explain>,
     pub pins: Vec<pb::Pin>,
+    /// None unless it names a model.
+    pub embeddings: Option<Vec<pb::PinnedEmbedding>>,
     /// One for each relation.
     pub snapshots: Vec<Option<Snapshot>>,
 }
@@ -65,7 +67,9 @@ impl PlanCache {
     /// Keeps the plan if it is small, and all its tables can be checked again without a namespace.
     pub fn offer(&self, call: &Call, read: &pb::PinnedRead, text_bytes: usize, planned: Planned) {
         let is_in_folder = |snapshot: &Snapshot| snapshot.table().kind == TableKind::Filesystem;
-        if planned.snapshots.iter().all(|snapshot| snapshot.as_ref().is_some_and(is_in_folder))
+        // A model's calls go by the grants and the budget of the call that made the plan.
+        if planned.embeddings.is_none()
+            && planned.snapshots.iter().all(|snapshot| snapshot.as_ref().is_some_and(is_in_folder))
             && text_bytes + read.encoded_len() <= 2 * MOST_TEXT_BYTES
             && let Some(nodes) = dialect::plan_nodes(&planned.logical, MOST_NODES)
         {

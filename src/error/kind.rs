@@ -56,6 +56,7 @@ kinds! {
     Storage 1105 "ERR_STORAGE" Unavailable,
     StorageDenied 1105 "ERR_STORAGE_ACCESS_DENIED" FailedPrecondition,
     Namespace 1105 "ERR_NAMESPACE" Unavailable,
+    Model 1105 "ERR_MODEL" Unavailable,
     CorruptData 1105 "ERR_CORRUPT_DATA" DataLoss,
     WriteConflict 1105 "ERR_WRITE_CONFLICT" Aborted,
     WriteOutcomeUnknown 1105 "ERR_WRITE_OUTCOME_UNKNOWN" Unknown,

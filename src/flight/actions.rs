@@ -72,15 +72,18 @@ impl<'de> Visitor<'de> for Entries {
 }
 
 fn search_arguments(kind: SearchKind, body: &[u8]) -> Result<Vec<(String, Value)>> {
-    fn fields<M: Message + Default + serde::Serialize>(body: &[u8]) -> Option<Vec<(String, Value)>> {
+    fn fields<M: Message + Default + serde::Serialize>(body: &[u8], column: &str) -> Option<Vec<(String, Value)>> {
         let Value::Object(fields) = serde_json::to_value(M::decode(body).ok()?).ok()? else { return None };
         // Protobuf cannot tell an empty list or text from none.
-        let given = fields.into_iter().filter(|(_, value)| *value != Value::Array(Vec::new()) && value != "");
-        Some(
-            given
-                .map(|(key, value)| (if key == "query_matrix" { "query_vector".into() } else { key }, value))
-                .collect(),
-        )
+        let is_given = |value: &Value| !value.is_null() && *value != Value::Array(Vec::new()) && value != "";
+        let given = fields.into_iter().filter(|(_, value)| is_given(value));
+        // One JSON field takes several forms, for which protobuf needs a field each.
+        let json_name = |key: String| match key.as_str() {
+            "query_matrix" => "query_vector".into(),
+            "text_columns" => column.into(),
+            _ => key,
+        };
+        Some(given.map(|(key, value)| (json_name(key), value)).collect())
     }
     let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     let mut json = serde_json::Deserializer::from_slice(text);
@@ -89,9 +92,9 @@ fn search_arguments(kind: SearchKind, body: &[u8]) -> Result<Vec<(String, Value)
         Err(problem) => problem,
     };
     let decoded = match kind {
-        SearchKind::Vector => fields::<pb::VectorSearchRequest>(body),
-        SearchKind::Text => fields::<pb::FullTextSearchRequest>(body),
-        SearchKind::Hybrid => fields::<pb::HybridSearchRequest>(body),
+        SearchKind::Vector => fields::<pb::VectorSearchRequest>(body, "column"),
+        SearchKind::Text => fields::<pb::FullTextSearchRequest>(body, "column"),
+        SearchKind::Hybrid => fields::<pb::HybridSearchRequest>(body, "text_column"),
     };
     decoded.filter(|_| !text.starts_with(b"{")).ok_or_else(|| {
         Error::invalid(format!("{}: the body is neither its protobuf message nor a JSON object ({problem}); JSON numbers must be finite, with no NaN", kind.name()))

@@ -180,7 +180,14 @@ fn ann(arguments: &mut Arguments, shape: &Shape, rows: usize) -> Result<LancePar
     let is_bytes = shape.element == DataType::UInt8;
     let kinds = ["IVF_PQ", "IVF_FLAT", "IVF_SQ", "IVF_RQ", "IVF_HNSW_FLAT", "IVF_HNSW_SQ", "IVF_HNSW_PQ"]
         .map(|name| (name, name));
-    let kind = arguments.choice("index_type", &kinds)?.unwrap_or(if is_bytes { "IVF_FLAT" } else { "IVF_PQ" });
+    let default_kind = if is_bytes {
+        "IVF_FLAT"
+    } else if arguments.has("num_sub_vectors") || arguments.has("num_bits") {
+        "IVF_PQ"
+    } else {
+        "IVF_SQ"
+    };
+    let kind = arguments.choice("index_type", &kinds)?.unwrap_or(default_kind);
     let default_metric = if is_bytes {
         Metric::Hamming
     } else if shape.is_multi {
@@ -198,10 +205,14 @@ fn ann(arguments: &mut Arguments, shape: &Shape, rows: usize) -> Result<LancePar
         return Err(arguments
             .error(format!("the table has {rows} rows, too few to train on; add rows or lower 'num_partitions'")));
     }
+    let target_partition_size = arguments.count("target_partition_size", 1, 1 << 32)?;
+    // Lance's own choice has far fewer, of which a search would scan a large share. A graph needs no small ones.
+    let is_ours_to_choose = target_partition_size.is_none() && !kind.contains("HNSW");
+    let num_partitions = num_partitions.or(is_ours_to_choose.then(|| rows.isqrt().max(1)));
     let default = IvfBuildParams::default();
     let ivf = IvfBuildParams {
         num_partitions,
-        target_partition_size: arguments.count("target_partition_size", 1, 1 << 32)?,
+        target_partition_size,
         max_iters: arguments.count("max_iterations", 1, 10_000)?.unwrap_or(default.max_iters),
         sample_rate: arguments.count("sample_rate", 1, 1 << 16)?.unwrap_or(default.sample_rate),
         ..default

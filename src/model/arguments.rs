@@ -27,6 +27,10 @@ impl Arguments {
         Error::invalid(format!("{}: {problem}", self.owner))
     }
 
+    pub fn has(&self, key: &str) -> bool {
+        self.remaining.iter().any(|(name, _)| name.eq_ignore_ascii_case(key))
+    }
+
     pub fn value(&mut self, key: &'static str) -> Option<Value> {
         self.asked.push(key);
         let position = self.remaining.iter().position(|(name, _)| name.eq_ignore_ascii_case(key))?;
@@ -36,6 +40,18 @@ impl Arguments {
     pub fn text(&mut self, key: &'static str) -> Result<Option<String>> {
         self.value(key)
             .map(|value| scalar_text(value).ok_or_else(|| self.error(format!("'{key}' must be text"))))
+            .transpose()
+    }
+
+    /// SQL and JDBC may give it as JSON text.
+    pub fn list(&mut self, key: &'static str) -> Result<Option<Vec<Value>>> {
+        let items = |value| match value {
+            Value::Array(items) => Some(items),
+            Value::String(text) => serde_json::from_str(&text).ok(),
+            _ => None,
+        };
+        self.value(key)
+            .map(|value| items(value).ok_or_else(|| self.error(format!("'{key}' must be a list"))))
             .transpose()
     }
 

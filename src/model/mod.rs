@@ -1,6 +1,7 @@
 //! Validated names, selectors, settings, pins and outcomes.
 
 mod arguments;
+mod embedding;
 pub mod ipc;
 pub mod json;
 pub mod lossless;
@@ -9,6 +10,7 @@ mod search;
 mod selector;
 mod settings;
 pub mod text;
+mod text_query;
 pub mod time;
 pub mod types;
 
@@ -16,10 +18,12 @@ use arrow::array::RecordBatch;
 use futures::stream::BoxStream;
 
 pub use arguments::Arguments;
+pub use embedding::{Embedder, Filling};
 pub use name::{Name, Path, TableName, check_new_name, is_plain_segment};
-pub use search::{Coverage, Metric, QueryVectors, SearchKind, SearchRequest, TextQuery, VectorQuery};
+pub use search::{Fusion, Metric, QueryVectors, SearchKind, SearchRequest, Tuning, VectorQuery};
 pub use selector::{At, Bounds, Increment, Reference, Selector, Window, check_ref_name};
 pub use settings::{Settings, parse_flag};
+pub use text_query::{Clause, Coverage, Group, Matching, TextQuery, Words};
 
 use crate::error::Error;
 

@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
+use super::arguments::scalar_text;
 use super::time::Zone;
-use super::{Arguments, Selector};
+use super::{Arguments, Selector, TextQuery};
 use crate::error::{Error, Kind, Result};
 
 /// The three searches.
@@ -47,6 +48,50 @@ pub enum QueryVectors {
     /// One query of a multi-vector column.
     Matrix(Vec<Vec<f64>>),
     Batch(Vec<Vec<f64>>),
+    /// What the column's model has yet to make a vector of.
+    Text(String),
+}
+
+/// How hard an index is searched. What is not given is decided for each query.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tuning {
+    pub nprobes: Option<usize>,
+    pub refine_factor: Option<usize>,
+    pub ef: Option<usize>,
+}
+
+impl Tuning {
+    pub fn new(args: &mut Arguments) -> Result<Self> {
+        Ok(Self {
+            nprobes: args.count("nprobes", 1, 1 << 31)?,
+            refine_factor: args.count("refine_factor", 1, 1 << 20)?,
+            ef: args.count("ef", 1, 1 << 24)?,
+        })
+    }
+}
+
+/// How a hybrid search joins its two rankings.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Fusion {
+    pub rrf_k: usize,
+    pub vector_weight: f64,
+    pub text_weight: f64,
+    pub with_scores: bool,
+}
+
+impl Fusion {
+    fn new(args: &mut Arguments) -> Result<Self> {
+        let mut weight = |key| match args.number(key)? {
+            Some(weight) if !(0.0..=1e9).contains(&weight) => Err(args.error(format!("'{key}' must be from 0 to 1e9"))),
+            weight => Ok(weight.unwrap_or(1.0)),
+        };
+        Ok(Self {
+            vector_weight: weight("vector_weight")?,
+            text_weight: weight("text_weight")?,
+            rrf_k: args.count("rrf_k", 0, 1 << 31)?.unwrap_or(60),
+            with_scores: args.flag("with_scores")?.unwrap_or(false),
+        })
+    }
 }
 
 /// The arguments of a vector search.
@@ -55,32 +100,10 @@ pub struct VectorQuery {
     pub column: Option<String>,
     pub vectors: QueryVectors,
     pub metric: Option<Metric>,
-    pub nprobes: Option<usize>,
-    pub refine_factor: Option<usize>,
-    pub ef: Option<usize>,
+    pub tuning: Tuning,
     pub use_index: bool,
     pub lower_bound: Option<f64>,
     pub upper_bound: Option<f64>,
-}
-
-/// What a text search does about rows that its index lacks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Coverage {
-    Full,
-    Strict,
-    IndexOnly,
-}
-
-/// The arguments of a text search.
-#[derive(Clone, Debug)]
-pub struct TextQuery {
-    pub column: Option<String>,
-    pub query: String,
-    pub phrase: bool,
-    pub all_words: bool,
-    pub slop: u32,
-    pub fuzziness: u32,
-    pub coverage: Coverage,
 }
 
 /// A hybrid search has both queries.
@@ -92,10 +115,13 @@ pub struct SearchRequest {
     pub top_k: usize,
     pub offset: usize,
     pub filter: Option<String>,
+    pub filter_parameters: Vec<Value>,
     pub prefilter: bool,
+    pub group_by: Option<String>,
+    pub group_size: usize,
     pub vector: Option<VectorQuery>,
     pub text: Option<TextQuery>,
-    pub rrf_k: usize,
+    pub fusion: Fusion,
 }
 
 const ANY: u64 = u64::MAX;
@@ -103,23 +129,46 @@ const ANY: u64 = u64::MAX;
 impl SearchRequest {
     pub fn new(kind: SearchKind, mut arguments: Arguments, zone: &Zone, most_rows: usize) -> Result<Self> {
         let args = &mut arguments;
-        let hybrid = kind == SearchKind::Hybrid;
-        let column = |own| if hybrid { own } else { "column" };
+        let is_hybrid = kind == SearchKind::Hybrid;
+        let column = |own| if is_hybrid { own } else { "column" };
+        let table = args.required_text("table")?;
+        let query = args.value("query");
+        let vector = match kind {
+            SearchKind::Text => None,
+            SearchKind::Vector | SearchKind::Hybrid => {
+                Some(VectorQuery::new(args, column("vector_column"), query.clone(), is_hybrid)?)
+            }
+        };
+        let text = match kind {
+            SearchKind::Vector => None,
+            SearchKind::Text | SearchKind::Hybrid => Some(TextQuery::new(args, column("text_column"), query)?),
+        };
+        let group_size = args.count("group_size", 1, ANY)?;
         let request = Self {
             kind,
-            table: args.required_text("table")?,
+            table,
             selector: Self::selector(args, zone)?,
             top_k: args.count("top_k", 1, ANY)?.unwrap_or(10),
             offset: args.count("offset", 0, ANY)?.unwrap_or(0),
             filter: args.text("filter")?.filter(|text| !text.trim().is_empty()),
+            filter_parameters: args.list("filter_parameters")?.unwrap_or_default(),
             prefilter: args.flag("prefilter")?.unwrap_or(true),
-            vector: (kind != SearchKind::Text)
-                .then(|| VectorQuery::new(args, column("vector_column"), !hybrid))
-                .transpose()?,
-            text: (kind != SearchKind::Vector).then(|| TextQuery::new(args, column("text_column"))).transpose()?,
-            rrf_k: if hybrid { args.count("rrf_k", 0, 1 << 31)?.unwrap_or(60) } else { 0 },
+            group_by: args.text("group_by")?,
+            group_size: group_size.unwrap_or(1),
+            vector,
+            text,
+            fusion: if is_hybrid { Fusion::new(args)? } else { Fusion::default() },
         };
+        if group_size.is_some() && request.group_by.is_none() {
+            return Err(args.error("'group_size' needs 'group_by'"));
+        }
         arguments.finish()?;
+        let is_plain = |text: &TextQuery| text.is_plain_text;
+        if matches!(request.vector, Some(VectorQuery { vectors: QueryVectors::Text(_), .. }))
+            && !request.text.iter().all(is_plain)
+        {
+            return Err(arguments.error("a structured query is no text for a model; give 'query_vector' too"));
+        }
         if request.hits() > most_rows || request.candidates() > most_rows.saturating_mul(100) {
             let refined = if request.hits() > most_rows { "" } else { " * refine_factor / 100" };
             let message = format!("(top_k + offset){refined}, for all query vectors together,");
@@ -135,14 +184,14 @@ impl SearchRequest {
     pub fn hits(&self) -> usize {
         let queries = match self.vector.as_ref().map(|query| &query.vectors) {
             Some(QueryVectors::Batch(vectors)) => vectors.len(),
-            Some(QueryVectors::One(_) | QueryVectors::Matrix(_)) | None => 1,
+            Some(QueryVectors::One(_) | QueryVectors::Matrix(_) | QueryVectors::Text(_)) | None => 1,
         };
         self.top_k.saturating_add(self.offset).saturating_mul(queries)
     }
 
     /// The same before they are refined.
     pub fn candidates(&self) -> usize {
-        self.hits().saturating_mul(self.vector.as_ref().and_then(|query| query.refine_factor).unwrap_or(1))
+        self.hits().saturating_mul(self.vector.as_ref().and_then(|query| query.tuning.refine_factor).unwrap_or(1))
     }
 
     pub fn selector(args: &mut Arguments, zone: &Zone) -> Result<Selector> {
@@ -151,12 +200,18 @@ impl SearchRequest {
 }
 
 impl VectorQuery {
-    fn new(args: &mut Arguments, column_key: &'static str, allow_batch: bool) -> Result<Self> {
+    fn new(args: &mut Arguments, column_key: &'static str, text: Option<Value>, is_hybrid: bool) -> Result<Self> {
         let one = args.value("query_vector").map(|value| json_array(args, "query_vector", value)).transpose()?;
-        let batch = if allow_batch { args.value("query_vectors") } else { None };
+        let batch = if is_hybrid { None } else { args.value("query_vectors") };
+        if !is_hybrid && text.is_some() && (one.is_some() || batch.is_some()) {
+            return Err(args.error("give only one of 'query', 'query_vector' and 'query_vectors'"));
+        }
         let vectors = match (one, batch) {
             (Some(_), Some(_)) => return Err(args.error("give 'query_vector' or 'query_vectors', not both")),
-            (None, None) => return Err(args.missing("query_vector")),
+            (None, None) => match text.and_then(scalar_text) {
+                Some(text) if !text.trim().is_empty() => QueryVectors::Text(text),
+                _ => return Err(args.missing("query_vector")),
+            },
             (Some(rows), None) if rows[0].is_array() => QueryVectors::Matrix(matrix(args, "query_vector", rows)?),
             (Some(values), None) => QueryVectors::One(numbers(args, "query_vector", values)?),
             (None, Some(rows)) => {
@@ -167,9 +222,7 @@ impl VectorQuery {
             column: args.text(column_key)?,
             vectors,
             metric: args.choice("metric", &Metric::NAMES)?,
-            nprobes: args.count("nprobes", 1, 1 << 31)?,
-            refine_factor: args.count("refine_factor", 1, 1 << 20)?,
-            ef: args.count("ef", 1, 1 << 24)?,
+            tuning: Tuning::new(args)?,
             use_index: args.flag("use_index")?.unwrap_or(true),
             lower_bound: args.number("distance_lower_bound")?,
             upper_bound: args.number("distance_upper_bound")?,
@@ -177,7 +230,7 @@ impl VectorQuery {
         if query.lower_bound.zip(query.upper_bound).is_some_and(|(lower, upper)| lower >= upper) {
             return Err(args.error("'distance_lower_bound' must be less than 'distance_upper_bound'"));
         }
-        if !query.use_index && query.nprobes.or(query.ef).or(query.refine_factor).is_some() {
+        if !query.use_index && query.tuning != Tuning::default() {
             return Err(
                 args.error("'nprobes', 'ef' and 'refine_factor' tune an index; leave them out with use_index = false")
             );
@@ -213,27 +266,4 @@ fn numbers(args: &Arguments, key: &str, values: Vec<Value>) -> Result<Vec<f64>> 
 
 fn matrix(args: &Arguments, key: &str, rows: Vec<Value>) -> Result<Vec<Vec<f64>>> {
     rows.into_iter().map(|row| numbers(args, key, json_array(args, key, row)?)).collect()
-}
-
-impl TextQuery {
-    fn new(args: &mut Arguments, column_key: &'static str) -> Result<Self> {
-        let modes = [("full", Coverage::Full), ("strict", Coverage::Strict), ("index_only", Coverage::IndexOnly)];
-        let query = Self {
-            column: args.text(column_key)?,
-            query: args.required_text("query")?,
-            phrase: args.choice("query_type", &[("match", false), ("phrase", true)])?.unwrap_or(false),
-            all_words: args.choice("operator", &[("or", false), ("and", true)])?.unwrap_or(false),
-            slop: args.count("slop", 0, 1 << 20)?.unwrap_or(0) as u32,
-            fuzziness: args.count("max_fuzzy_distance", 0, 2)?.unwrap_or(0) as u32,
-            coverage: args.choice("coverage_mode", &modes)?.unwrap_or(Coverage::Full),
-        };
-        let problem = match query.phrase {
-            _ if query.query.trim().is_empty() => "'query' is empty; give the words to search for",
-            false if query.slop > 0 => "'slop' belongs to a phrase; set query_type = 'phrase' or leave it out",
-            true if query.fuzziness > 0 => "'max_fuzzy_distance' does not apply to a phrase; use query_type = 'match'",
-            true if query.all_words => "'operator' does not apply to a phrase; use query_type = 'match'",
-            _ => return Ok(query),
-        };
-        Err(args.error(problem))
-    }
 }

@@ -34,8 +34,8 @@ use crate::dialect::{Context, Functions, Optimizers};
 use crate::error::{Error, Result};
 use crate::metrics::METRICS;
 use crate::model::Batches;
-use crate::model::Settings;
 use crate::model::time::Zone;
+use crate::model::{Embedder, Settings};
 use crate::resources::{Meter, Pool};
 use physical::Purpose;
 
@@ -143,8 +143,21 @@ impl Planner {
     }
 
     /// For lowering one statement. `parameters` is None while it is being prepared.
-    pub fn context<'a>(&'a self, zone: &'a Zone, now_nanos: i64, parameters: Option<&'a [ScalarValue]>) -> Context<'a> {
-        Context::new(&self.functions, self.states(zone, self.cores).parallel.clone(), zone, now_nanos, parameters)
+    pub fn context<'a>(
+        &'a self,
+        zone: &'a Zone,
+        now_nanos: i64,
+        parameters: Option<&'a [ScalarValue]>,
+        embedder: Arc<dyn Embedder>,
+    ) -> Context<'a> {
+        Context::new(
+            &self.functions,
+            self.states(zone, self.cores).parallel.clone(),
+            zone,
+            now_nanos,
+            parameters,
+            embedder,
+        )
     }
 
     pub fn configure(&self, config: &mut SessionConfig, time_zone: &str) {

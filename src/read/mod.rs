@@ -16,7 +16,7 @@ pub use changes::{ChangeScan, ChangeTable};
 pub use indexes::{IndexInfo, IndexKind, indexes_of};
 pub use layout::{Layout, field_ids};
 pub use scan::{Scan, ScanExec, Share, SnapshotTable, TwoPhaseTopN};
-pub use search::{Search, SearchTable, Shape};
+pub use search::{Added, Recall, Search, SearchTable, Shape, Trial, vector_column};
 pub use source::SourceExec;
 
 use crate::error::Result;

@@ -24,6 +24,7 @@ use crate::catalog::{CatalogSource, Catalogs};
 use crate::clock::SystemClock;
 use crate::cluster::Cluster;
 use crate::commit::Committer;
+use crate::embed::Models;
 use crate::engine::{Engine, Layers};
 use crate::error::{Error, Result};
 use crate::flight::Flight;
@@ -54,7 +55,9 @@ pub fn engine(config: &Config, storage: &Arc<Storage>, vault: &Arc<Vault>) -> Re
     let indexer =
         Indexer::new(Jobs::new(config.index, state.clone(), catalogs.clone(), snapshots.clone()), committer.clone());
     let reader = Reader::new(config.read)?;
-    let layers = Layers { catalogs, snapshots, ledger, has_state: state.is_configured(), reader, committer, indexer };
+    let models = Models::new(&config.models)?;
+    let layers =
+        Layers { models, catalogs, snapshots, ledger, has_state: state.is_configured(), reader, committer, indexer };
     Engine::new(config.engine.clone(), layers)
 }
 

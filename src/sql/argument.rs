@@ -1,5 +1,7 @@
 //! A value in our own syntax: a selector, a window bound, a search argument or a property.
 
+use std::ops::ControlFlow;
+
 use datafusion::sql::sqlparser::ast::{self, Expr, UnaryOperator};
 use serde_json::Value;
 
@@ -13,6 +15,8 @@ pub enum Argument {
     Parameter(usize),
     /// Anything else, for the planner to evaluate.
     Computed(Box<Expr>),
+    /// Only a search's query vector.
+    Query(Box<ast::Query>),
 }
 
 /// An argument with no key is given by position.
@@ -34,9 +38,21 @@ impl Argument {
             return Ok(Self::Parameter(index));
         }
         if super::has_subquery(&expr) {
-            return Err(Error::invalid("an argument cannot be a subquery; bind its value as a parameter"));
+            return Err(Error::invalid(
+                "an argument cannot be a subquery, but for a whole query vector; bind its value as a parameter",
+            ));
         }
         Ok(Self::Computed(expr.into()))
+    }
+
+    /// The expression, if it names a column and so is no constant.
+    pub fn on_columns(&self) -> Option<&Expr> {
+        let Self::Computed(expr) = self else { return None };
+        let look = |part: &Expr| match part {
+            Expr::Identifier(_) | Expr::CompoundIdentifier(_) => ControlFlow::Break(()),
+            _ => ControlFlow::Continue(()),
+        };
+        ast::visit_expressions(expr, look).is_break().then_some(expr)
     }
 }
 

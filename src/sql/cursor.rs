@@ -67,9 +67,9 @@ impl Cursor {
         parser.with_tokens_with_locations(tokens)
     }
 
-    /// Goes on with other tokens.
-    pub fn restart(&mut self, tokens: Vec<TokenWithSpan>) {
-        self.parser = Self::parser(tokens, self.limits);
+    /// Goes on with other tokens, and gives the parser of the earlier ones.
+    pub fn restart(&mut self, tokens: Vec<TokenWithSpan>) -> Parser<'static> {
+        std::mem::replace(&mut self.parser, Self::parser(tokens, self.limits))
     }
 
     pub fn peek(&self, ahead: usize) -> &Token {
@@ -187,7 +187,13 @@ impl Cursor {
         self.parenthesized(|cursor| {
             let mut arguments = Vec::new();
             while cursor.peek(0) != &Token::RParen {
-                arguments.push((cursor.key()?, cursor.argument()?));
+                let key = cursor.key()?;
+                let is_vector = key.as_ref().is_some_and(|key| key.to_lowercase().starts_with("query_vector"));
+                let is_subquery = cursor.peek(0) == &Token::LParen
+                    && ["SELECT", "WITH", "FROM"].iter().any(|word| cursor.sees_at(1, word));
+                let value =
+                    if is_vector && is_subquery { Argument::Query(cursor.subquery()?) } else { cursor.argument()? };
+                arguments.push((key, value));
                 if !cursor.take_token(&Token::Comma) {
                     break;
                 }

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
-use datafusion::sql::sqlparser::ast::ColumnOption;
+use datafusion::sql::sqlparser::ast::{
+    ColumnOption, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, GeneratedExpressionMode,
+};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-use super::cursor::Cursor;
-use super::{Alteration, ColumnDefinition, CreateTable, IndexChange, Statement};
+use super::cursor::{Cursor, name_of};
+use super::{Alteration, ColumnDefinition, CreateTable, EmbedCall, IndexChange, Statement};
 use crate::error::{Error, Kind, Result};
 use crate::model::{IfExists, RefKind};
 
@@ -108,6 +110,20 @@ fn create_index(cursor: &mut Cursor, replace: bool) -> Result<Statement> {
     Ok(Statement::Index { table, name, change: IndexChange::Create { if_exists, column, method, properties } })
 }
 
+fn embed_call(expr: &Expr) -> Option<EmbedCall> {
+    let Expr::Function(call) = expr else { return None };
+    let FunctionArguments::List(list) = &call.args else { return None };
+    let [FunctionArg::Unnamed(FunctionArgExpr::Expr(model)), FunctionArg::Unnamed(FunctionArgExpr::Expr(source))] =
+        &list.args[..]
+    else {
+        return None;
+    };
+    let (Expr::Value(name), Expr::Identifier(column)) = (model, source) else { return None };
+    // It has no other clause.
+    let is_plain = expr.to_string().eq_ignore_ascii_case(&format!("embed({model}, {source})"));
+    is_plain.then_some(EmbedCall { model: name.value.clone().into_string()?, source: name_of(column) })
+}
+
 fn column(cursor: &mut Cursor) -> Result<ColumnDefinition> {
     let refuse = || Error::unsupported("a column takes only NULL or NOT NULL: Lance has no keys, checks or defaults");
     if ["PRIMARY KEY", "FOREIGN KEY", "CONSTRAINT", "UNIQUE", "CHECK"].iter().any(|words| cursor.sees(words)) {
@@ -115,14 +131,25 @@ fn column(cursor: &mut Cursor) -> Result<ColumnDefinition> {
     }
     let definition = cursor.parser.parse_column_def()?;
     let mut nullable = true;
+    let mut filled_by = None;
     for option in definition.options {
         match option.option {
             ColumnOption::NotNull => nullable = false,
             ColumnOption::Null => {}
+            ColumnOption::Generated {
+                generation_expr: Some(expr),
+                generation_expr_mode: None | Some(GeneratedExpressionMode::Stored),
+                ..
+            } if filled_by.is_none() => {
+                filled_by =
+                    Some(embed_call(&expr).ok_or_else(|| {
+                        Error::unsupported("a column can be computed only AS (embed('model', column))")
+                    })?);
+            }
             _ => return Err(refuse()),
         }
     }
-    Ok(ColumnDefinition { name: definition.name.value, data_type: definition.data_type, nullable })
+    Ok(ColumnDefinition { name: definition.name.value, data_type: definition.data_type, nullable, filled_by })
 }
 
 fn drop_object(cursor: &mut Cursor) -> Result<Statement> {

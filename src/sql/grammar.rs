@@ -12,6 +12,10 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 /// The names of two comparisons as operators, which are planned like the others.
 pub const DISTINCT_FROM: &str = "IS DISTINCT FROM";
 pub const NOT_DISTINCT_FROM: &str = "IS NOT DISTINCT FROM";
+/// pgvector's operators, as the tokens spell them.
+pub const EUCLIDEAN_DISTANCE: &str = "<->";
+pub const NEGATIVE_PRODUCT: &str = "<#>";
+pub const OWN_OPERATORS: [&str; 4] = [DISTINCT_FROM, NOT_DISTINCT_FROM, EUCLIDEAN_DISTANCE, NEGATIVE_PRODUCT];
 
 const STEPS_PER_TOKEN: usize = 8;
 const SPARE_STEPS: usize = 50_000;
@@ -71,6 +75,12 @@ impl Dialect for Grammar {
             return Some(parser.parse_not());
         }
         None
+    }
+
+    /// As in PostgreSQL, a distance binds more tightly than a comparison.
+    fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
+        let is_distance = matches!(parser.peek_token_ref().token, Token::CustomBinaryOperator(_));
+        is_distance.then(|| Ok(self.prec_value(Precedence::Pipe)))
     }
 
     /// By itself the parser lets IS DISTINCT FROM swallow each AND and OR after it.

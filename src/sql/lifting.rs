@@ -40,6 +40,25 @@ impl Cursor {
         reshaped(self.parser.parse_query()?, &mut self.depth)
     }
 
+    /// A query in parentheses, which is read by itself. Its relations join the statement's.
+    pub fn subquery(&mut self) -> Result<Box<Query>> {
+        let mut tokens = Vec::new();
+        let mut depth = 0;
+        self.expect_token(&Token::LParen)?;
+        while self.peek(0) != &Token::EOF && (depth > 0 || self.peek(0) != &Token::RParen) {
+            depth += i32::from(self.peek(0) == &Token::LParen) - i32::from(self.peek(0) == &Token::RParen);
+            tokens.push(self.parser.next_token());
+        }
+        self.expect_token(&Token::RParen)?;
+        let outer = self.restart(tokens);
+        let query = self.query()?;
+        if self.peek(0) != &Token::EOF {
+            return Err(self.expected(")"));
+        }
+        self.parser = outer;
+        Ok(query)
+    }
+
     /// A name with its `@` suffixes, which is all that the target of a change may have.
     pub fn target(&mut self) -> Result<TableRef> {
         let mut table = TableRef { path: self.path()?, ..TableRef::default() };

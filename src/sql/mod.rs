@@ -7,6 +7,7 @@ mod connectives;
 mod cursor;
 mod definition;
 mod depth;
+mod filters;
 mod grammar;
 mod lifting;
 mod mutation;
@@ -19,7 +20,7 @@ use datafusion::sql::sqlparser::ast;
 pub use argument::{Argument, ArgumentList, parameter_index};
 pub use build::{has_subquery, is_default};
 pub use cursor::{name_of, path_of};
-pub use grammar::{DISTINCT_FROM, NOT_DISTINCT_FROM};
+pub use grammar::{DISTINCT_FROM, EUCLIDEAN_DISTANCE, NEGATIVE_PRODUCT, NOT_DISTINCT_FROM, OWN_OPERATORS};
 pub use mutation::Mutation;
 pub use relation::{Listing, Relation, TableFunction, TableRef, Topic, is_star, marked_relation, marker, register};
 pub use statement::*;
@@ -101,11 +102,14 @@ pub fn parse(text: &str, limits: Limits) -> Result<Parsed> {
     })
 }
 
-/// A predicate on one table's columns, as a search's `filter`.
-pub fn parse_filter(text: &str, limits: Limits) -> Result<ast::Expr> {
+/// A predicate on one table's columns, as a search's `filter`, with so many values for its placeholders.
+pub fn parse_filter(text: &str, values: usize, limits: Limits) -> Result<ast::Expr> {
     let tokens = tokens::read(text, limits)?;
-    if tokens.parameter_count > 0 {
-        return Err(Error::invalid("a filter cannot hold placeholders; bind the whole filter instead"));
+    if tokens.parameter_count != values {
+        let count = tokens.parameter_count;
+        return Err(Error::invalid(format!(
+            "it has {count} placeholders, and 'filter_parameters' has {values} values"
+        )));
     }
     let filter = read_all(tokens, limits, Cursor::expression)?;
     if has_subquery(&filter) {

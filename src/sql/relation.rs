@@ -24,10 +24,11 @@ pub enum Topic {
     Tags,
     Branches,
     IndexEntries,
+    IndexRecall,
 }
 
 impl Topic {
-    const ALL: [Self; 4] = [Self::Versions, Self::Tags, Self::Branches, Self::IndexEntries];
+    const ALL: [Self; 5] = [Self::Versions, Self::Tags, Self::Branches, Self::IndexEntries, Self::IndexRecall];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -35,6 +36,7 @@ impl Topic {
             Self::Tags => "lance_tags",
             Self::Branches => "lance_branches",
             Self::IndexEntries => "lance_index_entries",
+            Self::IndexRecall => "lance_index_recall",
         }
     }
 }
@@ -83,6 +85,13 @@ pub enum Relation {
     Table(TableRef),
     Function(TableFunction, ArgumentList),
     Listing(Listing),
+}
+
+impl Relation {
+    /// Whether it can be bound only after the tables that its arguments read.
+    pub fn has_subquery(&self) -> bool {
+        matches!(self, Self::Function(_, list) if list.iter().any(|(_, argument)| matches!(argument, Argument::Query(_))))
+    }
 }
 
 /// The tokenizer never gives a name this quote, so users cannot write a marker.

@@ -163,6 +163,14 @@ pub struct ColumnDefinition {
     pub name: String,
     pub data_type: DataType,
     pub nullable: bool,
+    pub filled_by: Option<EmbedCall>,
+}
+
+/// A column's `AS (embed('model', source))`.
+#[derive(Clone, Debug)]
+pub struct EmbedCall {
+    pub model: String,
+    pub source: Name,
 }
 
 /// A change to one existing table that no query drives.

@@ -7,6 +7,8 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use super::depth::Brackets;
+use super::filters::{is_word, with_open_filters};
+use super::grammar::{EUCLIDEAN_DISTANCE, NEGATIVE_PRODUCT};
 use crate::error::{Error, Kind, Result};
 use crate::resources::{self, Meter};
 
@@ -68,7 +70,7 @@ pub struct Tokens {
 
 impl Tokens {
     pub fn mentions(&self, name: &str) -> bool {
-        self.list.iter().any(|t| matches!(&t.token, Token::Word(word) if word.value.eq_ignore_ascii_case(name)))
+        self.list.iter().any(|token| is_word(token, name))
     }
 }
 
@@ -115,6 +117,20 @@ impl Cost {
     }
 }
 
+/// The tokenizer splits `<->` and `<#>` after their first character.
+fn join_distance_operators(tokens: &mut Vec<TokenWithSpan>) {
+    tokens.dedup_by(|second, first| {
+        let name = match (&first.token, &second.token) {
+            _ if first.span.end != second.span.start => return false,
+            (Token::Lt, Token::Arrow) => EUCLIDEAN_DISTANCE,
+            (Token::Lt, Token::HashArrow) => NEGATIVE_PRODUCT,
+            _ => return false,
+        };
+        first.token = Token::CustomBinaryOperator(name.into());
+        true
+    });
+}
+
 pub fn read(text: &str, limits: Limits) -> Result<Tokens> {
     if text.len() > limits.sql_bytes {
         let message = format!("the SQL text is longer than limits.sql_bytes ({})", limits.sql_bytes);
@@ -122,13 +138,16 @@ pub fn read(text: &str, limits: Limits) -> Result<Tokens> {
     }
     let mut cost = Cost { bytes: 0, most_bytes: resources::room().max(LEAST_BYTES) };
     let mut brackets = Brackets::default();
-    let Tokenized { mut list, error } = tokenize(text, |token| {
-        cost.add(token)?;
-        if is_space(token) { Ok(()) } else { brackets.check(token, limits.nesting) }
-    });
-    if let Some(error) = error {
-        return Err(error);
-    }
+    let mut within_limits = |text: &str| {
+        let Tokenized { mut list, error } = tokenize(text, |token| {
+            cost.add(token)?;
+            if is_space(token) { Ok(()) } else { brackets.check(token, limits.nesting) }
+        });
+        join_distance_operators(&mut list);
+        error.map_or(Ok(list), Err)
+    };
+    let list = within_limits(text)?;
+    let mut list = with_open_filters(list, within_limits)?;
     Meter::current().inspect(|meter| meter.hold(cost.bytes));
     let parameter_count = number_placeholders(&mut list)?;
     Ok(Tokens { list, parameter_count })

@@ -7,6 +7,7 @@ use lance::dataset::{ColumnAlteration, NewColumnTransform};
 use lance_core::datatypes::format_field_path;
 
 use super::columns::check_column_name;
+use super::filled::check_not_needed;
 use super::{Writer, new_table_schema};
 use crate::commit::Commit;
 use crate::error::{Error, Kind, Result};
@@ -52,11 +53,13 @@ impl Writer<'_> {
 
     pub async fn drop_columns(&self, base: &Snapshot, columns: &[Name], if_exists: bool) -> Result<()> {
         let schema = Layout::of(base).schema.clone();
-        let mut paths = std::collections::BTreeSet::new();
+        let mut leaving = Vec::new();
         for column in columns {
             let stored = if if_exists { column.pick(names(&schema))? } else { Some(column.column(names(&schema))?) };
-            paths.extend(stored.map(|stored| format_field_path(&[stored])));
+            leaving.extend(stored);
         }
+        check_not_needed(&schema, &leaving)?;
+        let paths: std::collections::BTreeSet<_> = leaving.iter().map(|stored| format_field_path(&[stored])).collect();
         if paths.is_empty() {
             return Ok(());
         } else if paths.len() == schema.fields().len() {
@@ -75,6 +78,7 @@ impl Writer<'_> {
     pub async fn rename_column(&self, base: &Snapshot, from: &Name, to: &str) -> Result<()> {
         let schema = Layout::of(base).schema.clone();
         let from = from.column(names(&schema))?;
+        check_not_needed(&schema, &[from])?;
         check_column_name(to)?;
         if names(&schema).any(|name| name == to || (name != from && Name::loose(to).matches(name))) {
             return Err(taken(to));

@@ -1,14 +1,17 @@
 //! Fits given columns to a table's: by name, with NULL for what is missing, and converted without loss.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, new_null_array};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 
+use super::filled::{self, Filled};
+use crate::dialect::Context;
 use crate::error::{Error, Result};
 use crate::model::time::Zone;
 use crate::model::types::{conform, fixed_width, names, rewrite_types, without_views};
-use crate::model::{Name, json, lossless};
+use crate::model::{Embedder, Name, json, lossless};
 
 /// Which of a table's columns each given column fills.
 #[derive(Clone)]
@@ -16,27 +19,54 @@ pub struct Columns {
     schema: SchemaRef,
     pub targets: Vec<usize>,
     zone: Zone,
+    filled: Vec<Filled>,
+    embedder: Arc<dyn Embedder>,
 }
 
 impl Columns {
-    pub fn named(schema: &SchemaRef, given: &[Name], zone: &Zone) -> Result<Self> {
+    fn new(schema: &SchemaRef, targets: Vec<usize>, context: &Context<'_>) -> Result<Self> {
+        let filled = filled::columns_of(schema)?;
+        Ok(Self {
+            schema: schema.clone(),
+            targets,
+            zone: context.zone.clone(),
+            filled,
+            embedder: context.embedder.clone(),
+        })
+    }
+
+    pub fn named(schema: &SchemaRef, given: &[Name], context: &Context<'_>) -> Result<Self> {
         let targets =
             given.iter().map(|name| Ok(schema.index_of(name.column(names(schema))?)?)).collect::<Result<Vec<_>>>()?;
         let mut seen = HashSet::new();
         match targets.iter().find(|target| !seen.insert(**target)) {
             Some(twice) => Err(Error::invalid(format!("column '{}' is given twice", schema.field(*twice).name()))),
-            None => Ok(Self { schema: schema.clone(), targets, zone: zone.clone() }),
+            None => Self::new(schema, targets, context),
         }
     }
 
     /// By the names in `source`.
-    pub fn like(schema: &SchemaRef, source: &[arrow::datatypes::FieldRef], zone: &Zone) -> Result<Self> {
-        Self::named(schema, &source.iter().map(|field| Name::loose(field.name())).collect::<Vec<_>>(), zone)
+    pub fn like(schema: &SchemaRef, source: &[FieldRef], context: &Context<'_>) -> Result<Self> {
+        Self::named(schema, &source.iter().map(|field| Name::loose(field.name())).collect::<Vec<_>>(), context)
     }
 
-    /// All of the table's columns, in order.
-    pub fn all(schema: &SchemaRef, zone: &Zone) -> Self {
-        Self { schema: schema.clone(), targets: (0..schema.fields().len()).collect(), zone: zone.clone() }
+    /// The table's columns in order, for so many values. Those that a model fills may all be left out.
+    pub fn in_order(schema: &SchemaRef, given: usize, context: &Context<'_>) -> Result<Self> {
+        let mut all = Self::new(schema, (0..schema.fields().len()).collect(), context)?;
+        if given < all.targets.len() {
+            all.targets.retain(|target| all.filled.iter().all(|filled| filled.position != *target));
+        }
+        Ok(all)
+    }
+
+    fn is_filled_again(&self, filled: &Filled) -> bool {
+        self.targets.contains(&filled.source) || self.targets.contains(&filled.position)
+    }
+
+    /// The columns that an update gives new values.
+    pub fn changed(&self) -> Vec<usize> {
+        let filled = self.filled.iter().filter(|filled| self.is_filled_again(filled));
+        self.targets.iter().copied().chain(filled.map(|filled| filled.position)).collect()
     }
 
     pub fn check_count(&self, given: usize) -> Result<()> {
@@ -69,24 +99,33 @@ impl Columns {
         converted.map_err(|error| error.context(format_args!("column '{}'", field.name())))
     }
 
-    /// Whole rows. A column that is not given keeps its value in `old`, or else is NULL.
+    /// Whole rows. A column that is not given keeps its value in `old`, or else is NULL, unless a model fills it.
     pub fn rows(&self, given: &[ArrayRef], count: usize, old: Option<&[ArrayRef]>) -> Result<RecordBatch> {
-        let column = |(position, field): (usize, &arrow::datatypes::FieldRef)| {
-            let values = match (self.targets.iter().position(|target| *target == position), old) {
-                (Some(slot), _) => self.convert(slot, &given[slot])?,
-                (None, Some(old)) => old[position].clone(),
-                (None, None) => new_null_array(field.data_type(), count),
-            };
-            if !field.is_nullable() && values.logical_null_count() > 0 {
-                Err(Error::invalid(format!(
-                    "column '{}' is NOT NULL, and a row gives it the value NULL or none",
-                    field.name()
-                )))
-            } else {
-                Ok(values)
-            }
+        let slot_of = |position: usize| self.targets.iter().position(|target| *target == position);
+        let column = |(position, field): (usize, &FieldRef)| match (slot_of(position), old) {
+            (Some(slot), _) => self.convert(slot, &given[slot]),
+            (None, Some(old)) => Ok(old[position].clone()),
+            (None, None) => Ok(new_null_array(field.data_type(), count)),
         };
-        conform(&self.schema.fields().iter().enumerate().map(column).collect::<Result<Vec<_>>>()?, count, &self.schema)
+        let mut columns = self.schema.fields().iter().enumerate().map(column).collect::<Result<Vec<_>>>()?;
+        for filled in &self.filled {
+            let field = self.schema.field(filled.position);
+            if slot_of(filled.position).is_some() && columns[filled.position].null_count() < count {
+                let message = format!("a model fills column '{}'; leave it out, or give NULL or DEFAULT", field.name());
+                return Err(Error::invalid(message));
+            }
+            if old.is_none() || self.is_filled_again(filled) {
+                columns[filled.position] = filled.vectors(self.embedder.as_ref(), &columns[filled.source], field)?;
+            }
+        }
+        for (field, values) in self.schema.fields().iter().zip(&columns) {
+            if !field.is_nullable() && values.logical_null_count() > 0 {
+                let message =
+                    format!("column '{}' is NOT NULL, and a row gives it the value NULL or none", field.name());
+                return Err(Error::invalid(message));
+            }
+        }
+        conform(&columns, count, &self.schema)
     }
 }
 

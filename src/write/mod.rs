@@ -3,6 +3,7 @@
 mod alter;
 mod blobs;
 mod columns;
+pub mod filled;
 mod maintain;
 mod mutate;
 mod refs;

@@ -19,10 +19,9 @@ use super::blobs::keep_references;
 use super::stage::{self, Destination};
 use super::{Columns, Writer, written};
 use crate::commit::Commit;
-use crate::dialect::{Action, LEADING_COLUMNS};
+use crate::dialect::{Action, Context, LEADING_COLUMNS};
 use crate::error::{Error, Result};
 use crate::model::Batches;
-use crate::model::time::Zone;
 use crate::read::{Layout, field_ids};
 use crate::snapshot::Snapshot;
 
@@ -40,7 +39,7 @@ enum Step {
     },
 }
 
-fn steps(actions: &[Action], base: &Snapshot, zone: &Zone) -> Result<Vec<Step>> {
+fn steps(actions: &[Action], base: &Snapshot, context: &Context<'_>) -> Result<Vec<Step>> {
     let table = &Layout::of(base).for_writing;
     let width = |action: &Action| match action {
         Action::Update(names) | Action::Insert(names) => names.len(),
@@ -55,9 +54,9 @@ fn steps(actions: &[Action], base: &Snapshot, zone: &Zone) -> Result<Vec<Step>> 
         Ok(match action {
             Action::Delete => Step::Delete,
             Action::Update(names) => {
-                Step::Update { columns: Columns::named(table, names, zone)?, values, old: old.clone() }
+                Step::Update { columns: Columns::named(table, names, context)?, values, old: old.clone() }
             }
-            Action::Insert(names) => Step::Insert { columns: Columns::named(table, names, zone)?, values },
+            Action::Insert(names) => Step::Insert { columns: Columns::named(table, names, context)?, values },
         })
     };
     actions.iter().map(step).collect()
@@ -71,10 +70,10 @@ fn changed_fields(steps: &[Step], base: &Snapshot, has_inserts: bool) -> Vec<u32
     }
     let columns = steps
         .iter()
-        .filter_map(|step| if let Step::Update { columns, .. } = step { Some(&columns.targets) } else { None });
+        .filter_map(|step| if let Step::Update { columns, .. } = step { Some(columns.changed()) } else { None });
     columns
         .flatten()
-        .flat_map(|column| field_ids(&base.dataset().schema().fields[*column]))
+        .flat_map(|column| field_ids(&base.dataset().schema().fields[column]))
         .map(|id| id as u32)
         .collect()
 }
@@ -209,9 +208,9 @@ impl Writer<'_> {
         actions: &[Action],
         repeats: Repeats,
         rows: Batches,
-        zone: &Zone,
+        context: &Context<'_>,
     ) -> Result<u64> {
-        let steps = steps(actions, base, zone)?;
+        let steps = steps(actions, base, context)?;
         let Staged { touched, thinned, emptied, updated, inserted } =
             self.budget.run(Staged::write(base, rows, &steps, repeats)).await?;
         let inserted_rows: usize = inserted.iter().filter_map(|fragment| fragment.physical_rows).sum();

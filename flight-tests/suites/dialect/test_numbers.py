@@ -30,6 +30,24 @@ def test_rounding_an_integer_is_exact(engines, case):
 @pytest.mark.parametrize(
     "case",
     [
+        Case(
+            "SELECT ceil(x)::TEXT, floor(x)::TEXT, trunc(x)::TEXT FROM t",
+            [Decimal("9.56")],
+            [("10", "9", "9")],
+        ),
+        Case("SELECT trunc(x, 1)::TEXT, round(x, 1)::TEXT FROM t", [Decimal("9.56")], [("9.5", "9.6")]),
+        Case("SELECT trunc(x, -1)::TEXT, trunc(x, 3)::TEXT FROM t", [Decimal("19.56")], [("10", "19.56")]),
+        Case("SELECT lag(ceil(x), 1, 0.1) OVER (ORDER BY id) FROM t", [Decimal("9.56")], [0]),
+    ],
+    ids=str,
+)
+def test_a_rounded_decimal_has_only_the_places_that_are_left(engines, case):
+    engines.check(case)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
         Case("SELECT 0.1 + 0.2, 0.3 - 0.1, 1.1 * 1.1, -0.1 - 0.2", right=[(0.3, 0.2, 1.21, -0.3)]),
         Case("SELECT 0.1 * 3, (0.1 + 0.2) * 10, 1 - 0.9", right=[(0.3, 3.0, 0.1)]),
         Case("SELECT 0.1 + 0.2 = 0.3, 0.1 + 0.2 > 0.3, 0.3 IN (0.1 + 0.2)", right=[(True, False, True)]),

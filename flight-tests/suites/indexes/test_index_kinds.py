@@ -123,12 +123,12 @@ def test_vector_indexes(lake: Lake, index_type: str, metric: str) -> None:
 @pytest.mark.parametrize(
     ("column", "index_type", "metric"),
     [
-        (vectors(points(300, 1)), "IVF_PQ", "l2"),
-        (vectors(points(300, 1)[:, :7].astype(np.float16)), "IVF_PQ", "l2"),
+        (vectors(points(300, 1)), "IVF_SQ", "l2"),
+        (vectors(points(300, 1)[:, :7].astype(np.float16)), "IVF_SQ", "l2"),
         (vectors(points(300, 1, "uint8")), "IVF_FLAT", "hamming"),
         (
             pa.ListArray.from_arrays(np.arange(0, 301, 2, dtype=np.int32), vectors(points(300, 1))),
-            "IVF_PQ",
+            "IVF_SQ",
             "cosine",
         ),
     ],
@@ -140,6 +140,19 @@ def test_the_defaults_fit_the_column(lake: Lake, column: pa.Array, index_type: s
     stats = table.open().stats.index_stats("ann")
     assert (stats["index_type"], stats["indices"][0]["metric_type"]) == (index_type, metric)
     assert stats["num_unindexed_rows"] == 0
+
+
+def test_the_default_number_of_partitions_is_half_the_root_of_the_rows(lake: Lake) -> None:
+    table = lake.table(DATA[:400])
+    lake.sql.execute(create(table, "ann", "vec", "ANN"))
+    assert table.open().stats.index_stats("ann")["indices"][0]["num_partitions"] == 10
+
+
+@pytest.mark.parametrize("codes", [{"num_sub_vectors": 2}, {"num_bits": 8}], ids=str)
+def test_a_property_of_pq_chooses_pq(lake: Lake, codes: dict[str, int]) -> None:
+    table = lake.table(DATA[:300])
+    lake.sql.execute(create(table, "ann", "vec", "ANN", max_iterations=2, **codes))
+    assert table.open().stats.index_stats("ann")["index_type"] == "IVF_PQ"
 
 
 def test_the_number_of_partitions_is_kept(lake: Lake) -> None:

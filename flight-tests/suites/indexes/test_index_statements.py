@@ -49,7 +49,7 @@ def test_the_life_of_an_index(lake: Lake) -> None:
         ("CREATE INDEX i ON {t} (id) USING NGRAM", "id"),
         ("CREATE INDEX i ON {t} (body) USING LABEL_LIST", "body"),
         ("CREATE INDEX i ON {t} (body) USING ANN", "body"),
-        ("CREATE INDEX i ON {t} (vec) USING ANN", "256"),
+        ('CREATE INDEX i ON {t} (vec) USING ANN PROPERTIES ("index_type"="IVF_PQ")', "256"),
         ('CREATE INDEX i ON {t} (vec) USING ANN PROPERTIES ("index_type"="IVF")', "IVF_FLAT"),
         ('CREATE INDEX i ON {t} (vec) USING ANN PROPERTIES ({flat}, "metric"="hamming")', "hamming"),
         ('CREATE INDEX i ON {t} (vec) USING ANN PROPERTIES ({flat}, "num_partitions"="0")', "num_partitions"),

@@ -37,11 +37,19 @@ def call(name: str, table: Table | str, **arguments: Any) -> str:
 
 
 def _literal(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_literal, value))}]"
+    if isinstance(value, dict):
+        value = json.dumps(value)
     return "'" + value.replace("'", "''") + "'" if isinstance(value, str) else json.dumps(value)
 
 
 def ids(result: pa.Table) -> list[int]:
     return list(result["id"].to_pylist())
+
+
+def scores(result: pa.Table, column: str = "_score") -> dict[int, float]:
+    return dict(zip(ids(result), result[column].to_pylist(), strict=True))
 
 
 @dataclass(frozen=True)

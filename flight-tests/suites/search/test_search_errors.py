@@ -31,6 +31,10 @@ def text(**changes: Any) -> tuple[str, dict[str, Any]]:
     return TEXT, {"column": "body", "query": "oak elm"} | changes
 
 
+def hybrid(**changes: Any) -> tuple[str, dict[str, Any]]:
+    return HYBRID, {"vector_column": "vec", "query_vector": Q, "query": "oak"} | changes
+
+
 INVALID = {
     "short vector": (vector(query_vector=[1, 2, 3]), ["3", "16"]),
     "ragged batch": (vector(query_vector=None, query_vectors=json.dumps([Q, Q[:5]])), ["5", "16"]),
@@ -65,6 +69,20 @@ INVALID = {
     "slop without a phrase": (text(slop=1), ["phrase"]),
     "fuzzy phrase": (text(query_type="phrase", max_fuzzy_distance=1), ["match"]),
     "unknown coverage": (text(coverage_mode="most"), ["index_only"]),
+    "a weight too few": (text(column=["body", "title"], column_weights=[1]), ["column_weights"]),
+    "unknown query type": (text(query_type="regex"), ["web", "structured"]),
+    "clause that is not JSON": (text(query_type="structured", query='{"must": ['), ["JSON"]),
+    "unknown key in a clause": (text(query_type="structured", query={"most": ["oak"]}), ["most"]),
+    "unknown column in a clause": (
+        text(query_type="structured", query={"match": "oak", "column": "nope"}),
+        ["nope"],
+    ),
+    "text for a column that no model fills": (vector(query_vector=None, query="oak"), ["model"]),
+    "text and vector": (vector(query="oak"), ["query_vector"]),
+    "unknown group": (vector(group_by="knid"), ["knid"]),
+    "empty groups": (vector(group_by="kind", group_size=0), ["group_size"]),
+    "group size with no group": (vector(group_size=2), ["group_by"]),
+    "hybrid without a vector": ((HYBRID, {"vector_column": "vec", "query": "oak"}), ["query_vector"]),
     "hybrid without text": ((HYBRID, {"vector_column": "vec", "query_vector": Q}), ["'query'", "required"]),
 }
 
@@ -80,14 +98,22 @@ def test_invalid_arguments(ask: Asker, table: Table, case: str) -> None:
 @pytest.mark.parametrize(
     ("search", "words"),
     [
-        (text(column="title"), ["title", "CREATE INDEX", "INVERTED"]),
+        (text(column="title", coverage_mode="index_only"), ["title", "CREATE INDEX", "INVERTED"]),
         (text(query_type="phrase"), ["phrase", "with_position"]),
+        (text(query_type="web", query='"oak elm"'), ["phrase", "with_position"]),
+        (text(column="title", coverage_mode="strict"), ["title"]),
         (
-            (HYBRID, {"vector_column": "vec", "query_vector": Q, "text_column": "title", "query": "oak"}),
+            hybrid(text_column="title", coverage_mode="index_only"),
             ["INVERTED"],
         ),
     ],
-    ids=["no index", "no positions", "hybrid with no index"],
+    ids=[
+        "no index",
+        "no positions",
+        "no positions for quotes",
+        "strict with no index",
+        "hybrid with no index",
+    ],
 )
 def test_text_search_asks_for_the_index_it_needs(
     ask: Asker, table: Table, search: tuple[str, dict[str, Any]], words: list[str]

@@ -1,4 +1,4 @@
-"""Indexed vector search returns what pylance returns, and EXPLAIN says what served."""
+"""Indexed vector search finds what pylance finds, at true distances, and EXPLAIN says what served."""
 
 import shutil
 from functools import cache
@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from harness.corpus import docs, nearest, points, vectors
+from harness.corpus import distances, docs, nearest, points, vectors
 from harness.lake import Lake, Table
-from suites.search.asking import VECTOR, Asker, call, ids
+from suites.search.asking import VECTOR, Asker, call, ids, scores
 
 DATA = docs(1100)
 QUERIES = points(3, seed=99)
@@ -28,37 +28,62 @@ def indexed(lake: Lake, kind: str = "IVF_FLAT", metric: str = "l2", **options: A
 shared = cache(indexed)
 
 
-def assert_same(
-    got: pa.Table, table: Table, query: Any, scan: dict[str, Any] | None = None, **tuning: Any
-) -> None:
+def pylance(table: Table, query: Any, scan: dict[str, Any] | None = None, **tuning: Any) -> pa.Table:
     search = {"column": "vec", "q": query, "k": 10, **tuning}
-    wanted = table.open().to_table(["id", "_distance"], nearest=search, **(scan or {}))
+    return table.open().to_table(["id", "_distance"], nearest=search, **(scan or {}))
+
+
+def assert_same(got: pa.Table, table: Table, query: Any, **tuning: Any) -> None:
+    """For an index that holds the vectors themselves."""
+    wanted = pylance(table, query, **tuning)
     assert wanted.num_rows
     assert got["_distance"].to_pylist() == pytest.approx(wanted["_distance"].to_pylist(), abs=1e-4)
-    # Quantised distances tie, and which of the tied rows take the last places is free.
+    # Distances in bits tie, and which of the tied rows take the last places is free.
     sure = sum(distance < wanted["_distance"][-1].as_py() for distance in wanted["_distance"].to_pylist())
     assert set(ids(got)[:sure]) == set(ids(wanted)[:sure])
 
 
-@pytest.mark.parametrize("tuning", [{}, {"nprobes": 1}, {"nprobes": 3, "refine_factor": 4}], ids=str)
+def assert_probed(
+    got: pa.Table, table: Table, query: Any, scan: dict[str, Any] | None = None, **tuning: int
+) -> None:
+    """Ten rows of the probed partitions at their true distances, and all but one of the best there.
+
+    Where `tuning` cuts the candidates short, pylance's answer with the same sets the mark.
+    """
+    probed = scores(
+        pylance(table, query, scan, k=1100, nprobes=tuning["nprobes"], refine_factor=1), "_distance"
+    )
+    assert len(set(ids(got))) == got.num_rows == 10
+    assert set(ids(got)) <= set(probed)
+    assert got["_distance"].to_pylist() == pytest.approx(sorted(probed[id] for id in ids(got)), abs=1e-4)
+    assert got["_distance"].to_pylist() == pytest.approx([probed[id] for id in ids(got)], abs=1e-4)
+    best = set(list(probed)[:10])
+    mark = best if len(tuning) == 1 else best & set(ids(pylance(table, query, scan, **tuning)))
+    assert len(best & set(ids(got))) >= len(mark) - 1
+
+
+@pytest.mark.parametrize("tuning", [{"nprobes": 1}, {"nprobes": 3, "refine_factor": 4}], ids=str)
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_kind_of_index(lake: Lake, action: Asker, kind: str, tuning: dict[str, int]) -> None:
     table = shared(lake, kind)
+    check = assert_same if kind == "IVF_FLAT" else assert_probed
     for query in QUERIES:
-        assert_same(action(VECTOR, table, query_vector=query, **tuning), table, query, **tuning)
+        check(action(VECTOR, table, query_vector=query, **tuning), table, query, **tuning)
 
 
 @pytest.mark.parametrize("ef", [10, 200])
 def test_ef(lake: Lake, ask: Asker, ef: int) -> None:
     table = shared(lake, "IVF_HNSW_SQ")
-    assert_same(ask(VECTOR, table, query_vector=QUERY, ef=ef, nprobes=2), table, QUERY, ef=ef, nprobes=2)
+    assert_probed(ask(VECTOR, table, query_vector=QUERY, ef=ef, nprobes=2), table, QUERY, ef=ef, nprobes=2)
 
 
-@pytest.mark.parametrize("prefilter", [True, False])
 @pytest.mark.parametrize("kind", ["IVF_SQ", "IVF_HNSW_FLAT"])
-def test_filters(lake: Lake, action: Asker, kind: str, prefilter: bool) -> None:
-    table, scan = shared(lake, kind), {"filter": "kind < 3", "prefilter": prefilter}
-    assert_same(action(VECTOR, table, query_vector=QUERY, nprobes=2, **scan), table, QUERY, scan, nprobes=2)
+def test_filters(lake: Lake, action: Asker, kind: str) -> None:
+    table, search = shared(lake, kind), {"query_vector": QUERY, "nprobes": 2}
+    scan = {"filter": "kind < 3", "prefilter": True}
+    assert_probed(action(VECTOR, table, **search, **scan), table, QUERY, scan, nprobes=2)
+    after = action(VECTOR, table, **search, filter="kind < 3", prefilter=False)
+    assert ids(after) == [id for id in ids(action(VECTOR, table, **search)) if id % 5 < 3]
 
 
 def test_a_batch(lake: Lake, action: Asker) -> None:
@@ -66,7 +91,18 @@ def test_a_batch(lake: Lake, action: Asker) -> None:
     got = action(VECTOR, table, query_vectors=QUERIES, nprobes=2)
     assert got["_query_index"].to_pylist() == [0] * 10 + [1] * 10 + [2] * 10
     for i, query in enumerate(QUERIES):
-        assert_same(got.slice(10 * i, 10), table, query, nprobes=2)
+        assert_probed(got.slice(10 * i, 10), table, query, nprobes=2)
+
+
+@pytest.mark.parametrize("kind", ["IVF_SQ", "IVF_PQ"])
+def test_bounds_are_on_the_true_distance(lake: Lake, action: Asker, kind: str) -> None:
+    true = distances(points(1100, seed=0), QUERY, "l2")
+    lower, upper = np.sort(true)[[4, 24]] + 1e-3
+    bounds = {"distance_lower_bound": lower, "distance_upper_bound": upper}
+    got = action(VECTOR, shared(lake, kind), query_vector=QUERY, **bounds)
+    assert got.num_rows == 10
+    assert got["_distance"].to_pylist() == pytest.approx(true[ids(got)], abs=1e-4)
+    assert all(lower <= distance < upper for distance in true[ids(got)])
 
 
 def test_distance_bounds(lake: Lake, action: Asker) -> None:
@@ -89,7 +125,12 @@ def test_multi_vectors(lake: Lake, action: Asker) -> None:
     column = pa.ListArray.from_arrays(np.arange(0, 601, 2, dtype=np.int32), vectors(points(600, 1)))
     table = lake.table(pa.table({"id": range(300), "vec": column}))
     table.open().create_index("vec", "IVF_FLAT", metric="cosine", num_partitions=2)
-    assert_same(action(VECTOR, table, query_vector=QUERIES, nprobes=2), table, QUERIES, nprobes=2)
+    true = sum(distances(points(600, 1), query, "cosine").reshape(300, 2).min(axis=1) for query in QUERIES)
+    got = action(VECTOR, table, query_vector=QUERIES, nprobes=2)
+    assert got["_distance"].to_pylist() == pytest.approx(true[ids(got)], abs=1e-4)
+    assert len(set(ids(got)) & set(np.argsort(true)[:10])) >= 9
+    pages = [action(VECTOR, table, query_vector=QUERIES, top_k=70, offset=at) for at in range(0, 300, 70)]
+    assert sorted(id for page in pages for id in ids(page)) == list(range(300))
 
 
 def test_use_index_false_is_exact(lake: Lake, ask: Asker) -> None:
@@ -168,4 +209,4 @@ def test_a_whole_index_hides_deleted_rows(lake: Lake, action: Asker, metric: str
     best = ids(action(VECTOR, table, query_vector=QUERY, nprobes=2))[:4]
     for gone in (f"id IN {tuple(best)}", "id >= 600"):
         table.open().delete(gone)
-        assert_same(action(VECTOR, table, query_vector=QUERY, nprobes=2), table, QUERY, nprobes=2)
+        assert_probed(action(VECTOR, table, query_vector=QUERY, nprobes=2), table, QUERY, nprobes=2)

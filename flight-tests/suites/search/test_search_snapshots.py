@@ -75,7 +75,8 @@ def test_a_missing_snapshot(ask: Asker, history: tuple[Table, str], key: str, va
 
 
 def test_a_version_from_before_the_index_has_none(ask: Asker, history: tuple[Table, str]) -> None:
-    assert "INVERTED" in ask.fails(TEXT, history[0], version=1, **OAKS).message
+    assert sorted(ids(ask(TEXT, history[0], version=1, **OAKS))) == list(range(10))
+    assert "INVERTED" in ask.fails(TEXT, history[0], version=1, coverage_mode="index_only", **OAKS).message
 
 
 def test_a_ticket_searches_its_snapshot_on_any_replica(lake: Lake, action: Asker) -> None:

@@ -8,7 +8,7 @@ from lance.query import FullTextOperator, MatchQuery, PhraseQuery
 
 from harness.corpus import docs
 from harness.lake import Lake, Table
-from suites.search.asking import TEXT, Asker, call, ids
+from suites.search.asking import TEXT, Asker, call, ids, scores
 
 DATA = docs(200)
 
@@ -22,10 +22,6 @@ def texts(lake: Lake, *bodies: str | None, kind: pa.DataType | None = None) -> T
 def append(table: Table, *bodies: str) -> None:
     start = table.open().count_rows()
     table.write(pa.table({"id": range(start, start + len(bodies)), "body": bodies}))
-
-
-def scores(result: pa.Table) -> dict[int, float]:
-    return dict(zip(ids(result), result["_score"].to_pylist(), strict=True))
 
 
 @pytest.fixture(scope="module")
@@ -110,11 +106,23 @@ def test_unindexed_rows_obey_the_operator_the_phrase_and_the_filter(lake: Lake, 
     assert sorted(ids(action(TEXT, table, query="oak", filter="id % 2 = 1"))) == [1, 3, 5]
 
 
-def test_a_fuzzy_match_never_silently_misses_unindexed_rows(lake: Lake, ask: Asker) -> None:
-    table = texts(lake, "walnut")
-    append(table, "walnut")
+def test_a_fuzzy_match_covers_unindexed_rows(lake: Lake, ask: Asker) -> None:
+    table = texts(lake, "walnut", "elm")
+    append(table, "walnut", "Walnot", "wolnot", "elm")
     fuzzy = {"query": "walnat", "max_fuzzy_distance": 1}
-    refused = ask.fails(TEXT, table, **fuzzy)
-    assert refused.status == "FAILED_PRECONDITION"
-    assert "index_only" in refused.message
+    assert sorted(ids(ask(TEXT, table, **fuzzy))) == [0, 2, 3]
+    assert sorted(ids(ask(TEXT, table, query="walnat", max_fuzzy_distance=2))) == [0, 2, 3, 4]
+    assert sorted(ids(ask(TEXT, table, filter="id > 2", **fuzzy))) == [3]
     assert ids(ask(TEXT, table, coverage_mode="index_only", **fuzzy)) == [0]
+    assert ask.fails(TEXT, table, coverage_mode="strict", **fuzzy).status == "FAILED_PRECONDITION"
+
+
+def test_a_column_with_no_index_has_the_default_tokenizer(lake: Lake, ask: Asker) -> None:
+    bodies = ["The OAKS of the café", None, "an oak, an elm", "", "running elms", "x" * 50]
+    plain, indexed = lake.table(pa.table({"id": range(6), "body": bodies})), texts(lake, *bodies)
+    for query, wanted in {"oak": [0, 2], "Cafe": [0], "runs": [4], "the": [], "x" * 50: []}.items():
+        assert sorted(ids(ask(TEXT, plain, query=query))) == wanted, query
+        assert sorted(ids(ask(TEXT, indexed, query=query))) == wanted, query
+    assert ids(ask(TEXT, plain, query="oek")) == []
+    assert sorted(ids(ask(TEXT, plain, query="oek", max_fuzzy_distance=1))) == [0, 2]
+    assert "lanceIndex=none" in lake.sql.explain(f"SELECT id FROM {call(TEXT, plain, query='oak')}")

@@ -17,6 +17,7 @@ from tools.bench import tpch
 DIMENSION = 384
 VOCABULARY = 20_000
 QUERIES = 100
+DOCS_SEED = 1
 
 
 def root() -> Path:
@@ -51,6 +52,22 @@ def vector_queries(warehouse: Path) -> tuple[NDArray[np.float32], NDArray[np.int
     """Query vectors, and the ids of the true ten nearest rows of each."""
     saved = np.load(warehouse / "_queries.npz")
     return saved["vectors"], saved["nearest"]
+
+
+def more_vectors(scale: float, count: int, seed: int) -> NDArray[np.float32]:
+    """New vectors in the clusters of `docs`."""
+    return _around(_centres(np.random.default_rng(DOCS_SEED), scale), np.random.default_rng(seed), count)
+
+
+def nearest(vectors: NDArray[np.float32], queries: NDArray[np.float32]) -> NDArray[np.int64]:
+    """The positions of the ten vectors that are nearest to each query, by brute force."""
+    squares = np.einsum("ij,ij->i", vectors, vectors)
+    found = []
+    for at in range(0, len(queries), QUERIES):
+        distances = squares - 2 * queries[at : at + QUERIES] @ vectors.T
+        best = np.argpartition(distances, 10, axis=1)[:, :10]
+        found.append(np.take_along_axis(best, np.take_along_axis(distances, best, 1).argsort(axis=1), 1))
+    return np.concatenate(found)
 
 
 def text_queries() -> list[str]:
@@ -88,16 +105,23 @@ def _word(rank: int) -> str:
     return f"w{rank}x"
 
 
+def _rows(scale: float) -> int:
+    return max(2_000, round(200_000 * scale))
+
+
+def _centres(rng: np.random.Generator, scale: float) -> NDArray[np.float32]:
+    return rng.standard_normal((_rows(scale) // 200, DIMENSION), dtype=np.float32)
+
+
+def _around(centres: NDArray[np.float32], rng: np.random.Generator, count: int) -> NDArray[np.float32]:
+    noise = rng.standard_normal((count, DIMENSION), dtype=np.float32)
+    return (centres[rng.integers(0, len(centres), count)] + noise / 2).astype(np.float32, copy=False)
+
+
 def _write_docs(warehouse: Path, scale: float) -> None:
-    rng = np.random.default_rng(1)
-    rows = max(2_000, round(200_000 * scale))
-    centres = rng.standard_normal((rows // 200, DIMENSION), dtype=np.float32)
-
-    def clustered(count: int) -> NDArray[np.float32]:
-        noise = rng.standard_normal((count, DIMENSION), dtype=np.float32)
-        return (centres[rng.integers(0, len(centres), count)] + noise / 2).astype(np.float32, copy=False)
-
-    vectors, queries = clustered(rows), clustered(QUERIES)
+    rng = np.random.default_rng(DOCS_SEED)
+    rows, centres = _rows(scale), _centres(rng, scale)
+    vectors, queries = _around(centres, rng, rows), _around(centres, rng, QUERIES)
     weights = 1 / np.arange(1, VOCABULARY + 1)
     words = np.array([_word(rank) for rank in range(VOCABULARY)], dtype=object)
     table = pa.table(
@@ -112,8 +136,7 @@ def _write_docs(warehouse: Path, scale: float) -> None:
     docs.create_scalar_index("id", "BTREE")
     docs.create_scalar_index("body", "INVERTED")
     docs.create_index("vector", "IVF_SQ", num_partitions=partitions(scale))
-    distances = np.einsum("ij,ij->i", vectors, vectors) - 2 * queries @ vectors.T
-    np.savez(warehouse / "_queries.npz", vectors=queries, nearest=np.argsort(distances, axis=1)[:, :10])
+    np.savez(warehouse / "_queries.npz", vectors=queries, nearest=nearest(vectors, queries))
 
 
 def _write_changes(warehouse: Path, scale: float) -> None:

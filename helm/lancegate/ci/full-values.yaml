@@ -9,7 +9,7 @@ auth:
   users:
     ada@example.com: {passwordHashKey: ada, roles: [analyst]}
   roles:
-    analyst: {read: ["lance.default.*"], write: [lance.default.notes]}
+    analyst: {read: ["lance.default.*"], write: [lance.default.notes], running: 4, memory_bytes: 1GiB, query_timeout: 5m}
     lancegate-admin: null
   oidc: {issuer: "https://login.example.com", audience: lancegate}
 tls: {existingSecret: lancegate-tls}

@@ -1,20 +1,22 @@
-//! `SHOW INDEX`, `lance_index_entries` and `SHOW LANCE INDEX JOBS`.
+//! `SHOW INDEX`, `lance_index_entries`, `lance_index_recall` and `SHOW LANCE INDEX JOBS`.
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{Float64Array, RecordBatch};
 use lance::index::DatasetIndexExt;
 use lance_table::format::IndexMetadata;
 
 use super::lazy::lazy;
+use crate::activity::Length;
 use crate::bind::binder::{Binder, Bound};
 use crate::dialect::Context;
 use crate::error::{Error, Kind, Result};
 use crate::index::Job;
-use crate::model::TableName;
 use crate::model::pb::job_step::Kind as StepKind;
 use crate::model::types::{flags, integers, optional_texts, table, texts, times};
-use crate::read::{Reader, indexes_of};
+use crate::model::{Arguments, Name, TableName, Tuning};
+use crate::read::{Reader, Recall, Trial, indexes_of};
+use crate::resources::in_background;
 use crate::snapshot::Snapshot;
 use crate::sql::Argument;
 
@@ -114,6 +116,37 @@ pub async fn find_entries(snapshot: Snapshot) -> Result<Vec<(TableName, IndexMet
     let indexes = indexes_of(&snapshot).await?;
     let segments = indexes.iter().flat_map(|index| &index.segments);
     Ok(segments.map(|segment| (snapshot.table().name.clone(), segment.clone())).collect())
+}
+
+fn recalls(all: &[Recall]) -> Result<RecordBatch> {
+    table([
+        ("index", texts(all.iter().map(|one| &one.index))),
+        ("queries", integers(all.iter().map(|one| one.queries as i64))),
+        ("top_k", integers(all.iter().map(|one| one.top_k as i64))),
+        ("recall", Arc::new(all.iter().map(|one| one.recall).collect::<Float64Array>())),
+    ])
+}
+
+/// `lance_index_recall`, whose table and snapshot are already taken from `arguments`.
+pub async fn recall(binder: &Binder<'_>, mut arguments: Arguments, snapshot: Snapshot) -> Result<Bound> {
+    let index = if binder.is_preparing {
+        arguments.text("index")?.unwrap_or_default()
+    } else {
+        arguments.required_text("index")?
+    };
+    let trial = Trial {
+        index: Name::loose(index),
+        queries: arguments.count("queries", 1, 1000)?.unwrap_or(100),
+        top_k: arguments.count("top_k", 1, 1000)?.unwrap_or(10),
+        tuning: Tuning::new(&mut arguments)?,
+    };
+    arguments.finish()?;
+    if !binder.is_preparing {
+        binder.activity.admit(Length::Long).await?;
+    }
+    lazy(binder, "lance_index_recall", Some(&snapshot.clone()), recalls, |asker| async move {
+        Ok(vec![in_background(trial.run(asker.sources.reader.clone(), snapshot)).await?])
+    })
 }
 
 pub fn job_id(context: &Context<'_>, id: &Argument) -> Result<u64> {

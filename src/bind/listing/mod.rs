@@ -140,10 +140,13 @@ pub async fn about_table(
     pin: Option<&pb::Pin>,
 ) -> Result<Bound> {
     let name = topic.name();
-    let mut arguments = binder.context.arguments(name, list, &["table"])?;
+    let positions = if topic == Topic::IndexRecall { &["table", "index"][..] } else { &["table"] };
+    let mut arguments = binder.context.arguments(name, list, positions)?;
     let path = sql::parse_name(&arguments.required_text("table")?)?;
     let selector = SearchRequest::selector(&mut arguments, binder.context.zone)?;
-    arguments.finish()?;
+    if topic != Topic::IndexRecall {
+        arguments.finish()?;
+    }
     let snapshot = binder.read(&path, selector, pin).await?;
     let own = snapshot.clone();
     let pinned = Some(&snapshot);
@@ -152,5 +155,6 @@ pub async fn about_table(
         Topic::Tags => lazy(binder, name, pinned, history::tags, |_| history::find_tags(own)),
         Topic::Branches => lazy(binder, name, pinned, history::branches, |_| history::find_branches(own)),
         Topic::IndexEntries => lazy(binder, name, pinned, indexes::entries, |_| indexes::find_entries(own)),
+        Topic::IndexRecall => indexes::recall(binder, arguments, own).await,
     }
 }

@@ -4,6 +4,8 @@
 mod calendar;
 mod casts;
 mod corrections;
+mod distances;
+mod embed;
 mod growth;
 mod json;
 mod kernel;
@@ -20,6 +22,7 @@ mod variants;
 
 pub use calendar::shifted_time;
 pub use casts::own_cast;
+pub use embed::{EMBED, embedding_by};
 pub use growth::while_folding;
 pub use kernel::Kernel;
 pub use percentile::own_aggregate;

@@ -9,7 +9,7 @@ use datafusion::execution::{SessionStateBuilder, SessionStateDefaults};
 use datafusion::logical_expr::planner::ExprPlanner;
 use datafusion::logical_expr::{AggregateUDF, Documentation, Expr, LogicalPlan, ScalarUDF, WindowUDF};
 
-use super::{json, offered, percentile, repairs, variants};
+use super::{embed, json, offered, percentile, repairs, variants};
 use crate::dialect::{rules, upstream};
 use crate::error::{Error, Result, suggestion};
 
@@ -87,6 +87,8 @@ impl Functions {
         // DataFusion's own `nvl` turns a decimal into a float, and a date into text.
         let coalesce = datafusion::functions::core::coalesce();
         add(&mut offered.scalars, "nvl", &["ifnull".into()], &coalesce);
+
+        add(&mut offered.scalars, embed::EMBED, &[], &embed::listed());
 
         scalars.extend(rules::scalars().chain(upstream::scalars()).chain(variants::kernels()));
         aggregates.extend(rules::aggregates().chain([percentile::PERCENTILE.clone()]));

@@ -13,7 +13,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, Scalar
 
 use super::kernel::Kernel;
 use super::repairs::mended;
-use super::{calendar, casts, rounding};
+use super::{calendar, casts, distances, rounding};
 use crate::dialect::rules::with_canonical_floats;
 use crate::model::time::Zone;
 use crate::model::types::children;
@@ -29,7 +29,7 @@ static FROM_SECONDS: LazyLock<Arc<ScalarUDF>> =
 pub fn kernels() -> impl Iterator<Item = Arc<ScalarUDF>> {
     let casts = [&casts::CAST, &casts::EXACT_CAST, &casts::TRY_CAST];
     let others = [&FROM_SECONDS, &rounding::ROUND, &rounding::TRUNCATE, &calendar::SHIFTED_TIME];
-    casts.into_iter().chain(others).map(|kernel| Arc::clone(kernel))
+    casts.into_iter().chain(others).map(|kernel| Arc::clone(kernel)).chain(distances::DISTANCES.clone())
 }
 
 fn microseconds(given: &[ArrayRef]) -> Result<ArrayRef> {
@@ -63,6 +63,9 @@ fn cast_if(value: &mut Expr, test: fn(&DataType) -> bool, to: &DataType, schema:
 }
 
 fn specialised_call(mut call: ScalarFunction, schema: &DFSchema, zone: &Zone) -> Result<Expr> {
+    if let Some(quicker) = distances::quicker_distance(&call, schema) {
+        return Ok(quicker);
+    }
     let function = call.func.clone();
     let Ok(first) = call.args[0].get_type(schema) else { return Ok(Expr::ScalarFunction(call)) };
     let is_null = |value: &Expr| value.get_type(schema).is_ok_and(|of| of.is_null());
@@ -75,7 +78,11 @@ fn specialised_call(mut call: ScalarFunction, schema: &DFSchema, zone: &Zone) ->
         // DataFusion makes one list, however many rows of untyped NULLs there are.
         "make_array" if is_null_column => cast_each(DataType::is_null, DataType::Int32),
         "concat" | "concat_ws" => cast_each(is_timestamp, DataType::Utf8),
-        "round" | "trunc" | "floor" | "ceil" if first.is_numeric() => return rounded(call, &first, schema),
+        "round" | "trunc" | "floor" | "ceil" if first.is_numeric() => {
+            let narrower = with_fewer_places(&call, &first);
+            let result = rounded(call, &first, schema);
+            return Ok(narrower.into_iter().fold(result, cast));
+        }
         "character_length" if first.is_list() && call.args.len() == 1 => {
             return Ok(cast(mended(array_length(call.args.remove(0))), DataType::Int64));
         }
@@ -110,16 +117,31 @@ fn specialised_call(mut call: ScalarFunction, schema: &DFSchema, zone: &Zone) ->
     Ok(Expr::ScalarFunction(call))
 }
 
-fn rounded(mut call: ScalarFunction, number: &DataType, schema: &DFSchema) -> Result<Expr> {
+/// The type of a decimal that is cut to a constant number of places. DataFusion's `round` narrows its own.
+fn with_fewer_places(call: &ScalarFunction, number: &DataType) -> Option<DataType> {
+    let places = match (call.name(), &call.args[..]) {
+        ("round", _) => return None,
+        (_, [_]) => 0,
+        (_, [_, Expr::Literal(ScalarValue::Int64(Some(places)), _)]) => i8::try_from(*places.max(&0)).ok()?,
+        _ => return None,
+    };
+    match *number {
+        DataType::Decimal128(precision, scale) if places < scale => Some(DataType::Decimal128(precision, places)),
+        DataType::Decimal256(precision, scale) if places < scale => Some(DataType::Decimal256(precision, places)),
+        _ => None,
+    }
+}
+
+fn rounded(mut call: ScalarFunction, number: &DataType, schema: &DFSchema) -> Expr {
     let function = call.func.clone();
     let has_places = matches!(function.name(), "round" | "trunc")
         && matches!(&call.args[..], [_, places] if places.get_type(schema).is_ok_and(|of| of.is_integer() || of.is_null()));
     match (function.name(), number) {
-        _ if call.args.len() == 1 && number.is_integer() => return Ok(call.args.remove(0)),
-        ("round", _) if has_places && !number.is_decimal() => return Ok(rounding::ROUND.call(call.args)),
-        ("trunc", _) if has_places => return Ok(rounding::TRUNCATE.call(call.args)),
+        _ if call.args.len() == 1 && number.is_integer() => return call.args.remove(0),
+        ("round", _) if has_places && !number.is_decimal() => return rounding::ROUND.call(call.args),
+        ("trunc", _) if has_places => return rounding::TRUNCATE.call(call.args),
         ("trunc", _) if call.args.len() == 1 && number.is_decimal() => {
-            return Ok(rounding::TRUNCATE.call(vec![call.args.remove(0), lit(0_i64)]));
+            return rounding::TRUNCATE.call(vec![call.args.remove(0), lit(0_i64)]);
         }
         // The result may have one more digit.
         ("floor" | "ceil", DataType::Decimal128(precision @ ..38, scale)) => {
@@ -127,7 +149,7 @@ fn rounded(mut call: ScalarFunction, number: &DataType, schema: &DFSchema) -> Re
         }
         _ => {}
     }
-    Ok(Expr::ScalarFunction(call))
+    Expr::ScalarFunction(call)
 }
 
 /// The constants of `generate_series` or `range` as a table, in the form that DataFusion takes.

@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::{refuse_any, unsupported};
-use crate::dialect::functions::{FunctionKind, Functions};
+use crate::dialect::functions::{EMBED, FunctionKind, Functions};
 use crate::dialect::names::Windows;
 use crate::error::{Error, Result};
 use crate::model::{Name, Path};
@@ -39,6 +39,20 @@ fn name_of(call: &Function) -> String {
 pub fn column_path(call: &Function, functions: &Functions) -> Option<Path> {
     let is_column = call.args == FunctionArguments::None && functions.kind(&name_of(call), false).is_err();
     is_column.then(|| path_of(&call.name))
+}
+
+/// The model and the text, if it is a call of `embed`.
+pub fn embedded(call: &Function) -> Result<Option<[Expr; 2]>> {
+    if name_of(call) != EMBED {
+        return Ok(None);
+    }
+    if let FunctionArguments::List(list) = &call.args
+        && let [FunctionArg::Unnamed(FunctionArgExpr::Expr(model)), FunctionArg::Unnamed(FunctionArgExpr::Expr(text))] =
+            &list.args[..]
+    {
+        return Ok(Some([model.clone(), text.clone()]));
+    }
+    Err(Error::invalid("embed takes a model's name in quotes, and then a text"))
 }
 
 /// What the parentheses hold.

@@ -9,13 +9,14 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{Column, DFSchema};
+use datafusion::common::{Column, DFSchema, ScalarValue};
 use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison, SetQuantifier};
-use datafusion::logical_expr::{Expr, ExprSchemable, Operator, Subquery};
+use datafusion::logical_expr::{Expr, ExprSchemable, Operator, Subquery, lit};
 use datafusion::sql::sqlparser::ast::{self, AccessExpr, BinaryOperator, Ident, VisitMut, VisitorMut};
 
 use super::nodes::check_row_wise;
 use super::{Lowering, calls, make_exact, syntax, unsupported};
+use crate::dialect::functions::embedding_by;
 use crate::dialect::names::{
     Attribute, Names, Output, Outputs, Precedence, Reference, Scope, SourceName, Visibility, field_of,
 };
@@ -180,6 +181,29 @@ impl<'s> Slots<'s, '_> {
         self.slot(name, value)
     }
 
+    /// A constant text is embedded at once, so that a ticket can hold its vector.
+    fn embedding(&mut self, model: ast::Expr, text: ast::Expr) -> Result<ast::Expr> {
+        let context = self.lowering.context;
+        let model = self.inner(model)?.value;
+        let model = model.as_literal().and_then(ScalarValue::try_as_str).flatten();
+        let model = model.ok_or_else(|| Error::invalid("embed takes a model's name in quotes, and then a text"))?;
+        let Output { name, value: text } = self.inner(text)?;
+        let of = text.get_type(self.names.schema)?;
+        let of = if let DataType::Dictionary(_, values) = &of { values } else { &of };
+        if !of.is_string() && !of.is_null() {
+            return Err(Error::invalid(format!("embed takes text, not {of}; cast it")));
+        }
+        let mut vector = None;
+        if let Some(constant) = context.constant_text(&text) {
+            vector = context.embedder.embed_constant(model, &constant)?;
+        }
+        let value = match vector {
+            Some(vector) => lit(ScalarValue::try_from_array(&vector, 0)?),
+            None => embedding_by(model, &context.embedder)?.call(vec![text]),
+        };
+        self.slot(format!("embed('{model}', {name})"), value)
+    }
+
     /// What takes the place of `expr`, if anything does.
     fn replacement(&mut self, expr: &mut ast::Expr) -> Result<Option<ast::Expr>> {
         use ast::Expr as E;
@@ -199,7 +223,11 @@ impl<'s> Slots<'s, '_> {
                     return self.named(&path).map(Some);
                 }
                 check_type_text(call, self.lowering.parameter)?;
-                self.calls.push(calls::check(call, functions, self.names.windows)?);
+                let is_aggregate = calls::check(call, functions, self.names.windows)?;
+                if let Some([model, text]) = calls::embedded(call)? {
+                    return self.embedding(model, text).map(Some);
+                }
+                self.calls.push(is_aggregate);
                 // The outer calls keep the names that they were written with, which show in the result's.
                 if self.calls.len() > 3 {
                     calls::resolve_alias(call, functions);

@@ -1,6 +1,6 @@
 //! `MERGE`: joins the target with its source, and chooses a clause for each row, once.
 
-use datafusion::logical_expr::{Case, Expr, JoinType, LogicalPlan, lit, when};
+use datafusion::logical_expr::{Case, Expr, ExprSchemable, JoinType, LogicalPlan, lit, when};
 use datafusion::sql::sqlparser::ast::{
     JoinConstraint, Merge, MergeAction, MergeClause, MergeClauseKind, MergeInsertExpr, MergeInsertKind,
     MergeUpdateExpr, Values,
@@ -11,7 +11,11 @@ use super::nodes::check_row_wise;
 use super::{Joined, Lowering, refuse_any};
 use crate::dialect::names::{Names, Scope};
 use crate::error::{Error, Result};
-use crate::model::ROW_ADDRESS;
+use crate::model::{Filling, ROW_ADDRESS};
+
+fn is_filled_by_model(column: &Expr, names: &Names) -> bool {
+    column.metadata(names.schema).is_ok_and(|metadata| metadata.inner().contains_key(Filling::KEY))
+}
 
 impl Lowering<'_> {
     pub(super) fn merge(&mut self, merge: Merge) -> Result<(LogicalPlan, Vec<Action>)> {
@@ -124,6 +128,9 @@ impl Lowering<'_> {
                     columns.iter().map(|name| target.assigned(name, names)).collect::<Result<Vec<_>>>()?;
                 if assigned.is_empty() {
                     assigned.extend(target.columns());
+                    if row.len() < assigned.len() {
+                        assigned.retain(|column| !is_filled_by_model(&column.value, names));
+                    }
                 }
                 if assigned.len() != row.len() {
                     let given = row.len();

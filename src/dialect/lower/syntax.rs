@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::ast::{
 use super::{refuse_any, unsupported};
 use crate::error::{Error, Result};
 use crate::model::Path;
-use crate::sql::{DISTINCT_FROM, NOT_DISTINCT_FROM, name_of};
+use crate::sql::{OWN_OPERATORS, name_of};
 
 pub fn path_in(expr: &Expr) -> Option<Path> {
     match expr {
@@ -104,7 +104,7 @@ fn check_operator(op: &BinaryOperator) -> Result<()> {
         Op::PGBitwiseShiftLeft | Op::PGBitwiseShiftRight | Op::AtArrow | Op::ArrowAt => Ok(()),
         Op::PGRegexMatch | Op::PGRegexIMatch | Op::PGRegexNotMatch | Op::PGRegexNotIMatch => Ok(()),
         Op::PGLikeMatch | Op::PGILikeMatch | Op::PGNotLikeMatch | Op::PGNotILikeMatch => Ok(()),
-        Op::Custom(name) if [DISTINCT_FROM, NOT_DISTINCT_FROM].contains(&name.as_str()) => Ok(()),
+        Op::Custom(name) if OWN_OPERATORS.contains(&name.as_str()) => Ok(()),
         other => Err(unsupported(format_args!("the operator {other}"))),
     }
 }

@@ -10,17 +10,37 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use crate::error::{Error, Kind, Result};
-use crate::sql::{Parsed, Relation, TableRef, marked_relation, marker, path_of, register};
+use crate::sql::{Argument, Parsed, Relation, TableRef, marked_relation, marker, path_of, register};
 
 const MOST_TABLES: usize = 1100;
 
 pub fn mark_tables(parsed: &mut Parsed) -> Result<()> {
-    let mut marker =
-        Marker { relations: &mut parsed.relations, visible: Vec::new(), open: Vec::new(), tables: 0, declared: 0 };
-    match parsed.statement.visit_trees(&mut marker) {
-        ControlFlow::Break(error) => Err(error),
-        ControlFlow::Continue(()) => parsed.check_target(),
+    let lifted = parsed.relations.len();
+    let mut marker = Marker {
+        relations: &mut parsed.relations,
+        visible: Vec::new(),
+        open: Vec::new(),
+        tables: 0,
+        declared: Vec::new(),
+        out_of_reach: 0,
+    };
+    if let ControlFlow::Break(error) = parsed.statement.visit_trees(&mut marker) {
+        return Err(error);
     }
+    // A function within another's subquery is listed before it.
+    for index in (0..lifted).rev() {
+        marker.out_of_reach = marker.declared.len();
+        let Relation::Function(function, mut arguments) = marker.relations[index].clone() else { continue };
+        for (_, argument) in &mut arguments {
+            if let Argument::Query(query) = argument
+                && let ControlFlow::Break(error) = query.visit(&mut marker)
+            {
+                return Err(error);
+            }
+        }
+        marker.relations[index] = Relation::Function(function, arguments);
+    }
+    parsed.check_target()
 }
 
 /// The name that a common table was declared with.
@@ -40,13 +60,16 @@ struct Marker<'a> {
     visible: Vec<String>,
     open: Vec<OpenQuery>,
     tables: usize,
-    declared: usize,
+    /// The names of all common tables so far.
+    declared: Vec<String>,
+    /// So many of them belong to the statement around the argument that is being visited.
+    out_of_reach: usize,
 }
 
 impl Marker<'_> {
     fn declare(&mut self, table: &mut Cte, is_recursive: bool) -> ControlFlow<Error> {
-        self.declared += 1;
-        let identity = format!("{}#with {}", table.alias.name.value, self.declared);
+        self.declared.push(table.alias.name.value.clone());
+        let identity = format!("{}#with {}", table.alias.name.value, self.declared.len());
         table.alias.name.value = identity.clone();
         let is_union = matches!(*table.query.body, SetExpr::SetOperation { op: SetOperator::Union, .. });
         if is_recursive && is_union {
@@ -98,7 +121,7 @@ impl VisitorMut for Marker<'_> {
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
         self.tables += 1;
-        if self.tables.max(self.declared) > MOST_TABLES {
+        if self.tables.max(self.declared.len()) > MOST_TABLES {
             let message = format!("the statement joins over {MOST_TABLES} tables");
             return ControlFlow::Break(Error::new(Kind::LimitExceeded, message));
         }
@@ -116,6 +139,14 @@ impl VisitorMut for Marker<'_> {
             Ok(declared) => innermost_first.find(|identity| Some(common_table_name(identity)) == declared),
             Err(error) => return ControlFlow::Break(error),
         };
+        // It must not be taken for a stored table of that name.
+        if let ([only], None) = (&path[..], common)
+            && self.declared[..self.out_of_reach].iter().any(|outer| only.matches(outer))
+        {
+            let message =
+                format!("a subquery in a search's arguments cannot read the WITH table '{only}'; write it out there");
+            return ControlFlow::Break(Error::invalid(message));
+        }
         *name = match common {
             Some(identity) => vec![Ident::with_quote('"', identity)].into(),
             None => marker(register(self.relations, Relation::Table(TableRef { path, ..TableRef::default() }))),

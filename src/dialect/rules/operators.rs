@@ -5,6 +5,8 @@ use datafusion::common::{DFSchema, ScalarValue, plan_err};
 use datafusion::error::Result;
 use datafusion::functions::math::trunc;
 use datafusion::functions_nested::cosine_distance::cosine_distance_udf;
+use datafusion::functions_nested::distance::array_distance_udf;
+use datafusion::functions_nested::inner_product::inner_product_udf;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
 use datafusion::logical_expr::{Expr, ExprSchemable, Operator, binary_expr, cast, lit};
 use datafusion::sql::sqlparser::ast::BinaryOperator as Op;
@@ -17,7 +19,7 @@ use super::rows::cells_of;
 use super::timestamps::is_time_of_day;
 use crate::dialect::functions::shifted_time;
 use crate::model::types::children;
-use crate::sql::{DISTINCT_FROM, NOT_DISTINCT_FROM};
+use crate::sql::{DISTINCT_FROM, EUCLIDEAN_DISTANCE, NEGATIVE_PRODUCT, NOT_DISTINCT_FROM};
 
 const ANY_INTEGER: DataType = DataType::Decimal128(20, 0);
 
@@ -52,6 +54,14 @@ impl ExprPlanner for Operators {
             Op::Multiply | Op::Modulo => keep_decimal(&mut left, &mut right, schema),
             Op::Spaceship if is(&right, DataType::is_list) || is(&left, DataType::is_list) => {
                 return planned(cosine_distance_udf().call(vec![vector(left, schema)?, vector(right, schema)?]));
+            }
+            Op::Custom(name) if name == EUCLIDEAN_DISTANCE => {
+                return planned(array_distance_udf().call(vec![vector(left, schema)?, vector(right, schema)?]));
+            }
+            Op::Custom(name) if name == NEGATIVE_PRODUCT => {
+                return planned(
+                    lit(0.0) - inner_product_udf().call(vec![vector(left, schema)?, vector(right, schema)?]),
+                );
             }
             Op::StringConcat => {
                 for (list, other) in [(&left, &right), (&right, &left)] {
@@ -121,13 +131,13 @@ fn make_comparable(left: &mut Expr, right: &mut Expr, schema: &DFSchema) {
     }
 }
 
-/// A side of `<=>` as pgvector has it. A vector may be given as text, which is all that JDBC can bind.
+/// A side of `<=>`, `<->` or `<#>` as pgvector has it. A vector may be given as text, which is all that JDBC can bind.
 fn vector(side: Expr, schema: &DFSchema) -> Result<Expr> {
     let own = side.get_type(schema)?;
     let has_numbers = own.is_list() && children(&own).iter().all(|item| item.data_type().is_numeric());
     if !has_numbers && !own.is_string() && !own.is_null() {
         return plan_err!(
-            "<=> is the cosine distance of two vectors, and {own} is none; for equality, use IS NOT DISTINCT FROM"
+            "<->, <#> and <=> (the cosine distance) take two vectors, not {own}; for equality, use IS NOT DISTINCT FROM"
         );
     }
     Ok(cast(side, DataType::new_list(DataType::Float64, true)))

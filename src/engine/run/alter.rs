@@ -5,7 +5,7 @@ use super::catalogs::clones_of;
 use super::maintain;
 use crate::auth::Right;
 use crate::engine::answers::Done;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::{RefKind, check_ref_name};
 use crate::sql::{Alteration, TableRef};
 
@@ -27,6 +27,10 @@ pub async fn alter(attempt: &Attempt<'_>, table: &TableRef, alteration: &Alterat
             return maintain::vacuum(attempt, &target, retain.as_ref(), *dry_run).await.map(Done::reporting);
         }
         Alteration::AddColumns { columns, if_not_exists } => {
+            if columns.iter().any(|column| column.filled_by.is_some()) {
+                let message = "a column that a model fills cannot be added; declare it in CREATE TABLE ... AS SELECT";
+                return Err(Error::unsupported(message));
+            }
             writer
                 .add_columns(
                     head,

@@ -136,7 +136,7 @@ async fn mutate(attempt: &Attempt<'_>, mutation: &Mutation, parsed: &Parsed) -> 
     let Target { permit, head } = attempt.target(table, Right::Write).await?;
     let SourceRows { rows, actions, .. } = attempt.source_rows(parsed).await?;
     let repeats = if matches!(mutation, Mutation::Delete(_)) { Repeats::Allowed } else { Repeats::Refused };
-    attempt.writer(&permit).mutate(&head, &actions, repeats, rows, attempt.context.zone).boxed().await
+    attempt.writer(&permit).mutate(&head, &actions, repeats, rows, attempt.context).boxed().await
 }
 
 /// The conflicts that one statement has lost.

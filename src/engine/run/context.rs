@@ -1,11 +1,14 @@
 //! What every statement has at hand while it runs.
 
+use std::sync::Arc;
+
 use datafusion::common::ScalarValue;
 
 use crate::activity::{Activity, Call, Length, SHORT_TEXT_BYTES};
 use crate::bind::Binder;
 use crate::clock::{Clock, SystemClock};
 use crate::dialect::{self, Context};
+use crate::embed::StatementModels;
 use crate::engine::parts::Parts;
 use crate::error::Result;
 use crate::sql::Parsed;
@@ -38,9 +41,22 @@ impl<'a> Run<'a> {
         Ok(parsed)
     }
 
+    pub fn models(self) -> StatementModels {
+        StatementModels::new(self.parts.models.clone(), self.call.principal.clone(), self.activity.budget.clone())
+    }
+
     /// For planning a statement that starts now.
     pub fn context(self, parameters: Option<&'a [ScalarValue]>) -> Context<'a> {
-        self.parts.planner.context(&self.call.settings.time_zone, SystemClock.now_nanos(), parameters)
+        self.context_with(parameters, Arc::new(self.models()), SystemClock.now_nanos())
+    }
+
+    pub fn context_with(
+        self,
+        parameters: Option<&'a [ScalarValue]>,
+        models: Arc<StatementModels>,
+        now_nanos: i64,
+    ) -> Context<'a> {
+        self.parts.planner.context(&self.call.settings.time_zone, now_nanos, parameters, models)
     }
 
     pub fn binder(self, context: &'a Context<'a>) -> Binder<'a> {

@@ -15,7 +15,7 @@ use crate::error::{Error, Kind, Result};
 use crate::model::{Arguments, Batches, IfExists, Name, Selector, TableName};
 use crate::snapshot::Snapshot;
 use crate::sql::{CreateTable, Parsed, TableRef};
-use crate::write::{Columns, Placement, new_table_schema};
+use crate::write::{Columns, Placement, filled, new_table_schema};
 
 /// What has the name of a table to make.
 pub enum Occupant {
@@ -106,7 +106,7 @@ pub async fn make(
 
 pub async fn table(attempt: &Attempt<'_>, create: &CreateTable, parsed: &Parsed) -> Result<u64> {
     let stable_row_ids = stable_row_ids(attempt.context.arguments("CREATE TABLE", &create.properties, &[])?)?;
-    let declared = create.columns.iter().map(|column| attempt.context.field(column)).collect::<Result<Vec<_>>>()?;
+    let declared = filled::declared(&create.columns, attempt.context)?;
     let look = async {
         attempt.run.activity.admit(Length::Short).await?;
         creation(&attempt.binder, &create.table).await
@@ -126,9 +126,9 @@ pub async fn table(attempt: &Attempt<'_>, create: &CreateTable, parsed: &Parsed)
     }
     let SourceRows { schema: source, rows, .. } = attempt.source_rows(parsed).await?;
     // That a query's column has no NULL says nothing of the rows to come.
-    let inferred = source.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
+    let inferred = source.fields().iter().map(|field| filled::as_plain(field).with_nullable(true));
     let schema = new_table_schema(&Schema::new(if declared.is_empty() { inferred.collect() } else { declared }))?;
-    let columns = Columns::all(&schema, attempt.context.zone);
+    let columns = Columns::in_order(&schema, source.fields().len(), attempt.context)?;
     columns.check_count(source.fields().len())?;
     make(attempt, creation, schema, fitted(rows, columns), stable_row_ids, Placement::OverwriteAlone).await
 }

@@ -12,6 +12,7 @@ use super::{indexes, insert, maintain};
 use crate::activity::Length;
 use crate::auth::Right;
 use crate::bind::{self, Binder};
+use crate::clock::{Clock, SystemClock};
 use crate::dialect::Context;
 use crate::engine::answers::Description;
 use crate::engine::parameters::{Parameters, row_values};
@@ -43,9 +44,9 @@ fn bindable(data_type: &DataType) -> DataType {
 fn argument_types(parsed: &Parsed) -> Types {
     let of_key = |key: &str| match key.to_lowercase().as_str() {
         "top_k" | "offset" | "version" | "startversion" | "endversion" | "nprobes" | "refine_factor" | "ef"
-        | "slop" | "max_fuzzy_distance" | "rrf_k" => Some(DataType::Int64),
-        "distance_lower_bound" | "distance_upper_bound" => Some(DataType::Float64),
-        "prefilter" | "use_index" => Some(DataType::Boolean),
+        | "slop" | "max_fuzzy_distance" | "rrf_k" | "group_size" | "queries" => Some(DataType::Int64),
+        "distance_lower_bound" | "distance_upper_bound" | "vector_weight" | "text_weight" => Some(DataType::Float64),
+        "prefilter" | "use_index" | "with_scores" => Some(DataType::Boolean),
         _ => None,
     };
     let mut keyed: Vec<(&str, &Argument)> = Vec::new();
@@ -93,8 +94,10 @@ async fn inserted_types(binder: &Binder<'_>, parsed: &Parsed) -> Result<Types> {
     let Some(table) = parsed.changed_table() else { return Ok(types) };
     let schema = Layout::of(&binder.target(table, Right::Write).await?.head).for_writing.clone();
     if let Statement::Insert(statement) = parsed.statement.explained() {
-        let columns = insert::listed_columns(statement, &schema, binder.context.zone)?;
-        for row in statement.plain_rows().into_iter().flatten() {
+        let rows = statement.plain_rows().unwrap_or_default();
+        let columns =
+            insert::listed_columns(statement, &schema, rows.first().map_or(0, |row| row.len()), binder.context)?;
+        for row in rows {
             let slots = (0..columns.targets.len()).zip(row);
             let slots = slots.filter_map(|(slot, value)| Some((lone_parameter(value)?, slot)));
             types.extend(slots.map(|(index, slot)| (index, columns.field(slot).data_type().clone())));
@@ -125,7 +128,8 @@ pub async fn describe(run: Run<'_>, text: &str, bound: Option<Parameters>) -> Re
     let mut planned = None;
     if parsed.statement.is_read() || count > 0 {
         let may_need_values = |kind| matches!(kind, Kind::InvalidArgument | Kind::Internal | Kind::NotSupported);
-        planned = match plan_unbound(run, &run.context(values.as_deref()), &parsed, &mut types).await {
+        let context = run.context_with(values.as_deref(), run.models().for_preparing().into(), SystemClock.now_nanos());
+        planned = match plan_unbound(run, &context, &parsed, &mut types).await {
             // Some statements can be planned only with their values. Executing reports what is really wrong.
             Err(error) if values.is_none() && may_need_values(error.kind()) => None,
             planned => planned?,

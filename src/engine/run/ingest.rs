@@ -1,6 +1,6 @@
 //! Bulk ingest, which makes a table, replaces one or appends to one.
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Schema, SchemaRef};
 use serde_json::Value;
 
 use super::attempt::Attempt;
@@ -13,7 +13,7 @@ use crate::bind::Binder;
 use crate::error::{Kind, Result};
 use crate::model::{Arguments, Batches, Name};
 use crate::read::Layout;
-use crate::write::{Columns, Placement, new_table_schema};
+use crate::write::{Columns, Placement, filled, new_table_schema};
 
 /// What an ingest does if its table exists.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -60,7 +60,7 @@ pub async fn ingest(run: Run<'_>, request: Ingest, source: SchemaRef, rows: Batc
     creation.catalog.check_writable()?;
     match (head, request.if_exists) {
         (Some(head), IngestMode::Append) => {
-            let columns = Columns::like(&Layout::of(head).for_writing, source.fields(), context.zone)?;
+            let columns = Columns::like(&Layout::of(head).for_writing, source.fields(), &context)?;
             return attempt.writer(&permit).insert(head, fitted(rows, columns), Placement::Append).await;
         }
         (Some(_), IngestMode::Fail) => return Err(exists(&creation.name)),
@@ -72,8 +72,9 @@ pub async fn ingest(run: Run<'_>, request: Ingest, source: SchemaRef, rows: Batc
         Occupant::Written(_) => false,
     };
     let name = creation.name.clone();
-    let schema = new_table_schema(&source)?;
-    let rows = fitted(rows, Columns::all(&schema, context.zone));
+    let fields: Vec<_> = source.fields().iter().map(|field| filled::as_plain(field)).collect();
+    let schema = new_table_schema(&Schema::new_with_metadata(fields, source.metadata().clone()))?;
+    let rows = fitted(rows, Columns::in_order(&schema, schema.fields().len(), &context)?);
     match make(&attempt, creation, schema, rows, stable_row_ids, Placement::Overwrite).await {
         Err(error) if error.kind() == Kind::WriteConflict && request.if_exists == IngestMode::Fail && was_free => {
             Err(exists(&name))

@@ -17,9 +17,9 @@ use futures::{StreamExt, TryStreamExt};
 use super::attempt::{Attempt, SourceRows};
 use crate::auth::Right;
 use crate::bind::Target;
+use crate::dialect::Context;
 use crate::error::{Error, Result};
 use crate::model::Batches;
-use crate::model::time::Zone;
 use crate::model::types::{batch_bytes, conform, conform_batch};
 use crate::read::{Layout, indexes_of};
 use crate::snapshot::Snapshot;
@@ -29,8 +29,13 @@ use crate::write::{Columns, Placement};
 /// Larger batches are cut, counting the NULLs that fill the columns which are not given.
 const BATCH_BYTES: usize = 32 << 20;
 
-pub fn listed_columns(insert: &Insert, table: &SchemaRef, zone: &Zone) -> Result<Columns> {
-    if insert.columns.is_empty() { Ok(Columns::all(table, zone)) } else { Columns::named(table, &insert.columns, zone) }
+/// Which columns so many values are for.
+pub fn listed_columns(insert: &Insert, table: &SchemaRef, given: usize, context: &Context<'_>) -> Result<Columns> {
+    if insert.columns.is_empty() {
+        Columns::in_order(table, given, context)
+    } else {
+        Columns::named(table, &insert.columns, context)
+    }
 }
 
 /// The rows, with the table's columns.
@@ -103,7 +108,12 @@ pub async fn values(
     mut parameters: Batches,
 ) -> Result<u64> {
     let Target { permit, head } = attempt.target(&insert.table, Right::Write).await?;
-    let columns = listed_columns(insert, &Layout::of(&head).for_writing, attempt.context.zone)?;
+    let columns = listed_columns(
+        insert,
+        &Layout::of(&head).for_writing,
+        rows.first().map_or(0, |row| row.len()),
+        attempt.context,
+    )?;
     rows.iter().try_for_each(|row| columns.check_count(row.len()))?;
     let Some(first) = attempt.within_budget(parameters.try_next()).await? else { return Ok(0) };
     let fields = first
@@ -146,9 +156,9 @@ pub async fn query(attempt: &Attempt<'_>, insert: &Insert, parsed: &Parsed) -> R
     let SourceRows { schema: source, rows, .. } = attempt.source_rows(parsed).await?;
     let table = Layout::of(&head).for_writing.clone();
     let columns = if insert.by_name {
-        Columns::like(&table, source.fields(), attempt.context.zone)
+        Columns::like(&table, source.fields(), attempt.context)
     } else {
-        listed_columns(insert, &table, attempt.context.zone)
+        listed_columns(insert, &table, source.fields().len(), attempt.context)
     }?;
     columns.check_count(source.fields().len())?;
     let placement = placement(attempt, insert, &head, Placement::OverwriteAlone).await?;

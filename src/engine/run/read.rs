@@ -1,6 +1,7 @@
 //! Reads: pinning one for a ticket, and running one from its ticket or its text.
 
 use std::pin::Pin;
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -77,7 +78,8 @@ async fn plan(
         return Err(Error::invalid(message));
     }
     let values = row_values(row, 0)?;
-    let context = run.parts.planner.context(&run.call.settings.time_zone, read.now_nanos, Some(&values));
+    let models = Arc::new(run.models().knowing(read.embeddings.clone()));
+    let context = run.context_with(Some(&values), models.clone(), read.now_nanos);
     let mut binder = run.binder(&context);
     binder.with_row_ids = parsed.wants_row_ids;
     binder.share = Share { index: read.part_index as usize, count: (read.part_count as usize).max(1) };
@@ -106,6 +108,7 @@ async fn plan(
         pins: bound.iter().map(|bound| bound.pin.clone()).collect(),
         snapshots: bound.into_iter().map(|bound| bound.snapshot).collect(),
         now_nanos: read.now_nanos,
+        embeddings: models.pinned(),
     })
 }
 
@@ -126,6 +129,7 @@ pub async fn pin(
     };
     let planned = plan(run, parsed, &row, &read, None).await?;
     read.pins = planned.pins.clone();
+    read.embeddings = planned.embeddings.clone().unwrap_or_default();
     let schema = schema_of(&planned)?;
     let reads = if endpoints > 1 && can_be_split(&planned, parsed) {
         let part_count = endpoints.min(MOST_ENDPOINTS) as u32;

@@ -42,7 +42,7 @@ pub async fn search(run: Run<'_>, kind: SearchKind, arguments: Vec<(String, Valu
     let context = run.context(Some(&[]));
     let mut binder = run.binder(&context);
     binder.with_row_ids = wanted.iter().flatten().any(|name| name.matches(ROW_ID) || name.matches(ROW_ADDRESS));
-    let search = bind::search(&binder, kind, arguments, None).await?;
+    let search = bind::search(&binder, kind, arguments, None, None).await?;
     let length = if search.is_short() { Length::Short } else { Length::Long };
     let columns = positions(&search, wanted)?;
     let schema = Arc::new(search.schema.project(&columns)?);

@@ -232,7 +232,7 @@ impl Check {
 
     /// Whether `is_wrong` for any covered row, given its id and its text.
     async fn any_document(&self, mut is_wrong: impl FnMut(u64, Option<&str>) -> bool) -> Result<bool> {
-        let mut batches = documents(&self.rows.snapshot, &self.index, true).await?;
+        let mut batches = documents(&self.rows.snapshot, &self.index).await?;
         while let Some(batch) = batches.try_next().await? {
             let mut rows = ids_in(batch.column(0))?.iter().zip(batch.column(1).as_string::<i64>());
             if rows.any(|(id, text)| is_wrong(*id, text)) {

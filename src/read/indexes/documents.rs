@@ -1,4 +1,4 @@
-//! The column of a text index as plain text, a value for each row: to check the index, or to search without it.
+//! A column as plain text, a value for each row: to check a text index, or to search without one.
 
 use std::sync::Arc;
 
@@ -13,9 +13,9 @@ use crate::model::types::strict_cast;
 use crate::read::IndexInfo;
 use crate::snapshot::Snapshot;
 
-pub const TEXT: &str = "text";
+const TEXT: &str = "text";
 
-pub fn schema() -> SchemaRef {
+fn schema() -> SchemaRef {
     Schema::new(vec![Field::new(ROW_ID, DataType::UInt64, true), Field::new(TEXT, DataType::LargeUtf8, true)]).into()
 }
 
@@ -34,27 +34,27 @@ fn as_text(values: &ArrayRef) -> Result<ArrayRef> {
 }
 
 /// Follows the names from a column down through its structs and lists.
-fn leaf(values: &ArrayRef, members: &[String]) -> Result<ArrayRef> {
+pub fn texts_in(values: &ArrayRef, members: &[String]) -> Result<ArrayRef> {
     let Some((member, deeper)) = members.split_first() else { return as_text(values) };
     if let Some(parent) = values.as_struct_opt() {
         let child = parent.column_by_name(member).ok_or_else(|| Error::internal("an indexed field vanished"))?;
-        return Ok(arrow::compute::nullif(&leaf(child, deeper)?, &arrow::compute::is_null(parent)?)?);
+        return Ok(arrow::compute::nullif(&texts_in(child, deeper)?, &arrow::compute::is_null(parent)?)?);
     }
     let item = crate::model::types::children(values.data_type()).first().cloned();
     let lists =
         strict_cast(values, &DataType::LargeList(item.ok_or_else(|| Error::internal("a field has no items"))?))?;
     let (_, offsets, items, nulls) = lists.as_list::<i64>().clone().into_parts();
     let field = Field::new_list_field(DataType::LargeUtf8, true).into();
-    as_text(&(Arc::new(arrow::array::LargeListArray::try_new(field, offsets, leaf(&items, deeper)?, nulls)?) as _))
+    as_text(&(Arc::new(arrow::array::LargeListArray::try_new(field, offsets, texts_in(&items, deeper)?, nulls)?) as _))
 }
 
-/// The live rows, or with `covered_only` those that the index covers, in the columns of [`schema`].
-pub async fn documents(snapshot: &Snapshot, index: &IndexInfo, covered_only: bool) -> Result<Batches> {
+/// The live rows that the index covers, in the columns of [`schema`].
+pub async fn documents(snapshot: &Snapshot, index: &IndexInfo) -> Result<Batches> {
     let dataset = snapshot.dataset();
     let ancestry = dataset.schema().field_ancestry_by_id(index.field_id).unwrap_or_default();
     let members: Vec<_> = ancestry.iter().skip(1).map(|field| field.name.clone()).collect();
     let mut fragments = dataset.fragments().to_vec();
-    fragments.retain(|fragment| !covered_only || index.covered.contains(fragment.id as u32));
+    fragments.retain(|fragment| index.covered.contains(fragment.id as u32));
     if fragments.is_empty() {
         return Ok(futures::stream::empty().boxed());
     }
@@ -62,7 +62,7 @@ pub async fn documents(snapshot: &Snapshot, index: &IndexInfo, covered_only: boo
     scanner.with_fragments(fragments).project_with_schema(&dataset.schema().project_by_ids(&[index.field_id], true))?;
     let shape = move |batch: RecordBatch| {
         let ids = batch.column_by_name(ROW_ID).ok_or_else(|| Error::internal("a scan gave no row ids"))?;
-        Ok(RecordBatch::try_new(schema(), vec![ids.clone(), leaf(batch.column(0), &members)?])?)
+        Ok(RecordBatch::try_new(schema(), vec![ids.clone(), texts_in(batch.column(0), &members)?])?)
     };
     let batches = Box::pin(scanner.with_row_id().try_into_stream()).await?;
     Ok(batches.err_into().and_then(move |batch| std::future::ready(shape(batch))).boxed())

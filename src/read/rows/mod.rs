@@ -166,6 +166,11 @@ impl Rows {
         })
     }
 
+    /// The same for rows that a search has found.
+    pub async fn live_addresses(&self, ids: &[u64]) -> Result<Vec<u64>> {
+        self.addresses(ids).await?.into_iter().map(|address| address.ok_or_else(lost_row)).collect()
+    }
+
     pub(super) fn cache_key(&self, position: usize, column: usize, range: &Range<u32>) -> Key {
         (self.layout.key(&self.snapshot, position, column), range.start, range.end)
     }

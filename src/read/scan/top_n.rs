@@ -12,8 +12,10 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
+use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
+use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -23,6 +25,7 @@ use datafusion::physical_plan::{
 use futures::{StreamExt, TryStreamExt};
 
 use crate::model::types::conform;
+use crate::read::source::properties;
 use crate::read::{Rows, Scan, ScanExec};
 
 const MOST_ROWS: usize = 10_000;
@@ -55,11 +58,27 @@ fn in_two_phases(
     let merge = node.downcast_ref::<SortPreservingMergeExec>();
     let Some(sort) = merge.map_or(node, |merge| merge.input()).downcast_ref::<SortExec>() else { return Ok(None) };
     let fetch = sort.fetch().filter(|fetch| *fetch <= MOST_ROWS && node.output_partitioning().partition_count() == 1);
-    let (Some(fetch), Some(scan)) = (fetch, sort.input().downcast_ref::<ScanExec>()) else { return Ok(None) };
+    // The select list may stand between, and be what the keys are taken from.
+    let projection = sort.input().downcast_ref::<ProjectionExec>();
+    let below = projection.map_or(sort.input(), |projection| projection.input());
+    let (Some(fetch), Some(scan)) = (fetch, below.downcast_ref::<ScanExec>()) else { return Ok(None) };
+    let outputs = projection.map_or(&[][..], |projection| projection.expr());
+    if outputs.iter().any(|output| is_volatile(&output.expr)) {
+        return Ok(None);
+    }
+    let on_scan = |expr: Arc<dyn PhysicalExpr>| {
+        let output = expr.downcast_ref::<Column>().and_then(|used| outputs.get(used.index()));
+        Ok(output.map_or(Transformed::no(expr), |output| Transformed::yes(output.expr.clone())))
+    };
+    let order = sort
+        .expr()
+        .iter()
+        .map(|key| Ok(PhysicalSortExpr::new(key.expr.clone().transform_up(on_scan).data()?, key.options)));
+    let order = order.collect::<FusionResult<Vec<_>>>()?;
     let layout = &scan.rows.layout;
     let all = &scan.scan.columns;
     let mut keys: Vec<_> =
-        sort.expr().iter().flat_map(|key| collect_columns(&key.expr)).map(|key| all[key.index()]).collect();
+        order.iter().flat_map(|key| collect_columns(&key.expr)).map(|key| all[key.index()]).collect();
     keys.sort_unstable();
     keys.dedup();
     if all.iter().filter(|column| !keys.contains(column)).map(|column| layout.width(*column)).sum::<usize>()
@@ -74,10 +93,8 @@ fn in_two_phases(
         let slot = expr.downcast_ref::<Column>().and_then(|used| keys.iter().position(|key| *key == all[used.index()]));
         Ok(slot.map_or(Transformed::no(expr), |slot| Transformed::yes(key_column(slot))))
     };
-    let order = sort
-        .expr()
-        .iter()
-        .map(|key| Ok(PhysicalSortExpr::new(key.expr.clone().transform_up(renumber).data()?, key.options)));
+    let order =
+        order.iter().map(|key| Ok(PhysicalSortExpr::new(key.expr.clone().transform_up(renumber).data()?, key.options)));
     let Some(order) = LexOrdering::new(order.collect::<FusionResult<Vec<_>>>()?) else { return Ok(None) };
     let partitions = scan.properties().partitioning.partition_count();
     let narrow =
@@ -88,13 +105,17 @@ fn in_two_phases(
     if partitions > 1 {
         winners = Arc::new(SortPreservingMergeExec::new(order, winners).with_fetch(node.fetch().or(Some(fetch))));
     }
-    Ok(Some(Arc::new(TakeExec {
+    let take = Arc::new(TakeExec {
         // The new sort has a bound of its own to hand to the scan.
         winners: FilterPushdown::new_post_optimization().optimize(winners, config)?,
         rows: scan.rows.clone(),
         columns: all.clone(),
-        properties: node.properties().clone(),
-    })))
+        properties: if projection.is_some() { properties(scan.schema(), 1) } else { node.properties().clone() },
+    });
+    match projection {
+        Some(_) => sort.input().clone().with_new_children(vec![take]).map(Some),
+        None => Ok(Some(take)),
+    }
 }
 
 /// Reads the rows whose addresses are its input's last column.

@@ -53,6 +53,7 @@ struct RoleTable {
     read: List,
     write: List,
     alter: List,
+    models: List,
     admin: Option<Flag>,
     running: Option<Count<1, MANY>>,
     memory_bytes: Option<Size<MIB>>,
@@ -73,7 +74,7 @@ impl RoleTable {
             memory_bytes: self.memory_bytes.given(),
             query_timeout: self.query_timeout.given(),
         };
-        Ok(Role { admin: self.admin.or_default(false), grants, quota })
+        Ok(Role { admin: self.admin.or_default(false), grants, models: self.models.items(), quota })
     }
 }
 

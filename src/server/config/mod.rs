@@ -2,6 +2,7 @@
 
 mod access;
 mod catalogs;
+mod models;
 mod network;
 mod sources;
 mod tuning;
@@ -17,6 +18,7 @@ use serde::Deserialize;
 use super::telemetry::TelemetryOptions;
 use super::tls::TlsOptions;
 use crate::catalog::{CatalogOptions, CatalogSource};
+use crate::embed::ModelOptions;
 use crate::error::{Error, Result};
 use crate::storage::{CacheOptions, Fence, Location, StorageOptions};
 use crate::{auth, cluster, engine, flight, index, read};
@@ -41,6 +43,7 @@ pub struct Config {
     pub state: Option<(Location, StorageOptions)>,
     pub allowed_locations: Fence,
     pub auth: auth::Options,
+    pub models: BTreeMap<String, ModelOptions>,
     pub tls: Option<TlsOptions>,
     pub cache: CacheOptions,
     pub read: read::Options,
@@ -68,6 +71,7 @@ struct Keys {
     allowed_locations: Option<List>,
     catalogs: BTreeMap<String, catalogs::CatalogTable>,
     auth: Option<access::AuthTable>,
+    models: BTreeMap<String, models::ModelTable>,
     tls: Option<TlsTable>,
     limits: LimitsTable,
     cache: CacheTable,
@@ -106,6 +110,7 @@ impl Config {
             allowed_locations: catalogs::allowed(keys.allowed_locations, folder, &catalogs)?,
             catalogs,
             cluster: keys.cluster.map(|cluster| cluster.options(&auth)).transpose()?,
+            models: models::all(keys.models, &auth)?,
             auth,
             tls: keys.tls.map(TlsTable::options).transpose()?,
             cache: keys.cache.storage(machine),

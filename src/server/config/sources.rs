@@ -15,7 +15,8 @@ use crate::error::{Error, Result, nearest};
 use crate::model::text::read_text;
 
 const PREFIX: &str = "LANCEGATE_";
-const TABLES: &str = "catalogs state_storage auth tls limits cache scan index incremental server telemetry cluster";
+const TABLES: &str =
+    "catalogs state_storage auth models tls limits cache scan index incremental server telemetry cluster";
 /// Read by other commands, or by the project's own scripts.
 const NOT_KEYS: [&str; 6] = ["config", "uri", "token", "password", "bin", "cache"];
 

@@ -63,5 +63,7 @@ CALLS = [
     # SQL cannot make a union, so these two have nothing to take.
     Call("union_extract({0}, 'n')", TEXT_ITEMS, right=lambda _: REFUSED),
     Call("union_tag", TEXT_ITEMS, right=lambda _: REFUSED),
+    # This server has no model. `suites/search` has servers that do.
+    Call("embed('nothing', {0})", texts("oak", "an old elm"), right=lambda _: REFUSED),
     Call("version() <> ''"),
 ]

@@ -4,7 +4,19 @@ from collections.abc import Callable
 
 from tools.bench.report import Report
 from tools.bench.stage import Stage
-from tools.bench.workloads import analytics, catalog, changes, cluster, fairness, fetch, rows, search, write
+from tools.bench.workloads import (
+    analytics,
+    catalog,
+    changes,
+    cluster,
+    fairness,
+    fetch,
+    kinds,
+    libraries,
+    rows,
+    search,
+    write,
+)
 
 WORKLOADS: dict[str, Callable[[Stage, Report], None]] = {
     "fetch": fetch.fetch,
@@ -13,6 +25,7 @@ WORKLOADS: dict[str, Callable[[Stage, Report], None]] = {
     "top": rows.top,
     "search": search.one_client,
     "concurrent": search.many_clients,
+    "libraries": libraries.libraries,
     "fairness": fairness.fairness,
     "changes": changes.changes,
     "catalog": catalog.catalog,
@@ -24,4 +37,9 @@ WORKLOADS: dict[str, Callable[[Stage, Report], None]] = {
 DEFAULT = list(WORKLOADS)
 
 # Too slow for every run.
-WORKLOADS |= {"tpch-10": analytics.tenfold, "tpch-s3": analytics.remote, "cluster": cluster.cluster}
+WORKLOADS |= {
+    "tpch-10": analytics.tenfold,
+    "tpch-s3": analytics.remote,
+    "cluster": cluster.cluster,
+    "kinds": kinds.kinds,
+}
