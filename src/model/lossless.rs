@@ -311,7 +311,9 @@ mod tests {
             let hundredths = (near + random.random_range(-3..=3) * edge.3).clamp(from.1, from.2) / from.3 * from.3;
             let number: ArrayRef = Arc::new(Decimal128Array::from(vec![hundredths]).with_data_type(exact.clone()));
             let given = strict_cast(&number, &from.0).expect("it fits its own type");
-            let fits = (to.1..=to.2).contains(&hundredths) && hundredths % to.3 == 0;
+            // As in PostgreSQL, text with a point is no integer, even '1.00'.
+            let is_readable = !(from.0.is_string() && to.0.is_integer());
+            let fits = is_readable && (to.1..=to.2).contains(&hundredths) && hundredths % to.3 == 0;
             match convert(&given, &to.0) {
                 Ok(stored) => {
                     assert_eq!(&strict_cast(&stored, &exact).expect("a number"), &number, "{from:?} to {to:?}")

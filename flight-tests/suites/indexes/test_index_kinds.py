@@ -142,10 +142,10 @@ def test_the_defaults_fit_the_column(lake: Lake, column: pa.Array, index_type: s
     assert stats["num_unindexed_rows"] == 0
 
 
-def test_the_default_number_of_partitions_is_half_the_root_of_the_rows(lake: Lake) -> None:
+def test_the_default_number_of_partitions_is_the_root_of_the_rows(lake: Lake) -> None:
     table = lake.table(DATA[:400])
     lake.sql.execute(create(table, "ann", "vec", "ANN"))
-    assert table.open().stats.index_stats("ann")["indices"][0]["num_partitions"] == 10
+    assert table.open().stats.index_stats("ann")["indices"][0]["num_partitions"] == 20
 
 
 @pytest.mark.parametrize("codes", [{"num_sub_vectors": 2}, {"num_bits": 8}], ids=str)

@@ -27,7 +27,7 @@ def test_the_default_shares_follow_the_container(serve, tmp_path):
 def test_the_last_guard_sheds_the_caches_and_fails_the_largest_statement(serve, tmp_path):
     rows = 2_000_000
     lance.write_dataset(pa.table({"id": np.arange(rows)}), tmp_path / "numbers.lance")
-    lance.write_dataset(pa.table({"body": ["x" * 70_000]}), tmp_path / "big.lance")
+    lance.write_dataset(pa.table({"body": ["x" * 55_000]}), tmp_path / "big.lance")
     server = serve(tmp_path, config=CONFIG)
     assert server.sql.value("SELECT sum(id) FROM numbers") == sum(range(rows))
     cached = server.metric("cache_bytes", cache="decoded")
@@ -36,7 +36,8 @@ def test_the_last_guard_sheds_the_caches_and_fails_the_largest_statement(serve, 
 
     # The resident size also has the pages of the unoptimised binary, which a container would drop.
     with closing(Watchdog(server, 2 * CONTAINER)):
-        # The join repeats the value 8,192 times in each batch.
+        # The join repeats the value 8,192 times in each batch. That passes the guard's mark, and still fits
+        # on disk: a larger block would be refused before the guard looks.
         failed = server.sql.fails(
             "SELECT max(body || CAST(value AS TEXT)) FROM big, generate_series(1, 100000)"
         )

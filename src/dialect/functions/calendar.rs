@@ -53,7 +53,7 @@ pub fn counts(nanos: Vec<Option<i128>>, unit: i128) -> Result<ArrayRef> {
 }
 
 /// A duration's whole days become days, as in PostgreSQL's difference of two times.
-fn intervals(spans: &ArrayRef) -> Result<IntervalMonthDayNanoArray> {
+pub fn intervals(spans: &ArrayRef) -> Result<IntervalMonthDayNanoArray> {
     if !matches!(spans.data_type(), DataType::Duration(_)) {
         let spans = converted(spans, &DataType::Interval(IntervalUnit::MonthDayNano))?;
         return Ok(spans.as_primitive::<IntervalMonthDayNanoType>().clone());

@@ -5,11 +5,12 @@ use std::sync::{Arc, LazyLock};
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, Float64Array, ListArray, StringArray, new_null_array};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::concat;
-use arrow::datatypes::{DataType, Decimal256Type, Field, Float32Type, Float64Type, i256};
+use arrow::datatypes::{DataType, Decimal256Type, Field, Float32Type, Float64Type, IntervalUnit, i256};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Cast, Expr, ExprSchemable, ScalarUDF, TryCast, expr_fn, lit};
 
+use super::calendar::intervals;
 use super::kernel::{Kernel, converted, texts};
 use super::rounding::scale_of;
 use super::text_forms::{bytes_of, items_of, printed_timestamp, readable_time};
@@ -33,6 +34,10 @@ fn conversion(from: &DataType, to: &DataType) -> Option<Conversion> {
     Some(match (from, to) {
         (Timestamp(..), _) if to.is_string() => print_timestamps,
         (Decimal128(16.., _) | Decimal256(16.., _), Float64) => nearest_floats,
+        // Arrow puts it all into the nanoseconds, which end at 292 years.
+        (DataType::Duration(_), DataType::Interval(IntervalUnit::MonthDayNano)) => {
+            |spans, _| Ok(Arc::new(intervals(spans)?))
+        }
         (Float32 | Float64, _) if to.is_decimal() => printed_digits,
         (_, Timestamp(..) | Date32 | Date64) if from.is_string() => read_times,
         _ if from.is_string() && to.is_binary() => read_bytes,

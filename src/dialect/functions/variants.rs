@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{ArrayRef, AsArray};
-use arrow::datatypes::{DataType, Decimal128Type, TimeUnit};
+use arrow::datatypes::{DataType, Decimal128Type, IntervalUnit, TimeUnit};
 use datafusion::common::{DFSchema, ScalarValue, plan_err};
 use datafusion::error::Result;
 use datafusion::functions::string::octet_length;
@@ -48,7 +48,25 @@ pub fn specialised(expr: Expr, schema: &DFSchema, zone: &Zone) -> Result<Expr> {
             cast_if(&mut right, is_timestamp, &DataType::Utf8, schema);
             Ok(Expr::BinaryExpr(BinaryExpr { left, op: Operator::StringConcat, right }))
         }
+        Expr::BinaryExpr(mut sum) if matches!(sum.op, Operator::Plus | Operator::Minus) => {
+            align_spans(&mut sum, schema);
+            Ok(Expr::BinaryExpr(sum))
+        }
         other => Ok(other),
+    }
+}
+
+/// A difference of times becomes an interval beside one. DataFusion would leave that to Arrow's cast, which overflows.
+fn align_spans(sum: &mut BinaryExpr, schema: &DFSchema) {
+    let is_duration = |of: &DataType| matches!(of, DataType::Duration(_));
+    let interval = DataType::Interval(IntervalUnit::MonthDayNano);
+    // The left side of a long chain is deep, so the right one is looked at first.
+    match sum.right.get_type(schema) {
+        Ok(DataType::Interval(_)) => cast_if(&mut sum.left, is_duration, &interval, schema),
+        Ok(DataType::Duration(_)) if matches!(sum.left.get_type(schema), Ok(DataType::Interval(_))) => {
+            cast_if(&mut sum.right, is_duration, &interval, schema);
+        }
+        _ => {}
     }
 }
 

@@ -16,6 +16,8 @@ use datafusion::logical_expr::{
     cast, lit,
 };
 
+use crate::dialect::functions::own_cast;
+
 pub(super) static SHIFTS: LazyLock<[Arc<WindowUDF>; 2]> = LazyLock::new(|| {
     [false, true]
         .map(|is_ahead| WindowUDF::from(Shift { is_ahead, signature: Signature::any(3, Volatility::Immutable) }).into())
@@ -45,7 +47,7 @@ pub fn guard(mut call: WindowFunction, schema: &DFSchema) -> Result<WindowFuncti
         && let (DataType::Duration(_), interval @ DataType::Interval(_)) =
             (value.get_type(schema)?, default.get_type(schema)?)
     {
-        *value = cast(std::mem::take(value), interval);
+        *value = own_cast(cast(std::mem::take(value), interval), schema)?;
     }
     if is_usual(&call) || call.params.args.len() > 3 {
         return Ok(call);
@@ -55,7 +57,7 @@ pub fn guard(mut call: WindowFunction, schema: &DFSchema) -> Result<WindowFuncti
     let offset = cast(arguments.next().unwrap_or(lit(1_i64)), DataType::Int64);
     let default = arguments.next().unwrap_or_default();
     let own = if value.get_type(schema)?.is_null() { default.get_type(schema)? } else { value.get_type(schema)? };
-    call.params.args = vec![cast(value, own.clone()), offset, cast(default, own)];
+    call.params.args = vec![cast(value, own.clone()), offset, own_cast(cast(default, own), schema)?];
     call.fun = WindowFunctionDefinition::WindowUDF(SHIFTS[position].clone());
     Ok(call)
 }

@@ -82,3 +82,19 @@ def test_an_interval_is_the_default_for_a_difference_of_times(engines):
     value = "lag(x - TIMESTAMP '2024-01-01', 1, INTERVAL '1 month') OVER (ORDER BY id)"
     times = [datetime(2024, 1, 3), datetime(2024, 1, 5)]
     engines.check(Case(f"SELECT id, TIMESTAMP '2024-02-01' + {value}, {value} FROM t", times))
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "CAST({span} AS INTERVAL)",
+        "CASE WHEN id = 0 THEN {span} + INTERVAL '12 hours' ELSE {span} END",
+        "INTERVAL '12 hours' - {span}",
+        "coalesce({span}, INTERVAL '1 day')",
+        "lag({span}, 1, INTERVAL '1 day') OVER (ORDER BY id)",
+    ],
+)
+def test_a_difference_of_centuries_becomes_an_interval(engines, value):
+    span = value.format(span="(x - TIMESTAMP '2024-01-01')")
+    times = [datetime(2900, 1, 1, 6), datetime(1500, 1, 1, 6)]
+    engines.check(Case(f"SELECT id, TIMESTAMP '2024-01-01' + ({span}) FROM t", times))
