@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use datafusion::common::resources_err;
 use datafusion::error::Result;
@@ -22,6 +22,7 @@ const LEAST_FOR_SPOOL: usize = 512 << 10;
 // DataFusion tells its consumers apart only by their names.
 const PARTITION_MERGE: &str = "SortPreservingMerge";
 const RUN_MERGE: &str = "ExternalSorterMerge";
+const UNGROUPED_AGGREGATION: &str = "AggregateStream";
 
 /// What our own code reserves memory for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -145,7 +146,7 @@ impl Pool {
 
     /// For one statement. `most_bytes` bounds all of that user's together.
     pub fn account(self: &Arc<Self>, user: Arc<str>, most_bytes: Option<usize>) -> Arc<Account> {
-        Arc::new(Account { pool: self.clone(), user, most_bytes, reserved: 0.into() })
+        Arc::new(Account { pool: self.clone(), user, most_bytes, reserved: 0.into(), can_sort_instead: false.into() })
     }
 }
 
@@ -156,9 +157,25 @@ pub struct Account {
     user: Arc<str>,
     most_bytes: Option<usize>,
     reserved: AtomicUsize,
+    can_sort_instead: AtomicBool,
 }
 
 impl Account {
+    /// Whether a refusal only makes the statement run again, with sorts in place of its sets of distinct values.
+    pub fn set_can_sort_instead(&self, can: bool) {
+        self.can_sort_instead.store(can, Relaxed);
+    }
+
+    /// A set doubles before it reserves, beside its old copy. If that took the process to its last guard, there would be
+    /// no second try. So a set is refused one doubling earlier.
+    fn headroom(&self, reservation: &MemoryReservation, additional: usize) -> usize {
+        if self.can_sort_instead.load(Relaxed) && reservation.consumer().name().starts_with(UNGROUPED_AGGREGATION) {
+            reservation.size().saturating_add(additional).saturating_mul(2)
+        } else {
+            0
+        }
+    }
+
     /// What is left of its user's share.
     pub fn room(&self) -> usize {
         let (share, held) = self.standing(&self.pool.users.lock());
@@ -231,7 +248,8 @@ impl MemoryPool for Account {
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
         let mut users = self.pool.users.lock();
         let (share, held) = self.standing(&users);
-        if additional > 0 && !held.grants(share, reservation, additional) {
+        let needed = additional.saturating_add(self.headroom(reservation, additional));
+        if additional > 0 && !held.grants(share, reservation, needed) {
             let name = reservation.consumer().name();
             let total = held.total();
             return resources_err!("{name} asked for {additional} bytes, and its user holds {total} of {share}");

@@ -81,13 +81,17 @@ pub async fn physical(run: Run<'_>, plan: LogicalPlan, now_nanos: i64) -> Result
 
 pub async fn rows_of(run: Run<'_>, plan: LogicalPlan, now_nanos: i64) -> Result<Batches> {
     // Sets of distinct values and the heaps of top-Ns cannot spill, but sorts can do the work of both.
-    let sortable = (dialect::holds_distinct_sets(&plan) || may_hold_top(&plan)).then(|| plan.clone());
+    let holds_sets = dialect::holds_distinct_sets(&plan);
+    let sortable = (holds_sets || may_hold_top(&plan)).then(|| plan.clone());
     let (physical, length) = physical(run, plan, now_nanos).await?;
     let mut rows = run.parts.planner.run(physical);
     if let Some(plan) = sortable {
         let planner = run.parts.planner.clone();
         let settings = run.call.settings.clone();
+        let account = run.activity.meter().account.clone();
+        account.set_can_sort_instead(holds_sets);
         let by_sorting = async move {
+            account.set_can_sort_instead(false);
             let plan = dialect::without_distinct_sets(plan)?;
             let Physical { plan, task } = planner.physical(plan, &settings, now_nanos).boxed().await?;
             Ok(planner.run(Physical { plan: without_tops(plan)?, task }))
