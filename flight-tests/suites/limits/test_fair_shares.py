@@ -65,15 +65,17 @@ def test_a_user_with_no_turn_gets_a_spare_one_for_a_long_statement(start, connec
 
 
 def test_a_freed_turn_goes_to_the_user_who_holds_fewest(start, connect):
-    server = start(running=4)
+    # A spare turn stays free for planning, so both are queued for a long turn before any is freed.
+    server = start(running=8)
     ada, bob = connect(server, "ada"), connect(server, "bob")
-    held = [*hold(server, ada, 4), bob.stream(ENDLESS_WORK)]
-    settle(server, running=5, queued=0)
+    held = [*hold(server, ada, 8), bob.stream(ENDLESS_WORK)]
+    next(held[-1])
+    settle(server, running=9, queued=0)
     earlier, later = enqueue(server, ada, ENDLESS_WORK, 1), enqueue(server, bob, JOIN, 2)
     held[0].cancel()
     held[1].cancel()
     assert finish(later).status == "OK"
-    settle(server, running=4, queued=0)
+    settle(server, running=8, queued=0)
     assert not earlier.done()
 
 
