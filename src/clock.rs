@@ -77,6 +77,11 @@ impl Budget {
         self.deadline
     }
 
+    /// The same deadline, for work that goes on whether or not this budget is killed.
+    pub fn detached(&self) -> Self {
+        Self { killed: CancellationToken::new(), failure: Arc::default(), ..self.clone() }
+    }
+
     /// The same budget, which can be killed without killing this one.
     pub fn child(&self) -> Self {
         Self { killed: self.killed.child_token(), ..self.clone() }

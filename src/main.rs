@@ -28,6 +28,8 @@ mod server;
 mod snapshot;
 mod sql;
 mod storage;
+mod upkeep;
+mod worker;
 mod write;
 
 fn main() -> std::process::ExitCode {

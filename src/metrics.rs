@@ -28,6 +28,8 @@ pub struct Metrics {
     pub window_refusals: IntCounterVec,
     pub commits: IntCounterVec,
     pub index_jobs: IntGaugeVec,
+    pub upkeep_backlog: IntGaugeVec,
+    pub upkeep_steps: IntCounterVec,
 }
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics::new().expect("constant metric definitions"));
@@ -94,6 +96,18 @@ impl Metrics {
                 "Index jobs in the shared state, when this replica last looked.",
                 "state",
                 &["PENDING", "RUNNING", "COMMITTED", "NOT_COMMITTED", "UNKNOWN"],
+            )?,
+            upkeep_backlog: gauges(
+                "upkeep_backlog",
+                "What waits for upkeep in the tables that this replica keeps, when it last looked.",
+                "kind",
+                &["tables", "small_fragments", "unindexed_rows"],
+            )?,
+            upkeep_steps: counters(
+                "upkeep_steps_total",
+                "Steps of upkeep by outcome.",
+                "outcome",
+                &["done", "yielded", "failed"],
             )?,
             registry,
         })

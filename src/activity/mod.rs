@@ -92,8 +92,17 @@ impl Process {
 
     /// Waits for the client to take or to send something, and soon without a turn.
     pub async fn wait_for_client<T>(&self, wait: impl Future<Output = Result<T>>) -> Result<T> {
+        self.wait_aside(PATIENCE, wait).await
+    }
+
+    /// Waits for what another statement holds. That one may need a turn, so this one keeps none meanwhile.
+    pub async fn wait_for_others<T>(&self, wait: impl Future<Output = T>) -> Result<T> {
+        self.wait_aside(Duration::ZERO, async { Ok(wait.await) }).await
+    }
+
+    async fn wait_aside<T>(&self, patience: Duration, wait: impl Future<Output = Result<T>>) -> Result<T> {
         let mut wait = std::pin::pin!(wait);
-        if let Ok(result) = tokio::time::timeout(PATIENCE, &mut wait).await {
+        if let Ok(result) = tokio::time::timeout(patience, &mut wait).await {
             return result;
         }
         let length = self.step_aside();

@@ -13,6 +13,8 @@ pub enum Origin {
     /// A password, or a token under a configured key.
     Local,
     Oidc,
+    /// The server itself.
+    Server,
 }
 
 /// A caller, with the grants of all its roles.
@@ -32,9 +34,15 @@ pub struct Principal {
 pub struct Permit {
     table: TableName,
     right: Right,
+    holder: String,
 }
 
 impl Permit {
+    /// The caller's name.
+    pub fn holder(&self) -> &str {
+        &self.holder
+    }
+
     /// A permit for another table or right is a bug, and fails closed.
     pub fn check(&self, table: &TableName, changes: bool) -> Result<()> {
         if self.table == *table && (!changes || self.right != Right::Read) {
@@ -55,11 +63,16 @@ impl Admin {
     }
 
     pub fn permit(&self, table: &TableName) -> Permit {
-        Permit { table: table.clone(), right: Right::Read }
+        Permit { table: table.clone(), right: Right::Read, holder: String::new() }
     }
 }
 
 impl Principal {
+    /// In whose name the server keeps tables up. No token gives it.
+    pub fn upkeep() -> Self {
+        Self::new("upkeep", Origin::Server, [&Role { admin: true, ..Role::default() }])
+    }
+
     pub(super) fn new<'a>(name: &str, origin: Origin, roles: impl IntoIterator<Item = &'a Role>) -> Self {
         let quota = Quota::default();
         let key = format!("{origin:?} {name}").into();
@@ -113,7 +126,7 @@ impl Principal {
 
     pub fn permit(&self, table: &TableName, right: Right) -> Result<Permit> {
         self.require(right, table, |pattern| pattern.matches(&[&table.catalog, &table.database, &table.table]))?;
-        Ok(Permit { table: table.clone(), right })
+        Ok(Permit { table: table.clone(), right, holder: self.name.clone() })
     }
 
     /// For the columns of a table, which whoever holds any grant on it may see.

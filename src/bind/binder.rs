@@ -150,6 +150,17 @@ impl<'a> Binder<'a> {
 
     /// For a change, which needs `right`.
     pub async fn target(&self, table: &TableRef, right: Right) -> Result<Target> {
+        let (permit, timeline) = self.writable(table, right).await?;
+        Ok(Target { permit, head: self.head(&timeline).await? })
+    }
+
+    /// The latest version, which the statement's other references to that branch then share.
+    pub async fn head(&self, timeline: &Timeline) -> Result<Snapshot> {
+        self.snapshot(timeline, Selector::head_of(timeline.branch.as_deref()), None).await
+    }
+
+    /// The first half of [`Self::target`].
+    pub async fn writable(&self, table: &TableRef, right: Right) -> Result<(Permit, Timeline)> {
         let selector = self.selector(table)?;
         if !selector.is_head() || table.window.is_some() {
             return Err(Error::invalid(
@@ -160,6 +171,6 @@ impl<'a> Binder<'a> {
         let permit = self.call.principal.permit(&found.name, right)?;
         catalog.check_writable()?;
         let timeline = self.sources.snapshots.timeline(&permit, found)?;
-        Ok(Target { permit, head: self.snapshot(&timeline, selector, None).await? })
+        Ok((permit, timeline.on(selector.branch())?))
     }
 }

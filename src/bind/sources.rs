@@ -1,6 +1,7 @@
 //! Everything that a relation can be read from.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::activity::{Activities, Call};
 use crate::auth::Admin;
@@ -19,6 +20,8 @@ use crate::sql;
 pub struct Limits {
     pub sql: sql::Limits,
     pub top_k: usize,
+    /// Also how long a dropped table is kept.
+    pub min_vacuum_retention: Duration,
 }
 
 /// The layers that binding reads from. All statements share them.

@@ -12,10 +12,11 @@ use object_store::path::Path;
 use object_store::{ObjectStoreExt, PutMode};
 
 use super::manifest_table::ManifestTable;
+use super::trash::{self, Dropped, Trash};
 use super::{Backend, DEEPEST_DATABASE, Databases, INFORMATION_SCHEMA, REQUESTS_AT_ONCE, Table, tombstone};
 use crate::error::{Error, Kind, Result};
 use crate::model::{TableName, check_new_name, is_plain_segment};
-use crate::storage::{Fence, Location, Place, Storage, StorageOptions};
+use crate::storage::{Fence, Location, Place, State, Storage, StorageOptions};
 
 const ROOT_DATABASE: &str = "default";
 const SUFFIX: &str = ".lance";
@@ -30,6 +31,7 @@ pub struct Folder {
     options: StorageOptions,
     storage: Arc<Storage>,
     opened: tokio::sync::OnceCell<Place>,
+    trash: tokio::sync::OnceCell<Trash>,
     fence: Arc<Fence>,
     listed: ManifestTable,
 }
@@ -53,7 +55,15 @@ struct Entries {
 impl Folder {
     pub fn new(root: Location, options: StorageOptions, storage: Arc<Storage>, allowed: &Fence) -> Self {
         let fence = allowed.with(&root).into();
-        Self { root, options, storage, opened: Default::default(), fence, listed: ManifestTable::default() }
+        Self {
+            root,
+            options,
+            storage,
+            opened: Default::default(),
+            trash: Default::default(),
+            fence,
+            listed: ManifestTable::default(),
+        }
     }
 
     async fn root(&self) -> Result<&Place> {
@@ -118,6 +128,12 @@ impl Folder {
         let entries = self.raw_entries(place).await?.unwrap_or_default();
         Ok(entries.folders.iter().any(|name| name == "_versions")
             && !entries.files.iter().any(|name| name == DEREGISTERED))
+    }
+
+    /// What a failed `CREATE TABLE` has left behind, or a writer that a drop overtook, is no table.
+    async fn is_debris(&self, place: &Place) -> Result<bool> {
+        let is_staged = |name: &String| ["data", "_transactions", "_deletions", "_indices"].contains(&name.as_str());
+        Ok(self.entries(place).await?.is_some_and(|entries| entries.folders.iter().all(is_staged)))
     }
 
     async fn place_of(&self, name: &TableName) -> Result<Option<Place>> {
@@ -282,23 +298,74 @@ impl Backend for Folder {
     /// Files without a manifest are no table, and another creation may be writing beside them.
     async fn abandon(&self, _: &Table) {}
 
-    async fn drop_table(&self, table: &Table) -> Result<()> {
+    async fn drop_table(&self, table: &Table, purge: bool) -> Result<()> {
         let root = self.root().await?;
         let key = (table.name.database.clone(), table.name.table.clone());
         if self.listed.read(root, &self.storage).await?.tables.contains_key(&key) {
             return ManifestTable::drop_table(root, &self.options, &table.name).await;
         }
+        let trash = if purge { None } else { self.trash().await? };
         let Some(folder) = table.place.location.local() else {
             if self.entries(&table.place.join(["_versions"])?).await?.is_none() {
                 return Err(Error::new(Kind::TableNotFound, format!("table '{}' was not found", table.name)));
             }
-            return tombstone::drop_table(&table.place).await;
+            return tombstone::drop_table(table, trash).await;
         };
         // One rename, so that no reader finds half a table.
-        let hidden = folder.with_file_name(format!(".dropped-{}", uuid::Uuid::new_v4()));
-        std::fs::rename(folder, &hidden)?;
-        sync_parent(folder)?;
-        drop(tokio::fs::remove_dir_all(hidden).await);
+        let Some(trash) = trash else {
+            let hidden = folder.with_file_name(format!(".dropped-{}", uuid::Uuid::new_v4()));
+            std::fs::rename(folder, &hidden)?;
+            sync_parent(folder)?;
+            drop(tokio::fs::remove_dir_all(hidden).await);
+            return Ok(());
+        };
+        let dropped = Dropped::now(&table.name);
+        let kept = trash.files(dropped.id)?;
+        let kept = kept.location.local().ok_or_else(|| Error::internal("a warehouse's trash is elsewhere"))?;
+        trash.record(&dropped).await?;
+        kept.parent().map(std::fs::create_dir_all).transpose()?;
+        std::fs::rename(folder, kept)?;
+        [kept.parent().unwrap_or(kept), kept, folder].into_iter().try_for_each(sync_parent)
+    }
+
+    async fn trash(&self) -> Result<Option<&Trash>> {
+        let open = async || {
+            let place = self.root().await?.join([trash::FOLDER])?;
+            let records = State::new(self.storage.clone(), Some((place.location.clone(), self.options.clone())));
+            Ok::<_, Error>(Trash { place, records })
+        };
+        let trash = self.trash.get_or_try_init(open).await?;
+        if self.is_inside(&trash.place) { Ok(Some(trash)) } else { Err(leaves_warehouse()) }
+    }
+
+    async fn undrop_table(&self, Dropped { id, name }: &Dropped) -> Result<()> {
+        let (trash, place) = self.trash().await?.zip(self.place_of(name).await?).ok_or_else(|| trash::is_gone(name))?;
+        let listed = self.listed.read(self.root().await?, &self.storage).await?;
+        if listed.tables.contains_key(&(name.database.clone(), name.table.clone())) {
+            return Err(trash::name_is_taken(name));
+        }
+        if !self.is_inside(&place) {
+            return Err(leaves_warehouse());
+        }
+        let kept = trash.files(*id)?;
+        match kept.location.local().zip(place.location.local()) {
+            Some((kept, folder)) => {
+                if self.is_debris(&place).await? {
+                    std::fs::remove_dir_all(folder)?;
+                }
+                std::fs::rename(kept, folder).map_err(|error| match error.kind() {
+                    ErrorKind::DirectoryNotEmpty | ErrorKind::NotADirectory => trash::name_is_taken(name),
+                    ErrorKind::NotFound => trash::is_gone(name),
+                    _ => error.into(),
+                })?;
+                sync_parent(folder)?;
+            }
+            None => tombstone::restore(&self.table(name, place), trash, *id).await?,
+        }
+        // What is left there expires.
+        if let Err(error) = trash.remove(*id).await {
+            tracing::warn!(error = error.in_full(), "the copy of a table that is back could not be removed");
+        }
         Ok(())
     }
 
@@ -322,11 +389,7 @@ impl Backend for Folder {
             .await?
             .ok_or_else(|| refuse("belongs to Lance's directory namespace; drop it there"))?;
         for folder in &entries.folders {
-            // What a failed CREATE TABLE left behind is no table.
-            let inner = place.join([folder.as_str()])?;
-            let is_debris =
-                |entries: Entries| entries.folders.iter().all(|name| name == "data" || name == "_transactions");
-            if !folder.ends_with(SUFFIX) || !self.entries(&inner).await?.is_some_and(is_debris) {
+            if !folder.ends_with(SUFFIX) || !self.is_debris(&place.join([folder.as_str()])?).await? {
                 return Err(refuse("is not empty"));
             }
         }
@@ -349,12 +412,12 @@ impl Backend for Folder {
     }
 }
 
-/// A removal that shows but is not on disk may come undone in a crash.
+/// A change that shows but is not on disk may come undone in a crash.
 fn sync_parent(folder: &std::path::Path) -> Result<()> {
     let synced = folder.parent().map(|parent| std::fs::File::open(parent)?.sync_all()).transpose();
     synced.map(drop).map_err(|error| {
         Error::from(error)
             .with_kind(Kind::WritePartlyApplied)
-            .context("it is removed, but that could not be synced to disk")
+            .context("it is done, but that could not be synced to disk")
     })
 }

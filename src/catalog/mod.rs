@@ -7,9 +7,11 @@ mod manifest_table;
 mod properties;
 mod rest;
 mod tombstone;
+mod trash;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt};
@@ -19,8 +21,9 @@ use object_store::path::Path;
 pub use properties::{s3_options, source_from_properties};
 pub use rest::{ManagedVersions, RestOptions};
 pub use tombstone::{COMMIT_GRACE, is_being_dropped, is_tombstone, wait_out_drop};
+pub use trash::{Dropped, Trash};
 
-use crate::auth::{Admin, Vault};
+use crate::auth::{Admin, Principal, Vault};
 use crate::error::{Error, Kind, Result};
 use crate::model::TableName;
 use crate::storage::{Fence, Location, Place, State, Storage, StorageOptions};
@@ -137,7 +140,17 @@ pub trait Backend: Send + Sync {
     /// Takes back [`Self::declare`] after a creation that certainly failed.
     async fn abandon(&self, table: &Table);
 
-    async fn drop_table(&self, table: &Table) -> Result<()>;
+    /// Unless it is to `purge` the files, it keeps them if it can.
+    async fn drop_table(&self, table: &Table, purge: bool) -> Result<()>;
+
+    /// None if it keeps no dropped table.
+    async fn trash(&self) -> Result<Option<&Trash>> {
+        Ok(None)
+    }
+
+    async fn undrop_table(&self, dropped: &Dropped) -> Result<()> {
+        Err(trash::is_gone(&dropped.name))
+    }
 
     async fn create_database(&self, database: &str) -> Result<()>;
 
@@ -174,6 +187,19 @@ impl Catalog {
             }
         };
         Self { name: options.name, kind, read_only: options.read_only, backend }
+    }
+
+    /// Those of the last `retention` that the caller may know of, the latest first.
+    pub async fn dropped_tables(
+        &self,
+        caller: &Principal,
+        database: &str,
+        retention: Duration,
+    ) -> Result<Vec<Dropped>> {
+        let Some(trash) = self.backend.trash().await? else { return Ok(Vec::new()) };
+        let mut all = trash.list(&self.name, retention).await?;
+        all.retain(|dropped| dropped.name.database == database && caller.sees_table(&dropped.name));
+        Ok(all)
     }
 
     pub fn check_writable(&self) -> Result<()> {

@@ -339,11 +339,11 @@ impl Backend for Rest {
 
     async fn abandon(&self, table: &Table) {
         if self.locate(&table.name).await.is_ok_and(|found| found.is_some_and(|table| table.only_declared)) {
-            drop(self.drop_table(table).await);
+            drop(self.drop_table(table, true).await);
         }
     }
 
-    async fn drop_table(&self, table: &Table) -> Result<()> {
+    async fn drop_table(&self, table: &Table, _: bool) -> Result<()> {
         let client = self.client();
         let id = self.new_id(&table.name.database, Some(&table.name.table))?;
         client.tell(client.namespace.drop_table(DropTableRequest { id, ..Default::default() })).await

@@ -1,4 +1,4 @@
-//! Drops a table from an object store, which cannot remove a folder in one step.
+//! Drops a table from an object store, which cannot remove a folder in one step, and puts one back.
 //!
 //! The drop first takes the table's next version with a tombstone: an empty manifest that no Lance writer builds on.
 //! The table is gone from then on, and its name stays taken until the tombstone, the last file, is removed.
@@ -18,13 +18,16 @@ use lance_table::io::manifest::read_manifest;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStoreExt};
 
-use super::REQUESTS_AT_ONCE;
+use super::trash::{self, Dropped, Trash};
+use super::{REQUESTS_AT_ONCE, Table};
 use crate::error::{Error, Kind, Result};
 use crate::model::FORMAT_VERSION;
 use crate::storage::Place;
 
 /// In a manifest's table metadata, with the format's version as its value.
 const KEY: &str = "lancegate.dropped";
+/// Beside it: the id under which the trash gets the files, so that whoever finishes the drop keeps them.
+const KEPT_KEY: &str = "lancegate.kept";
 /// A writer feature that Lance does not know, so that it refuses to write.
 const NO_WRITER_FLAG: u64 = 1 << 62;
 /// A drop that is older was cut short, and a creation may finish it.
@@ -65,6 +68,10 @@ impl Latest {
     fn is_tombstone(&self) -> bool {
         self.manifest.as_ref().is_some_and(is_tombstone)
     }
+
+    fn kept_as(&self) -> Option<u64> {
+        self.manifest.as_ref()?.table_metadata.get(KEPT_KEY)?.parse().ok()
+    }
 }
 
 /// Whether a drop of this table has begun and not ended.
@@ -76,32 +83,42 @@ fn partly(error: impl Into<Error>) -> Error {
     error.into().with_kind(Kind::WritePartlyApplied).context("the table may be partly dropped; drop it again")
 }
 
-fn tombstone_after(latest: Option<&Latest>) -> Result<Manifest> {
-    let schema = match latest.and_then(|latest| latest.manifest.as_ref()) {
+fn tombstone(version: u64, previous: Option<&Manifest>) -> Result<Manifest> {
+    let schema = match previous {
         Some(manifest) => manifest.schema.clone(),
         None => (&Schema::new(vec![Field::new("dropped", DataType::Null, true)])).try_into()?,
     };
     let mut tombstone = Manifest::new(schema, Arc::default(), DataStorageFormat::default(), Default::default());
-    tombstone.version = latest.map_or(0, |latest| latest.location.version) + 1;
+    tombstone.version = version;
     tombstone.writer_feature_flags |= NO_WRITER_FLAG;
     tombstone.table_metadata.insert(KEY.into(), FORMAT_VERSION.to_string());
     tombstone.set_timestamp(chrono::Utc::now().timestamp_nanos_opt().unwrap_or_default() as u128);
     Ok(tombstone)
 }
 
+async fn write(
+    table: &Place,
+    mut tombstone: Manifest,
+    scheme: ManifestNamingScheme,
+) -> Result<ManifestLocation, CommitError> {
+    InStorage.commit(&mut tombstone, None, &table.path, &table.store, write_manifest_file_to_path, scheme, None).await
+}
+
 /// The table's tombstone: ours, or that of a drop that came first.
-async fn place_tombstone(table: &Place) -> Result<ManifestLocation> {
+async fn place_tombstone(table: &Place, kept: Option<u64>) -> Result<Latest> {
     let mut has_tried = false;
     loop {
         let latest = Latest::of(table).await.map_err(|error| if has_tried { partly(error) } else { error })?;
-        if let Some(latest) = latest.as_ref().filter(|latest| latest.is_tombstone()) {
-            return Ok(latest.location.clone());
-        }
+        let latest = match latest {
+            Some(latest) if latest.is_tombstone() => return Ok(latest),
+            other => other,
+        };
         let scheme = latest.as_ref().map_or(ManifestNamingScheme::V2, |latest| latest.location.naming_scheme);
-        let mut tombstone = tombstone_after(latest.as_ref())?;
-        let Place { path, store, .. } = table;
-        match InStorage.commit(&mut tombstone, None, path, store, write_manifest_file_to_path, scheme, None).await {
-            Ok(location) => return Ok(location),
+        let version = latest.as_ref().map_or(0, |latest| latest.location.version) + 1;
+        let mut tombstone = tombstone(version, latest.as_ref().and_then(|latest| latest.manifest.as_ref()))?;
+        tombstone.table_metadata.extend(kept.map(|id| (KEPT_KEY.into(), id.to_string())));
+        match write(table, tombstone.clone(), scheme).await {
+            Ok(location) => return Ok(Latest { location, manifest: Some(tombstone) }),
             Err(CommitError::CommitConflict) => {
                 has_tried = true;
                 tokio::time::sleep(Duration::from_millis(rand::random_range(1..20))).await;
@@ -176,11 +193,32 @@ async fn remove(table: &Place, tombstone: &ManifestLocation, folder: Path, is_ch
     Ok(())
 }
 
+/// Makes the trash's copy equal to the table under its tombstone, and records it.
+async fn keep(table: &Table, tombstone: &ManifestLocation, trash: &Trash, id: u64) -> Result<()> {
+    let kept = trash.files(id)?;
+    let (mut files, copies) = tokio::try_join!(trash::files_in(&table.place), trash::files_in(&kept))?;
+    // Whoever records the copy goes on to remove the files, so the listing is whole only if that has not happened.
+    if trash.is_recorded(id).await? || still_there(&table.place, tombstone).await?.is_none() {
+        return Ok(());
+    }
+    files.retain(|_, file| file.location != tombstone.path);
+    trash::copy(&files, &kept, &copies).await?;
+    for (_, stale) in copies.iter().filter(|(name, _)| !files.contains_key(*name)) {
+        kept.store.inner.delete(&stale.location).await?;
+    }
+    trash.record(&Dropped { id, name: table.name.clone() }).await
+}
+
 /// Manifests go before the other files are listed. A commit checks its base after it has written its transaction
 /// file, so that listing holds the file of every commit that can still land. `commit::dropped` goes by this.
-async fn sweep(table: &Place, tombstone: &ManifestLocation) -> Result<()> {
+async fn sweep(dropped: &Table, latest: &Latest, trash: Option<&Trash>) -> Result<()> {
+    let table = &dropped.place;
+    let tombstone = &latest.location;
     let Some(file) = still_there(table, tombstone).await? else { return Ok(()) };
     wait_for_commits(table, &file).await?;
+    if let Some((trash, id)) = trash.zip(latest.kept_as()) {
+        keep(dropped, tombstone, trash, id).await?;
+    }
     for folder in ["_versions", "tree"] {
         remove(table, tombstone, table.path.clone().join(folder), |path| path.extension() == Some("manifest")).await?;
     }
@@ -194,19 +232,74 @@ async fn sweep(table: &Place, tombstone: &ManifestLocation) -> Result<()> {
     Ok(())
 }
 
-pub async fn drop_table(table: &Place) -> Result<()> {
-    table.check_create_if_absent().await?;
-    let tombstone = place_tombstone(table).await?;
-    sweep(table, &tombstone).await.map_err(partly)
+/// Without a `trash` the files are gone for good.
+pub async fn drop_table(table: &Table, trash: Option<&Trash>) -> Result<()> {
+    table.place.check_create_if_absent().await?;
+    let id = Dropped::now(&table.name).id;
+    // Most is copied while the table still stands, so that a copy which fails changes nothing.
+    if let Some(trash) = trash
+        && !is_being_dropped(&table.place).await?
+    {
+        let copied = trash::copy(&trash::files_in(&table.place).await?, &trash.files(id)?, &Default::default()).await;
+        copied.map_err(|error| {
+            error.context("the table could not be kept for UNDROP; DROP TABLE ... PURGE keeps nothing")
+        })?;
+    }
+    let tombstone = place_tombstone(&table.place, trash.map(|_| id)).await?;
+    sweep(table, &tombstone, trash).await.map_err(partly)
 }
 
 /// Before a table is made in a folder that has versions but no table.
-pub async fn wait_out_drop(table: &Place) -> Result<()> {
-    let Some(latest) = Latest::of(table).await?.filter(Latest::is_tombstone) else { return Ok(()) };
-    let Some(file) = still_there(table, &latest.location).await? else { return Ok(()) };
+pub async fn wait_out_drop(table: &Table, trash: Option<&Trash>) -> Result<()> {
+    let Some(latest) = Latest::of(&table.place).await?.filter(Latest::is_tombstone) else { return Ok(()) };
+    let Some(file) = still_there(&table.place, &latest.location).await? else { return Ok(()) };
     if file.last_modified + LEASE < chrono::Utc::now() {
-        return sweep(table, &latest.location).await;
+        return sweep(table, &latest, trash).await;
     }
     let message = "a table of this name is still being dropped; try again, or repeat its DROP TABLE if that failed";
     Err(Error::new(Kind::WriteConflict, message))
+}
+
+/// Takes a version for a table that is being put back.
+async fn claim(table: &Table, version: u64, scheme: ManifestNamingScheme) -> Result<ManifestLocation> {
+    write(&table.place, tombstone(version, None)?, scheme).await.map_err(|error| match error {
+        CommitError::CommitConflict => Error::new(Kind::WriteConflict, "another statement took the name first"),
+        CommitError::OtherError(error) => error.into(),
+    })
+}
+
+/// Copies the versions back under a tombstone, whose removal shows them all at once. One that is cut short looks
+/// like a drop, and the trash still has the table.
+pub async fn restore(table: &Table, trash: &Trash, id: u64) -> Result<()> {
+    let place = &table.place;
+    place.check_create_if_absent().await?;
+    wait_out_drop(table, Some(trash)).await?;
+    if Latest::of(place).await?.is_some() {
+        return Err(trash::name_is_taken(&table.name));
+    }
+    let kept = trash.files(id)?;
+    let files = trash::files_in(&kept).await?;
+    let latest = Latest::of(&kept).await?.ok_or_else(|| trash::is_gone(&table.name))?.location;
+    // These mean nothing without a manifest, and take long, so they need not hold the name.
+    let mut bulk = files.clone();
+    bulk.retain(|name, _| ["/data/", "/_indices/"].iter().any(|folder| name.starts_with(folder)));
+    trash::copy(&bulk, place, &Default::default()).await?;
+    // A creation competes for the first version.
+    let first = claim(table, 1, latest.naming_scheme).await?;
+    let cover = claim(table, latest.version + 1, latest.naming_scheme).await?;
+    let mut present = trash::files_in(place).await?;
+    present.retain(|_, file| file.location != first.path);
+    trash::copy(&files, place, &present).await?;
+    if !kept.store.exists(&latest.naming_scheme.manifest_path(&kept.path, 1)).await? {
+        place.store.inner.delete(&first.path).await?;
+    }
+    if still_there(place, &cover).await?.is_none() {
+        return Err(Error::new(Kind::WriteConflict, "another statement took the name first"));
+    }
+    // The record goes before the files, so with it they were all there to copy.
+    if !trash.is_recorded(id).await? {
+        sweep(table, &Latest { location: cover, manifest: None }, None).await?;
+        return Err(trash::is_gone(&table.name));
+    }
+    Ok(place.store.inner.delete(&cover.path).await?)
 }

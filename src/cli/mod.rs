@@ -118,7 +118,7 @@ fn run(command: Command) -> Result<ExitCode> {
             server::check(&load(file.clone())?)?;
             println!("{}: ok", file.display());
         }
-        Command::IndexWorker => return Ok(crate::index::worker_main()),
+        Command::IndexWorker => return Ok(crate::worker::main()),
     }
     Ok(ExitCode::SUCCESS)
 }

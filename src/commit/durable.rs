@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt};
 use lance::Dataset;
 use lance::dataset::progress::WriteFragmentProgress;
+use lance::index::DatasetIndexExt;
 use lance_table::feature_flags::FLAG_MANAGED_BLOBS;
 use lance_table::format::{Fragment, IndexMetadata, Manifest};
 use lance_table::io::deletion::relative_deletion_file_path;
@@ -64,15 +65,21 @@ pub async fn sync_new_files(
     new.extend(
         manifest.transaction_file.iter().filter(|name| !name.is_empty()).map(|name| format!("_transactions/{name}")),
     );
-    let recent = indices
-        .into_iter()
-        .flatten()
-        .filter(|index| base.is_none_or(|base| index.dataset_version >= base.manifest().version));
-    new.extend(recent.map(|index| format!("_indices/{}", index.uuid)));
+    if let Some(indices) = indices {
+        let old = if let Some(base) = base { base.load_indices().await? } else { Arc::default() };
+        let recent = indices.iter().filter(|index| old.iter().all(|old| old.uuid != index.uuid));
+        new.extend(recent.map(|index| format!("_indices/{}", index.uuid)));
+    }
     if manifest.writer_feature_flags & FLAG_MANAGED_BLOBS != 0 {
         new.extend(recent_blobs(place, base)?);
     }
     sync_within(place, new).await
+}
+
+/// For files that were written from `base`, and will be committed on a later version.
+pub async fn sync_blobs(place: &Place, base: &Dataset) -> Result<()> {
+    let blobs = recent_blobs(place, Some(base))?;
+    if blobs.is_empty() { Ok(()) } else { sync_within(place, blobs).await }
 }
 
 /// Managed blobs are named only inside data files, so those that are newer than the base's manifest are taken.

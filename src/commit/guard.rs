@@ -16,7 +16,7 @@ use object_store::path::Path;
 use parking_lot::Mutex;
 
 use super::dropped::{Landed, Standing};
-use super::{Commit, durable};
+use super::{AUTHOR_KEY, Commit, durable};
 use crate::clock::Budget;
 use crate::error::{Error, Kind, Result};
 use crate::ledger::{History, InFlight, Ledger, Stamped};
@@ -233,7 +233,7 @@ impl Publisher for Guard {
         store: &ObjectStore,
         writer: ManifestWriter,
         scheme: ManifestNamingScheme,
-        transaction: Option<Transaction>,
+        mut transaction: Option<Transaction>,
     ) -> Result<ManifestLocation, CommitError> {
         let timeline = &self.commit.timeline;
         let began = Instant::now();
@@ -243,6 +243,10 @@ impl Publisher for Guard {
         let sent = stamped(manifest);
         if let Some(approver) = &self.commit.approver {
             approver.before_attempt(sent).await.map_err(|error| self.refuse(error))?;
+        }
+        // Most of Lance's operations take no properties. Readers prefer this copy, which goes into the manifest.
+        if let Some((transaction, authors)) = transaction.as_mut().zip(self.commit.authors.clone()) {
+            transaction.inner.transaction_properties.insert(AUTHOR_KEY.into(), authors);
         }
         let operation = transaction.as_ref().and_then(|transaction| transaction.as_pb().operation.as_ref());
         let is_change = !matches!(operation, Some(pb::transaction::Operation::ReserveFragments(_)));

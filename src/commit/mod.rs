@@ -3,6 +3,7 @@
 mod dropped;
 mod durable;
 mod guard;
+mod turns;
 
 use std::sync::Arc;
 
@@ -13,8 +14,9 @@ use lance::dataset::{CommitBuilder, WriteDestination};
 use lance_select::RowAddrTreeMap;
 use tokio_util::task::TaskTracker;
 
-pub use durable::{EarlyWriteback, sync_refs};
+pub use durable::{EarlyWriteback, sync_blobs, sync_refs};
 pub use guard::Approver;
+pub use turns::{Hold, TableTurn};
 
 use crate::auth::Permit;
 use crate::clock::Budget;
@@ -25,6 +27,10 @@ use crate::model::Outcome;
 use crate::resources;
 use crate::snapshot::{Snapshot, Timeline};
 use guard::Guard;
+use turns::TableTurns;
+
+/// Among the properties of a version's transaction.
+pub const AUTHOR_KEY: &str = "lancegate.author";
 
 /// What a commit builds on.
 #[derive(Clone)]
@@ -36,23 +42,19 @@ pub struct Commit {
     exclusive: bool,
     /// It was prepared for the fields of `base`, and brings none of its own.
     relies_on_fields: bool,
-    /// It rewrites files before it commits.
-    is_heavy: bool,
+    /// None for the holder of its permit.
+    authors: Option<String>,
     approver: Option<Arc<dyn Approver>>,
 }
 
 impl Commit {
-    pub fn in_background(self) -> Self {
-        Self { is_heavy: true, ..self }
-    }
-
     pub fn after(base: &Snapshot) -> Self {
         Self {
             timeline: base.timeline.clone(),
             base: Some(base.clone()),
             exclusive: false,
             relies_on_fields: true,
-            is_heavy: false,
+            authors: None,
             approver: None,
         }
     }
@@ -63,13 +65,18 @@ impl Commit {
             base: None,
             exclusive: true,
             relies_on_fields: false,
-            is_heavy: false,
+            authors: None,
             approver: None,
         }
     }
 
     pub fn exclusive(self, exclusive: bool) -> Self {
         Self { exclusive, ..self }
+    }
+
+    /// For a commit that several callers share.
+    pub fn by(self, authors: String) -> Self {
+        Self { authors: Some(authors), ..self }
     }
 
     pub fn gated(self, approver: Arc<dyn Approver>) -> Self {
@@ -82,6 +89,7 @@ pub struct Committer {
     ledger: Arc<Ledger>,
     /// Commits outlive their callers, and shutdown waits for them.
     pub tasks: TaskTracker,
+    pub turns: TableTurns,
 }
 
 impl<T> Outcome<T> {
@@ -107,7 +115,7 @@ pub fn unknown(error: Error) -> Error {
 
 impl Committer {
     pub fn new(ledger: Arc<Ledger>) -> Self {
-        Self { ledger, tasks: TaskTracker::new() }
+        Self { ledger, tasks: TaskTracker::new(), turns: TableTurns::new() }
     }
 
     /// Runs one of Lance's operations on the base version. Whatever it commits passes through the guard.
@@ -155,6 +163,23 @@ impl Committer {
         self.operate(permit, commit, budget, work).await
     }
 
+    /// Takes so many fragment ids, which changes no row. Returns the first.
+    pub async fn reserve_fragments(
+        &self,
+        permit: &Permit,
+        base: &Snapshot,
+        budget: &Budget,
+        count: u32,
+    ) -> Result<u64> {
+        let transaction = Transaction::new(base.version(), Operation::ReserveFragments { num_fragments: count }, None);
+        let reserve = |dataset: Dataset| async move {
+            let reserved = configured(CommitBuilder::new(Arc::new(dataset))).execute(transaction).await?;
+            Ok(reserved.manifest().max_fragment_id)
+        };
+        let last = self.operate(permit, Commit::after(base), budget, reserve).await.landed()?.flatten();
+        last.map(|last| u64::from(last + 1 - count)).ok_or_else(|| Error::internal("no fragment id was reserved"))
+    }
+
     pub async fn publish_first(
         &self,
         permit: &Permit,
@@ -181,7 +206,7 @@ impl Committer {
     async fn run<T, F>(
         &self,
         permit: &Permit,
-        commit: Commit,
+        mut commit: Commit,
         budget: &Budget,
         work: impl FnOnce(Arc<Guard>) -> F,
     ) -> Outcome<T>
@@ -195,7 +220,7 @@ impl Committer {
         if let Err(error) = budget.run(check_store(&commit.timeline)).await {
             return Outcome::NotCommitted(error);
         }
-        let runtime = if commit.is_heavy { resources::background() } else { tokio::runtime::Handle::current() };
+        commit.authors.get_or_insert_with(|| permit.holder().into());
         let guard = Arc::new(Guard::new(commit, self.ledger.clone()));
         let budget = budget.clone();
         let work = work(guard.clone()).boxed();
@@ -205,7 +230,7 @@ impl Committer {
             METRICS.commits.with_label_values(&[outcome.label()]).inc();
             outcome
         };
-        let task = self.tasks.spawn_on(resources::inherited(conclude), &runtime);
+        let task = self.tasks.spawn(resources::inherited(conclude));
         task.await.unwrap_or_else(|error| Outcome::Unknown(error.into()))
     }
 

@@ -3,14 +3,16 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::logical_expr::planner::ContextProvider;
-use datafusion::logical_expr::{Expr, LogicalPlan, lit};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
 use datafusion::sql::sqlparser::ast;
 
 use super::context::{Context, Input};
-use super::lower::{Action, Lowering, make_exact};
+use super::lower::{Action, Lowering, check_pairwise, make_exact};
 use super::rules::Position;
 use super::{size, upstream};
 use crate::error::{Error, Result};
@@ -32,8 +34,22 @@ impl Context<'_> {
 
     /// `inputs` has one entry for each of the statement's relations.
     pub fn lower(&self, statement: &Statement, inputs: &[Input]) -> Result<Lowered> {
+        self.lower_with(statement, inputs, None)
+    }
+
+    /// An `UPDATE`, `DELETE` or `MERGE` for all these rows of parameters, whose last column numbers them. The plan's
+    /// last column does too. This context has the first of them. Most statements with a subquery are refused.
+    pub fn lower_for_all(&self, statement: &Statement, inputs: &[Input], rows: RecordBatch) -> Result<Lowered> {
+        let rows = MemTable::try_new(rows.schema(), vec![vec![rows]])?;
+        let rows = LogicalPlanBuilder::scan("#rows", provider_as_source(Arc::new(rows)), None)?.build()?;
+        let lowered = self.lower_with(statement, inputs, Some(rows))?;
+        check_pairwise(&lowered.plan).map(|()| lowered)
+    }
+
+    fn lower_with(&self, statement: &Statement, inputs: &[Input], rows: Option<LogicalPlan>) -> Result<Lowered> {
         let parameter = |index| self.parameter(index);
         let mut lowering = Lowering::new(self, inputs, &parameter);
+        lowering.parameter_rows = rows;
         let mut statement = statement.explained().clone();
         make_exact(|visitor| statement.visit_trees(visitor));
         let (plan, actions) = match statement {

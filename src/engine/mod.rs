@@ -1,11 +1,13 @@
 //! The one door for every protocol: it binds, plans, admits and runs one statement within one budget.
 
 mod answers;
+mod chores;
 mod parameters;
 mod parts;
 mod plan_cache;
 mod run;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,15 +21,17 @@ use serde_json::Value;
 pub use answers::{Description, Executed, ResultStream, SettingChanges, count_schema};
 pub use parameters::Parameters;
 pub use parts::{Layers, Options};
+pub use run::upkeep::{Findings, Occasion};
 pub use run::{Ingest, IngestMode};
 
 use crate::activity::{Activity, Call};
 use crate::auth::Principal;
 use crate::bind::{NamePattern, PrimaryKey, TableEntry, TableFilter};
 use crate::catalog::Catalog;
+use crate::clock::Budget;
 use crate::dialect::Functions;
 use crate::error::Result;
-use crate::model::{Batches, SearchKind, Settings, pb};
+use crate::model::{Batches, SearchKind, Settings, TableBranch, pb};
 use crate::plan::Distributor;
 use crate::read::Reader;
 use crate::resources::Meter;
@@ -216,6 +220,36 @@ impl Engine {
     /// What the scans of a plan from another replica read through.
     pub fn reader(&self) -> Arc<Reader> {
         self.parts.sources.reader.clone()
+    }
+}
+
+/// Upkeep.
+impl Engine {
+    /// How many statements have changed each table since the last call.
+    pub fn recent_writes(&self) -> HashMap<TableBranch, usize> {
+        self.parts.recent_writes.take()
+    }
+
+    pub async fn watched_tables(&self) -> Result<Vec<TableBranch>> {
+        self.parts.sources.jobs.watched().await
+    }
+
+    /// Does what is due on one table.
+    pub async fn keep_up(&self, table: &TableBranch, occasion: Occasion) -> Result<Findings> {
+        // Each step has its own time. This turns a panic into an error.
+        Budget::new(Duration::MAX, "no limit").run(run::upkeep::keep_up(&self.parts, table, occasion)).await
+    }
+
+    pub fn drop_retention(&self) -> Duration {
+        self.parts.sources.limits.min_vacuum_retention
+    }
+
+    pub async fn empty_trash(&self) -> Result<()> {
+        run::upkeep::empty_trash(&self.parts).await
+    }
+
+    pub fn stop_upkeep(&self) {
+        self.parts.chores.close();
     }
 }
 

@@ -1,8 +1,8 @@
 //! What the engine is made of.
 
 use std::sync::Arc;
-use std::time::Duration;
 
+use super::chores::Chores;
 use super::plan_cache::PlanCache;
 use crate::activity::{self, Activities};
 use crate::bind::{self, Sources};
@@ -15,6 +15,7 @@ use crate::ledger::Ledger;
 use crate::plan::{self, Planner};
 use crate::read::Reader;
 use crate::snapshot::Snapshots;
+use crate::write::{Groups, RecentWrites};
 
 /// The keys of `[limits]` that hold for statements.
 #[derive(Clone)]
@@ -23,7 +24,6 @@ pub struct Options {
     pub bind: bind::Limits,
     pub plan: plan::Options,
     pub write_retries: usize,
-    pub min_vacuum_retention: Duration,
 }
 
 /// The layers below, as the server has wired them.
@@ -48,8 +48,9 @@ pub struct Parts {
     pub models: Arc<Models>,
     pub planner: Arc<Planner>,
     pub plans: PlanCache,
-    /// Statements that lost a conflict take turns, so that they do not beat each other again.
-    pub reruns: moka::sync::Cache<String, Arc<tokio::sync::Mutex<()>>>,
+    pub groups: Arc<Groups>,
+    pub recent_writes: RecentWrites,
+    pub chores: Chores,
 }
 
 impl Parts {
@@ -70,12 +71,14 @@ impl Parts {
             options,
             sources: sources.into(),
             has_state,
+            groups: Groups::new(committer.clone()),
             committer,
             indexer,
             models,
             planner,
             plans: PlanCache::new(),
-            reruns: moka::sync::Cache::new(10_000),
+            recent_writes: RecentWrites::default(),
+            chores: Chores::new(),
         })
     }
 }

@@ -23,7 +23,7 @@ pub enum Class {
 
 macro_rules! kinds {
     ($($kind:ident $code:literal $name:literal $class:ident,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
         pub enum Kind { $($kind,)* }
 
         impl Kind {

@@ -1,6 +1,7 @@
 //! Index jobs as every replica sees them, worked out from their records in the shared state.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
 
@@ -15,9 +16,44 @@ use crate::model::{FORMAT_VERSION, TableName};
 use crate::snapshot::{Snapshots, Timeline};
 use crate::storage::{Record, State, numbered};
 
+pub const IDS: &str = "jobs/ids";
 pub const PAYLOADS: &str = "jobs/payloads";
 pub const HEARTBEATS: &str = "jobs/heartbeats";
-const REMOVED_PER_SWEEP: usize = 100;
+const REMOVED_PER_SWEEP: usize = 1000;
+/// A busy table has a job of upkeep every few seconds.
+const UPKEEP_RETENTION: Duration = Duration::from_secs(15 * 60);
+
+/// What a job does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Operation {
+    Create,
+    Replace,
+    Drop,
+    Optimize,
+    Compact,
+    Refresh,
+    Retrain,
+}
+
+impl Operation {
+    const OF_UPKEEP: [Self; 3] = [Self::Compact, Self::Refresh, Self::Retrain];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Create => "CREATE",
+            Self::Replace => "REPLACE",
+            Self::Drop => "DROP",
+            Self::Optimize => "OPTIMIZE",
+            Self::Compact => "COMPACT",
+            Self::Refresh => "REFRESH",
+            Self::Retrain => "RETRAIN",
+        }
+    }
+
+    pub fn is_upkeep(self) -> bool {
+        Self::OF_UPKEEP.contains(&self)
+    }
+}
 
 /// A job's state as users see it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -79,6 +115,10 @@ impl Job {
         TableName::new(&self.payload.catalog, &self.payload.database, &self.payload.table)
     }
 
+    pub fn is_upkeep(&self) -> bool {
+        Operation::OF_UPKEEP.iter().any(|operation| operation.name() == self.payload.operation)
+    }
+
     pub fn release(&self) -> Option<&JobStep> {
         self.last.as_ref().filter(|last| last.kind() == StepKind::ForceReleased)
     }
@@ -100,6 +140,14 @@ impl Job {
     }
 }
 
+/// The jobs that were unresolved when this replica last looked.
+#[derive(Default)]
+pub(super) struct Unresolved {
+    /// No later job has been seen.
+    pub last_id: u64,
+    ids: Vec<u64>,
+}
+
 /// The index jobs of all replicas.
 pub struct Jobs {
     pub options: Options,
@@ -108,11 +156,22 @@ pub struct Jobs {
     snapshots: Arc<Snapshots>,
     /// A resolved job never changes.
     resolved: moka::sync::Cache<u64, Job>,
+    pub(super) unresolved: tokio::sync::Mutex<Unresolved>,
+    /// A slot of each fence that is known to be taken.
+    pub(super) fence_tips: moka::sync::Cache<String, u64>,
 }
 
 impl Jobs {
     pub fn new(options: Options, state: Arc<State>, catalogs: Arc<Catalogs>, snapshots: Arc<Snapshots>) -> Arc<Self> {
-        Arc::new(Self { options, state, catalogs, snapshots, resolved: moka::sync::Cache::new(50_000) })
+        Arc::new(Self {
+            options,
+            state,
+            catalogs,
+            snapshots,
+            resolved: moka::sync::Cache::new(50_000),
+            unresolved: Default::default(),
+            fence_tips: moka::sync::Cache::new(10_000),
+        })
     }
 
     async fn record<R: Record>(&self, key: String, is_damaged: &mut bool) -> Result<Option<R>> {
@@ -213,11 +272,35 @@ impl Jobs {
         Ok(jobs)
     }
 
+    /// The pending and running jobs on this branch. It reads only those that are new or were unresolved.
+    pub async fn at_work_on(&self, timeline: &Timeline) -> Result<Vec<Job>> {
+        if !self.state.is_configured() {
+            return Ok(Vec::new());
+        }
+        let mut known = self.unresolved.lock().await;
+        let last_id = self.state.tip(IDS, known.last_id).await?;
+        let mut jobs = if last_id - known.last_id > 100 {
+            self.all().await?
+        } else {
+            let ids: Vec<_> = known.ids.iter().copied().chain(known.last_id + 1..=last_id).collect();
+            let found: Vec<_> = futures::stream::iter(ids).map(|id| self.get(id)).buffered(16).try_collect().await?;
+            found.into_iter().flatten().collect()
+        };
+        // A job takes its id before it writes its payload, so one that has none yet is sought again.
+        let last_id = jobs.iter().map(|job| job.id).fold(known.last_id.max(last_id.saturating_sub(4)), u64::max);
+        jobs.retain(|job| job.heartbeat.is_some());
+        *known = Unresolved { last_id, ids: jobs.iter().map(|job| job.id).collect() };
+        let location = crate::model::hashed_name([timeline.table.place.location.uri()]);
+        jobs.retain(|job| job.payload.location_hash == location && job.payload.branch == timeline.branch);
+        Ok(jobs)
+    }
+
     /// Settles what can be, and removes the payloads of jobs that were resolved long ago. Ids, fences and steps stay:
     /// deleting a numbered record would open its slot to a writer that had stalled.
     pub async fn sweep(&self) -> Result<()> {
-        let cutoff = now_ms().saturating_sub(self.options.retention.as_millis() as i64);
         let is_old = |job: &&Job| {
+            let retention = self.options.retention.min(if job.is_upkeep() { UPKEEP_RETENTION } else { Duration::MAX });
+            let cutoff = now_ms().saturating_sub(retention.as_millis() as i64);
             job.is_resolved() && !job.is_damaged && job.last.as_ref().is_some_and(|last| last.time_ms < cutoff)
         };
         let old: Vec<_> = self.all().await?.iter().filter(is_old).map(|job| job.id).take(REMOVED_PER_SWEEP).collect();

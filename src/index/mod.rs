@@ -3,33 +3,32 @@
 mod jobs;
 mod owner;
 mod release;
-mod spec;
-mod supervisor;
-mod worker;
+mod reports;
+mod staleness;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use lance::dataset::transaction::{Operation, Transaction};
 use lance::index::optimize::commit_optimize_indices;
+use lance_table::format::pb;
 use tokio::sync::Semaphore;
 
-pub use jobs::{Job, Jobs};
-pub use spec::Spec;
-pub use worker::main as worker_main;
+pub use jobs::{Job, Jobs, Operation as JobOperation};
+pub use owner::{Owner, Subject};
+pub use staleness::{Due, due};
 
 use crate::auth::Permit;
 use crate::clock::Budget;
-use crate::commit::{Commit, Committer};
+use crate::commit::{Commit, Committer, Hold};
 use crate::error::{Error, Kind, Result};
 use crate::model::IfExists;
 use crate::model::{Name, Outcome};
 use crate::read::{IndexInfo, indexes_of};
 use crate::snapshot::{Snapshot, Timeline};
-use owner::Owner;
-use worker::{Built, Task};
+use crate::worker::{Built, Spec, Task, Workers};
 
-const DROP_RETRIES: usize = 5;
+const RETRIES: usize = 5;
 
 /// The keys of `[index]`.
 #[derive(Clone, Copy)]
@@ -54,6 +53,8 @@ pub enum Change {
     },
     /// Takes in the rows that the index does not cover.
     Refresh,
+    /// Builds a vector index anew, with the same settings.
+    Retrain,
 }
 
 /// A job that is still to be made.
@@ -62,7 +63,7 @@ pub struct Request {
     pub head: Snapshot,
     pub name: Name,
     pub change: Change,
-    pub user: String,
+    pub is_upkeep: bool,
 }
 
 /// Runs this replica's index jobs.
@@ -71,7 +72,7 @@ pub struct Indexer {
     committer: Arc<Committer>,
     /// Running and queued together.
     places: Arc<Semaphore>,
-    running: Semaphore,
+    pub workers: Workers,
 }
 
 fn invalid(message: impl Into<String>) -> Error {
@@ -98,6 +99,18 @@ enum Decision {
 }
 
 impl Request {
+    fn subject(&self) -> Subject<'_> {
+        let operation = match self.change {
+            Change::Create(_, IfExists::Replace) => JobOperation::Replace,
+            Change::Create(..) => JobOperation::Create,
+            Change::Drop { .. } => JobOperation::Drop,
+            Change::Refresh if self.is_upkeep => JobOperation::Refresh,
+            Change::Refresh => JobOperation::Optimize,
+            Change::Retrain => JobOperation::Retrain,
+        };
+        Subject { head: &self.head, name: &self.name.text, operation, user: self.permit.holder() }
+    }
+
     async fn decide(&self, snapshot: &Snapshot) -> Result<Decision> {
         let indexes = indexes_of(snapshot).await?;
         let name = &self.name;
@@ -105,7 +118,7 @@ impl Request {
         let existing = indexes.iter().find(|index| Some(index.name.as_str()) == stored).cloned();
         match (&self.change, existing) {
             (Change::Create(_, IfExists::Skip), Some(_))
-            | (Change::Drop { if_exists: true } | Change::Refresh, None) => Ok(Decision::Nothing),
+            | (Change::Drop { if_exists: true } | Change::Refresh | Change::Retrain, None) => Ok(Decision::Nothing),
             (Change::Create(_, IfExists::Fail), Some(_)) => {
                 Err(invalid(format!("the index '{name}' already exists; use OR REPLACE or IF NOT EXISTS")))
             }
@@ -136,12 +149,12 @@ async fn refresh_after_no_change(timeline: &Timeline, budget: &Budget) -> Result
 
 impl Indexer {
     pub fn new(jobs: Arc<Jobs>, committer: Arc<Committer>) -> Arc<Self> {
-        let Options { running, queued, .. } = jobs.options;
+        let Options { running, queued, worker_memory_bytes, .. } = jobs.options;
         Arc::new(Self {
             jobs,
             committer,
             places: Semaphore::new(running + queued).into(),
-            running: Semaphore::new(running),
+            workers: Workers::new(running, worker_memory_bytes),
         })
     }
 
@@ -151,78 +164,90 @@ impl Indexer {
         if let Decision::Nothing = budget.run(request.decide(&request.head)).await.map_err(rejected)? {
             return refresh_after_no_change(&request.head.timeline, &budget).await;
         }
-        let place = self
-            .places
-            .clone()
-            .try_acquire_owned()
+        let place = (!request.is_upkeep)
+            .then(|| self.places.clone().try_acquire_owned())
+            .transpose()
             .map_err(|_| busy("the queue of index builds is full (index.queued); try again later"))?;
         let this = self.clone();
         let _stops_if_dropped = budget.kill_on_drop();
         let job = self.committer.tasks.spawn(async move {
             let _place = place;
-            let owner = Owner::start(&this.jobs, &request, &budget).await.map_err(rejected)?;
-            let outcome = this.carry_out_until_settled(&request, &owner, &budget).await;
-            owner.finish(&outcome).await;
-let id = owner.id;
-let timeline = &request.head.timeline;
-            let incomplete = |error: Error| {
-                error.with_kind(Kind::IndexRefreshIncomplete).context("the change was committed, and then the table could not be refreshed")
-            };
-            match outcome {
-                Outcome::Committed(true) => refresh(timeline, &budget).await.map(|()| true).map_err(incomplete),
-                Outcome::Committed(false) => refresh_after_no_change(timeline, &budget).await,
-                Outcome::CommittedNotRefreshed(error) => Err(incomplete(error)),
-                Outcome::NotCommitted(error) => Err(rejected(error)),
-                Outcome::Unknown(error) => Err(error.with_kind(Kind::IndexIndeterminate).context(format_args!(
-                    "index job {id} may or may not have committed; see SHOW INDEX, lance_index_entries() and SHOW LANCE INDEX JOB {id}"
-                ))),
-            }
+            this.run_job(&request, &budget).await
         });
         job.await.unwrap_or_else(|error| Err(Error::from(error).with_kind(Kind::IndexIndeterminate)))
     }
 
-    /// A drop has built nothing, so after a conflict it simply looks again.
+    async fn run_job(&self, request: &Request, budget: &Budget) -> Result<bool> {
+        let owner = Owner::start(&self.jobs, request.subject(), budget).await.map_err(rejected)?;
+        let outcome = self.carry_out_until_settled(request, &owner, budget).await;
+        owner.finish(&outcome).await;
+        let id = owner.id;
+        let timeline = &request.head.timeline;
+        let incomplete = |error: Error| {
+            let context = "the change was committed, and then the table could not be refreshed";
+            error.with_kind(Kind::IndexRefreshIncomplete).context(context)
+        };
+        match outcome {
+            Outcome::Committed(true) => refresh(timeline, budget).await.map(|()| true).map_err(incomplete),
+            Outcome::Committed(false) => refresh_after_no_change(timeline, budget).await,
+            Outcome::CommittedNotRefreshed(error) => Err(incomplete(error)),
+            Outcome::NotCommitted(error) if request.is_upkeep => Err(error),
+            Outcome::NotCommitted(error) => Err(rejected(error)),
+            Outcome::Unknown(error) => Err(error.with_kind(Kind::IndexIndeterminate).context(format_args!(
+                "index job {id} may or may not have committed; see SHOW INDEX, lance_index_entries() and SHOW LANCE INDEX JOB {id}"
+            ))),
+        }
+    }
+
+    /// A drop has built nothing, so after a conflict it simply looks again. A user's build starts again only if
+    /// a compaction has moved its rows.
     async fn carry_out_until_settled(&self, request: &Request, owner: &Arc<Owner>, budget: &Budget) -> Outcome<bool> {
-        let mut tries_left = if matches!(request.change, Change::Drop { .. }) { DROP_RETRIES } else { 0 };
+        let is_drop = matches!(request.change, Change::Drop { .. });
+        let mut tries_left = if request.is_upkeep { 0 } else { RETRIES };
         loop {
-            match self.carry_out(request, owner, budget).await.unwrap_or_else(Outcome::NotCommitted) {
-                Outcome::NotCommitted(error) if error.kind() == Kind::WriteConflict && tries_left > 0 => {
-                    tries_left -= 1
-                }
-                outcome => return outcome,
+            let outcome = self.carry_out(request, owner, budget).await.unwrap_or_else(Outcome::NotCommitted);
+            let has_lost = matches!(&outcome, Outcome::NotCommitted(error) if error.kind() == Kind::WriteConflict);
+            if !has_lost || tries_left == 0 {
+                return outcome;
             }
+            if !is_drop && !budget.run(was_compacted_since(&request.head)).await.unwrap_or(false) {
+                return outcome;
+            }
+            tries_left -= 1;
         }
     }
 
     /// Inside the fence. An error means that nothing was committed.
     async fn carry_out(&self, request: &Request, owner: &Arc<Owner>, budget: &Budget) -> Result<Outcome<bool>> {
         let build = async {
-            let is_drop = matches!(request.change, Change::Drop { .. });
-            let _turn = if is_drop { None } else { Some(self.running.acquire().await.map_err(Error::internal)?) };
+            let needs_place = !request.is_upkeep && !matches!(request.change, Change::Drop { .. });
+            let _place = if needs_place { Some(self.workers.place().await?) } else { None };
             let base = request.head.timeline.head().await?;
             let Decision::Proceed(existing) = request.decide(&base).await? else { return Ok(None) };
             owner.report("starting");
             let name = existing.as_ref().map_or(&request.name.text, |index| &index.name).clone();
             let task = match &request.change {
-                Change::Create(spec, _) => Task::Create(spec.clone()),
+                Change::Create(spec, _) => Task::CreateIndex { name, spec: spec.clone() },
                 Change::Refresh => {
-                    Task::Refresh { segments: existing.as_ref().map_or(1, |index| index.segments.len()) }
+                    Task::RefreshIndex { name, segments: existing.as_ref().map_or(1, |index| index.segments.len()) }
                 }
+                Change::Retrain => match existing.as_deref().and_then(Spec::retraining) {
+                    Some(spec) => Task::CreateIndex { name, spec },
+                    None => return Ok(None),
+                },
                 Change::Drop { .. } => return Ok(Some((base, existing, None))),
             };
-            let built = supervisor::run(&base, name, task, self.jobs.options.worker_memory_bytes, |progress| {
-                owner.report(progress)
-            })
-            .await?;
+            let built = self.workers.run(&base, task, |progress| owner.report(progress)).await?;
             Ok(Some((base, existing, Some(built))))
         };
         let Some((base, existing, built)) = budget.run(build).await? else { return Ok(Outcome::Committed(false)) };
         owner.report("committing");
+        let _turn = budget.run(async { Ok(self.committer.turns.take(&base.timeline, Hold::Passable).await) }).await?;
         let name = existing.as_ref().map_or(&request.name.text, |index| &index.name);
         let commit = Commit::after(&base).gated(owner.approver(&base, name));
         let new_indices = match built {
             None => Vec::new(),
-            Some(Built::Segment(encoded)) => vec![worker::decode_segment(&encoded)?],
+            Some(Built::Segment(encoded)) => vec![encoded.decode::<pb::IndexMetadata>()?.try_into()?],
             Some(Built::Refreshed(results)) if results.is_empty() => return Ok(Outcome::Committed(false)),
             Some(Built::Refreshed(results)) => {
                 let publish = |mut dataset: lance::Dataset| async move {
@@ -230,10 +255,22 @@ let timeline = &request.head.timeline;
                 };
                 return Ok(self.committer.operate(&request.permit, commit, budget, publish).await.map(|()| true));
             }
+            Some(Built::Compacted(_) | Built::Remapped(_)) => return Err(Error::internal("a worker did other work")),
         };
         let removed_indices = existing.map(|index| index.segments.clone()).unwrap_or_default();
         let transaction =
             Transaction::new(base.version(), Operation::CreateIndex { new_indices, removed_indices }, None);
         Ok(self.committer.publish(&request.permit, commit, budget, transaction, None).await.map(|()| true))
     }
+}
+
+async fn was_compacted_since(earlier: &Snapshot) -> Result<bool> {
+    let head = earlier.timeline.head().await?;
+    for version in earlier.version() + 1..=head.version() {
+        let transaction = head.dataset().read_transaction_by_version(version).await?;
+        if transaction.is_some_and(|transaction| matches!(transaction.operation, Operation::Rewrite { .. })) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

@@ -19,7 +19,7 @@ use futures::stream::BoxStream;
 
 pub use arguments::Arguments;
 pub use embedding::{Embedder, Filling};
-pub use name::{Name, Path, TableName, check_new_name, is_plain_segment};
+pub use name::{Name, Path, TableBranch, TableName, check_new_name, is_plain_segment};
 pub use search::{Fusion, Metric, QueryVectors, SearchKind, SearchRequest, Tuning, VectorQuery};
 pub use selector::{At, Bounds, Increment, Reference, Selector, Window, check_ref_name};
 pub use settings::{Settings, parse_flag};
@@ -63,8 +63,16 @@ impl RefKind {
     }
 }
 
+/// Whether a table is still being written. Upkeep does only what is pressing while it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pace {
+    Busy,
+    Quiet,
+}
+
 /// What became of a commit.
 #[must_use]
+#[derive(Clone)]
 pub enum Outcome<T> {
     Committed(T),
     NotCommitted(Error),

@@ -97,6 +97,14 @@ impl fmt::Display for TableName {
     }
 }
 
+/// One branch of a table, by name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct TableBranch {
+    pub table: TableName,
+    /// None is `main`.
+    pub branch: Option<String>,
+}
+
 /// Whether `name` is one visible folder and nothing else in a path.
 pub fn is_plain_segment(name: &str) -> bool {
     !name.is_empty()

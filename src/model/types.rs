@@ -160,6 +160,10 @@ pub fn integers(values: impl IntoIterator<Item = i64>) -> ArrayRef {
     Arc::new(arrow::array::Int64Array::from_iter_values(values))
 }
 
+pub fn optional_integers(values: impl IntoIterator<Item = Option<i64>>) -> ArrayRef {
+    Arc::new(arrow::array::Int64Array::from_iter(values))
+}
+
 pub fn flags(values: impl IntoIterator<Item = bool>) -> ArrayRef {
     Arc::new(values.into_iter().map(Some).collect::<arrow::array::BooleanArray>())
 }

@@ -14,8 +14,8 @@ use std::sync::Arc;
 pub use cache::compact;
 pub use changes::{ChangeScan, ChangeTable};
 pub use indexes::{IndexInfo, IndexKind, indexes_of};
-pub use layout::{Layout, field_ids};
-pub use scan::{Scan, ScanExec, Share, SnapshotTable, TwoPhaseTopN};
+pub use layout::{Layout, field_ids, stored_bytes};
+pub use scan::{AmendedTable, Amendments, Scan, ScanExec, Share, SnapshotTable, TwoPhaseTopN};
 pub use search::{Added, Recall, Search, SearchTable, Shape, Trial, vector_column};
 pub use source::SourceExec;
 

@@ -34,6 +34,7 @@ use crate::read::Reader;
 use crate::resources::{self, Runtimes};
 use crate::snapshot::Snapshots;
 use crate::storage::{Fence, Location, State, Storage, check_hard_links};
+use crate::upkeep;
 use config::Config;
 use listener::Listener;
 
@@ -136,6 +137,7 @@ async fn serve(config: Config, runtimes: &Runtimes, on_ready: impl FnOnce(&str))
         resources::background().spawn(Cluster::start(options, &engine, vault.clone()).serve(listener));
     }
     compute.spawn(engine.clone().sweep_jobs(config.index.sweep_interval));
+    resources::background().spawn(upkeep::run(engine.clone(), config.upkeep));
 
     let (health, health_service) = tonic_health::server::health_reporter();
     for service in READINESS_SERVICES.into_iter().chain(["liveness"]) {
@@ -165,6 +167,7 @@ async fn serve(config: Config, runtimes: &Runtimes, on_ready: impl FnOnce(&str))
     }
     tracing::info!("stopping");
     is_ready.store(false, Ordering::Relaxed);
+    engine.stop_upkeep();
     for service in READINESS_SERVICES {
         health.set_service_status(service, ServingStatus::NotServing).await;
     }

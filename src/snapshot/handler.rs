@@ -15,6 +15,7 @@ use lance_table::io::commit::{
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
 
+use super::latest::{self, LatestOnDisk};
 use crate::catalog::ManagedVersions;
 use crate::error::{Error, Kind, Result};
 
@@ -47,6 +48,7 @@ pub struct Handler {
     /// A manifest that was just found, under its branch's folder, so that Lance opens exactly that one.
     pub(super) known: Option<(Path, ManifestLocation)>,
     pub(super) publisher: Option<Arc<dyn Publisher>>,
+    pub(super) latest: LatestOnDisk,
 }
 
 /// A version in a list, with the time that a namespace reports.
@@ -95,6 +97,14 @@ pub async fn confirmed(
 }
 
 impl Handler {
+    /// For a worker, which is told where its version lies: a namespace may keep a manifest under any name.
+    pub fn for_manifest(folder: Path, version: u64, path: Path) -> Self {
+        let naming_scheme = ManifestNamingScheme::detect_scheme_staging(path.filename().unwrap_or_default());
+        let location = ManifestLocation { version, path, size: None, naming_scheme, e_tag: None, identity: None };
+        let known = Some((folder.clone(), location));
+        Self { root: folder, managed: None, known, publisher: None, latest: LatestOnDisk::new() }
+    }
+
     /// One version, or all.
     async fn recorded(&self, managed: &ManagedVersions, base: &Path, version: Option<u64>) -> Result<Vec<Listed>> {
         let branch = base.as_ref().strip_prefix(self.root.as_ref()).and_then(|rest| rest.strip_prefix("/tree/"));
@@ -133,12 +143,24 @@ impl Handler {
         version: Option<u64>,
     ) -> Result<Option<ManifestLocation>> {
         match (version, &self.managed) {
-            (None, None) => match InStorage.resolve_latest_location(base, store).await {
-                Err(lance::Error::NotFound { .. }) => Ok(None),
-                found => Ok(Some(found?)),
-            },
+            (None, None) => self.latest_in_storage(base, store).await,
             _ => self.find_in(base, store.inner.as_ref(), version).await,
         }
+    }
+
+    async fn latest_in_storage(&self, base: &Path, store: &ObjectStore) -> Result<Option<ManifestLocation>> {
+        let changed = store.is_local().then(|| latest::changed(base)).flatten();
+        if let Some(likely) = changed.and_then(|changed| self.latest.find(base, changed))
+            && let Some(location) = confirmed(store.inner.as_ref(), base, likely).await?
+        {
+            return Ok(Some(location));
+        }
+        let location = match InStorage.resolve_latest_location(base, store).await {
+            Err(lance::Error::NotFound { .. }) => return Ok(None),
+            found => found?,
+        };
+        changed.inspect(|changed| self.latest.note(base, *changed, &location));
+        Ok(Some(location))
     }
 
     async fn find_in(

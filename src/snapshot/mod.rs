@@ -3,6 +3,7 @@
 mod clones;
 mod format;
 mod handler;
+mod latest;
 mod lineage;
 mod mem_wal;
 mod select;
@@ -18,7 +19,7 @@ use lance_table::io::commit::ManifestLocation;
 use parking_lot::Mutex;
 
 pub use clones::ShallowClone;
-pub use handler::Publisher;
+pub use handler::{Handler, Publisher};
 pub use lineage::{Lineage, fields_in_shared_files};
 pub use timeline::Timeline;
 pub use window::Changes;
@@ -78,6 +79,11 @@ impl Snapshot {
         self.opened.stamped.version
     }
 
+    /// As the manifest counts them. An old writer's may leave some fragments uncounted.
+    pub fn live_rows(&self) -> usize {
+        self.dataset().fragments().iter().filter_map(|fragment| fragment.num_rows()).sum()
+    }
+
     pub fn pinned(&self) -> pb::PinnedVersion {
         pb::PinnedVersion { version: self.version(), fingerprint: self.opened.stamped.fingerprint, time_ms: None }
     }
@@ -121,6 +127,7 @@ pub struct Snapshots {
     opened: moka::future::Cache<u128, Arc<Opened>>,
     stamps: moka::sync::Cache<u128, Stamped>,
     lives: moka::sync::Cache<u128, Life>,
+    latest: latest::LatestOnDisk,
 }
 
 impl Snapshots {
@@ -138,6 +145,7 @@ impl Snapshots {
             opened: opened.build(),
             stamps: moka::sync::Cache::new(200_000),
             lives: moka::sync::Cache::new(20_000),
+            latest: latest::LatestOnDisk::new(),
         })
     }
 

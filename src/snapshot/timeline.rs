@@ -17,7 +17,7 @@ use super::{Life, Opened, Snapshot, Snapshots, stamped};
 use crate::catalog::{Table, is_tombstone};
 use crate::error::{Error, Kind, Result};
 use crate::ledger::{History, Stamped};
-use crate::model::{digest128, hashed_name};
+use crate::model::{TableBranch, digest128, hashed_name};
 use crate::storage::{Location, Place, StoreName, has_random_name, local};
 
 const MANIFESTS_AT_ONCE: usize = 32;
@@ -50,7 +50,13 @@ impl Timeline {
     }
 
     pub fn handler(&self, publisher: Option<Arc<dyn Publisher>>) -> Handler {
-        Handler { root: self.table.place.path.clone(), managed: self.table.managed.clone(), known: None, publisher }
+        let root = self.table.place.path.clone();
+        let latest = self.snapshots.latest.clone();
+        Handler { root, managed: self.table.managed.clone(), known: None, publisher, latest }
+    }
+
+    pub fn by_name(&self) -> TableBranch {
+        TableBranch { table: self.table.name.clone(), branch: self.branch.clone() }
     }
 
     pub fn session_for_writing(&self) -> Arc<Session> {
@@ -211,6 +217,22 @@ impl Timeline {
         let reads: Vec<_> = listed.iter().map(|listed| listed.location.clone()).collect();
         let stamps: Vec<_> = futures::stream::iter(reads).map(read).buffered(MANIFESTS_AT_ONCE).try_collect().await?;
         Ok(stamps.into_iter().flatten().collect())
+    }
+
+    /// A version's rows, if its manifest counts them. It is not opened, which would push others out of the cache.
+    pub async fn rows_at(&self, version: u64) -> Result<Option<usize>> {
+        let Place { path, store, .. } = self.place.as_ref();
+        let Some(location) = self.handler(None).find(path, store, Some(version)).await? else { return Ok(None) };
+        let read = lance_table::io::manifest::read_manifest(store, &location.path, location.size);
+        let manifest = parsed(&location, read.boxed()).await?;
+        let rows: Option<usize> = manifest.fragments.iter().map(|fragment| fragment.num_rows()).sum();
+        // See `format::recount`.
+        Ok(rows.filter(|_| manifest.writer_version.is_some()))
+    }
+
+    /// The numbers of all versions, in order.
+    pub async fn versions(&self) -> Result<Vec<u64>> {
+        Ok(self.list(0).await?.iter().map(|listed| listed.location.version).collect())
     }
 
     /// Every version from `least` on, with the time that `FOR TIME AS OF` goes by.

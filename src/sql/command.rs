@@ -127,6 +127,8 @@ fn show(cursor: &mut Cursor) -> Result<Listing> {
         Listing::Databases { catalog: from(cursor).then(|| cursor.name()).transpose()?, like: like(cursor)? }
     } else if cursor.take("TABLES") {
         Listing::Tables { database: if from(cursor) { cursor.path()? } else { Vec::new() }, like: like(cursor)? }
+    } else if cursor.take("DROPPED TABLES") {
+        Listing::DroppedTables { database: if from(cursor) { cursor.path()? } else { Vec::new() } }
     } else if cursor.take("COLUMNS") {
         Listing::Columns(table(cursor)?)
     } else if cursor.take_any(&["INDEX", "INDEXES", "KEYS"]) {
@@ -143,7 +145,7 @@ fn show(cursor: &mut Cursor) -> Result<Listing> {
         Listing::Jobs(Some(cursor.argument()?))
     } else {
         let unknown = cursor.expected(
-            "CATALOGS, DATABASES, TABLES, COLUMNS, INDEX, VARIABLES, FUNCTIONS, PROCESSLIST, LANCE INDEX JOBS or a setting",
+            "CATALOGS, DATABASES, TABLES, DROPPED TABLES, COLUMNS, INDEX, VARIABLES, FUNCTIONS, PROCESSLIST, LANCE INDEX JOBS or a setting",
         );
         let name = if cursor.take("TIME ZONE") { "time_zone".into() } else { cursor.name()?.text };
         Listing::Variables { like: Some(crate::model::Settings::canonical_name(&name).map_err(|_| unknown)?.into()) }

@@ -10,7 +10,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use super::cursor::{Cursor, name_of};
 use super::{Alteration, ColumnDefinition, CreateTable, EmbedCall, IndexChange, Statement};
 use crate::error::{Error, Kind, Result};
-use crate::model::{IfExists, RefKind};
+use crate::model::{IfExists, Name, RefKind};
 
 /// The cursor stands after `verb`. None if that begins no statement.
 pub fn read(cursor: &mut Cursor, verb: &str) -> Result<Option<Statement>> {
@@ -23,6 +23,11 @@ pub fn read(cursor: &mut Cursor, verb: &str) -> Result<Option<Statement>> {
         "DROP" => drop_object(cursor)?,
         "ALTER" if cursor.take("TABLE") => Statement::Alter(cursor.target()?, alteration(cursor)?),
         "ALTER" => return Err(Error::unsupported("only tables can be altered")),
+        "UNDROP" => {
+            cursor.expect("TABLE")?;
+            let path = cursor.path()?;
+            Statement::UndropTable { path, id: cursor.take("ID").then(|| cursor.argument()).transpose()? }
+        }
         "TRUNCATE" => Statement::Alter(target(cursor)?, Alteration::Truncate),
         "OPTIMIZE" => Statement::Alter(target(cursor)?, Alteration::Optimize),
         "VACUUM" => Statement::Alter(target(cursor)?, vacuum(cursor)?),
@@ -98,9 +103,9 @@ fn create_index(cursor: &mut Cursor, replace: bool) -> Result<Statement> {
     let early = using(cursor)?;
     let mut columns = cursor.parenthesized(|c| c.list(Cursor::path))?;
     let late = using(cursor)?;
-    let method = late
-        .or(early)
-        .ok_or_else(|| invalid("name the kind of index: USING BTREE, BITMAP, LABEL_LIST, NGRAM, INVERTED or ANN"))?;
+    let method = late.or(early).ok_or_else(|| {
+        invalid("name the kind of index: USING BTREE, BITMAP, ZONEMAP, BLOOMFILTER, LABEL_LIST, NGRAM, INVERTED or ANN")
+    })?;
     if columns.len() > 1 {
         return Err(invalid("an index covers exactly one column"));
     }
@@ -154,7 +159,11 @@ fn column(cursor: &mut Cursor) -> Result<ColumnDefinition> {
 
 fn drop_object(cursor: &mut Cursor) -> Result<Statement> {
     if cursor.take("TABLE") {
-        Ok(Statement::DropTable { if_exists: cursor.take("IF EXISTS"), table: cursor.target()? })
+        Ok(Statement::DropTable {
+            if_exists: cursor.take("IF EXISTS"),
+            table: cursor.target()?,
+            purge: cursor.take("PURGE"),
+        })
     } else if cursor.take("INDEX") {
         let if_exists = cursor.take("IF EXISTS");
         let name = cursor.name()?;
@@ -183,6 +192,11 @@ fn ref_kind(cursor: &mut Cursor) -> Option<RefKind> {
 fn alteration(cursor: &mut Cursor) -> Result<Alteration> {
     if cursor.sees("ADD INDEX") || cursor.sees("DROP INDEX") {
         Err(use_create_index("ALTER TABLE ... ADD or DROP INDEX"))
+    } else if cursor.take_any(&["SET PROPERTIES", "SET TBLPROPERTIES"]) {
+        cursor.arguments().map(Alteration::SetProperties)
+    } else if cursor.take_any(&["UNSET PROPERTIES", "UNSET TBLPROPERTIES"]) {
+        let name = |cursor: &mut Cursor| Ok(Name::joined(&cursor.path()?).text);
+        cursor.parenthesized(|cursor| cursor.list(name)).map(Alteration::UnsetProperties)
     } else if cursor.take("CREATE") {
         let replace = cursor.take("OR REPLACE");
         let kind = ref_kind(cursor).ok_or_else(|| cursor.expected("TAG or BRANCH, and a name"))?;
@@ -210,7 +224,9 @@ fn alteration(cursor: &mut Cursor) -> Result<Alteration> {
         cursor.take("TO");
         Ok(Alteration::RenameColumn { from, to: cursor.name()?.text })
     } else {
-        Err(Error::unsupported("ALTER TABLE supports ADD, DROP and RENAME COLUMN, and CREATE and DROP TAG or BRANCH"))
+        Err(Error::unsupported(
+            "ALTER TABLE supports ADD, DROP and RENAME COLUMN, CREATE and DROP TAG or BRANCH, and SET and UNSET PROPERTIES",
+        ))
     }
 }
 

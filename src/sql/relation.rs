@@ -25,10 +25,20 @@ pub enum Topic {
     Branches,
     IndexEntries,
     IndexRecall,
+    Stats,
+    Properties,
 }
 
 impl Topic {
-    const ALL: [Self; 5] = [Self::Versions, Self::Tags, Self::Branches, Self::IndexEntries, Self::IndexRecall];
+    const ALL: [Self; 7] = [
+        Self::Versions,
+        Self::Tags,
+        Self::Branches,
+        Self::IndexEntries,
+        Self::IndexRecall,
+        Self::Stats,
+        Self::Properties,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -37,6 +47,8 @@ impl Topic {
             Self::Branches => "lance_branches",
             Self::IndexEntries => "lance_index_entries",
             Self::IndexRecall => "lance_index_recall",
+            Self::Stats => "lance_table_stats",
+            Self::Properties => "lance_properties",
         }
     }
 }
@@ -71,6 +83,7 @@ pub enum Listing {
     Catalogs { like: Option<String> },
     Databases { catalog: Option<Name>, like: Option<String> },
     Tables { database: Path, like: Option<String> },
+    DroppedTables { database: Path },
     Columns(TableRef),
     Indexes(TableRef),
     Variables { like: Option<String> },

@@ -33,6 +33,13 @@ pub enum Statement {
     DropTable {
         table: TableRef,
         if_exists: bool,
+        /// It cannot be undone.
+        purge: bool,
+    },
+    UndropTable {
+        path: Path,
+        /// Which drop to undo, if not the last.
+        id: Option<Argument>,
     },
     Alter(TableRef, Alteration),
     CreateDatabase {
@@ -120,6 +127,7 @@ impl Statement {
             Self::Mutate(mutation) => mutation.verb(),
             Self::CreateTable(_) => "create_table",
             Self::DropTable { .. } => "drop_table",
+            Self::UndropTable { .. } => "undrop_table",
             Self::Alter(_, Alteration::Truncate) => "truncate",
             Self::Alter(_, Alteration::Restore(_)) => "restore",
             Self::Alter(_, Alteration::Optimize) => "optimize",
@@ -200,6 +208,8 @@ pub enum Alteration {
         name: Argument,
         if_exists: bool,
     },
+    SetProperties(ArgumentList),
+    UnsetProperties(Vec<String>),
     /// The same table, with the selector of the snapshot to go back to.
     Restore(Box<TableRef>),
     Optimize,

@@ -41,6 +41,9 @@ records! {
     JobHeartbeat "heartbeat of an index job",
     JobStep "step of an index job",
     StoreClaim "claim of a table's URI",
+    UpkeepReport "report of upkeep",
+    WatchedTable "name of a table that upkeep watches",
+    DroppedTable "record of a dropped table",
 }
 
 /// The key of a chain's nth record. Keys sort as their numbers do.

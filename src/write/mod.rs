@@ -3,29 +3,42 @@
 mod alter;
 mod blobs;
 mod columns;
+mod compact;
 pub mod filled;
-mod maintain;
+mod group;
 mod mutate;
+mod pending;
+mod properties;
 mod refs;
 mod stage;
+mod vacuum;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::datatypes::Schema;
 use lance::dataset::WriteMode;
-use lance::dataset::transaction::Operation;
+use lance::dataset::transaction::{Operation, Transaction};
+use lance_select::RowAddrTreeMap;
+use parking_lot::Mutex;
 
 pub use columns::{Columns, new_table_schema};
+pub use compact::{Compacted, Compaction, Extent, small_fragments};
+pub use group::Groups;
 pub use mutate::Repeats;
+pub use pending::{Effects, Pending};
+pub use properties::{NewTable, Properties, PropertyChanges};
+pub use vacuum::expired_versions;
 
+use crate::activity::Activity;
 use crate::auth::Permit;
 use crate::clock::Budget;
-use crate::commit::{Commit, Committer};
+use crate::commit::{Commit, Committer, Hold, TableTurn};
 use crate::error::{Error, Result};
 use crate::ledger::Ledger;
 use crate::metrics::METRICS;
-use crate::model::Batches;
+use crate::model::{Batches, TableBranch};
 use crate::read::Layout;
 use crate::snapshot::{Snapshot, Timeline};
 use stage::Destination;
@@ -33,6 +46,11 @@ use stage::Destination;
 /// What one statement's changes to one table have in common.
 pub struct Writer<'a> {
     pub committer: &'a Committer,
+    pub groups: &'a Arc<Groups>,
+    pub recent: &'a RecentWrites,
+    pub activity: &'a Activity,
+    /// The statement took its turn at the table before it read it.
+    pub has_turn: bool,
     /// None without a shared state.
     pub ledger: Option<&'a Ledger>,
     pub permit: &'a Permit,
@@ -49,16 +67,50 @@ pub enum Placement {
     OverwriteAlone,
 }
 
-fn written(rows: u64) -> u64 {
-    METRICS.rows_written.inc_by(rows);
-    rows
+/// How many statements have changed each table since upkeep last asked.
+#[derive(Default)]
+pub struct RecentWrites(Mutex<HashMap<TableBranch, usize>>);
+
+impl RecentWrites {
+    pub fn take(&self) -> HashMap<TableBranch, usize> {
+        std::mem::take(&mut self.0.lock())
+    }
+
+    pub fn add(&self, table: &Timeline, statements: usize) {
+        *self.0.lock().entry(table.by_name()).or_default() += statements;
+    }
 }
 
 impl Writer<'_> {
+    fn written(&self, table: &Timeline, rows: u64) -> u64 {
+        METRICS.rows_written.inc_by(rows);
+        if rows > 0 {
+            self.recent.add(table, 1);
+        }
+        rows
+    }
+
+    /// For a commit. None if the statement has its turn already.
+    async fn turn(&self, table: &Timeline) -> Result<Option<TableTurn>> {
+        if self.has_turn {
+            return Ok(None);
+        }
+        let turn = self.committer.turns.take(table, Hold::Passable);
+        self.budget.run(self.activity.process.wait_for_others(turn)).await.map(Some)
+    }
+
     /// `rows` have the columns of [`Layout::for_writing`].
-    pub async fn insert(&self, base: &Snapshot, rows: Batches, placement: Placement) -> Result<u64> {
+    pub async fn insert(&self, base: &Snapshot, mut rows: Batches, placement: Placement) -> Result<u64> {
+        // A group would wait for the turn that this statement holds.
+        if placement == Placement::Append
+            && !self.has_turn
+            && let Some(few) = self.budget.run(group::take_if_few(&mut rows)).await?
+        {
+            let count = self.groups.append(self, base, few).await?;
+            return Ok(self.written(&base.timeline, count));
+        }
         let schema = Layout::of(base).for_writing.clone();
-        self.insert_as(base, schema, rows, placement).await
+        self.insert_as(base, schema, rows, placement, &PropertyChanges::default()).await
     }
 
     async fn insert_as(
@@ -67,15 +119,18 @@ impl Writer<'_> {
         schema: Arc<Schema>,
         rows: Batches,
         placement: Placement,
+        properties: &PropertyChanges,
     ) -> Result<u64> {
         let mode = if placement == Placement::Append { WriteMode::Append } else { WriteMode::Overwrite };
-        let (transaction, count) =
+        let (mut transaction, count) =
             self.budget.run(stage::write(Destination::Existing(base, mode), schema, rows)).await?;
+        properties.add_to(&mut transaction);
         if count > 0 || placement != Placement::Append {
             let commit = Commit::after(base).exclusive(placement == Placement::OverwriteAlone);
+            let _turn = self.turn(&base.timeline).await?;
             self.committer.publish(self.permit, commit, self.budget, transaction, None).await.landed()?;
         }
-        Ok(written(count))
+        Ok(self.written(&base.timeline, count))
     }
 
     /// Gives an existing table other columns and rows. Its older versions stay.
@@ -84,13 +139,13 @@ impl Writer<'_> {
         base: &Snapshot,
         schema: Arc<Schema>,
         rows: Batches,
-        stable_row_ids: Option<bool>,
+        wanted: &NewTable,
         placement: Placement,
     ) -> Result<u64> {
-        if stable_row_ids.is_some_and(|wanted| wanted != base.dataset().manifest().uses_stable_row_ids()) {
+        if wanted.stable_row_ids.is_some_and(|wanted| wanted != base.dataset().manifest().uses_stable_row_ids()) {
             return Err(Error::invalid("replacing a table cannot change 'stable_row_ids'; drop the table first"));
         }
-        self.insert_as(base, schema, rows, placement).await
+        self.insert_as(base, schema, rows, placement, &wanted.properties).await
     }
 
     pub async fn create(
@@ -98,13 +153,17 @@ impl Writer<'_> {
         timeline: &Timeline,
         schema: Arc<Schema>,
         rows: Batches,
-        stable_row_ids: Option<bool>,
+        wanted: &NewTable,
     ) -> Result<u64> {
-        let stable_row_ids = stable_row_ids.unwrap_or(true);
-        let (transaction, count) =
+        let stable_row_ids = wanted.stable_row_ids.unwrap_or(true);
+        let (mut transaction, count) =
             self.budget.run(stage::write(Destination::New(timeline, stable_row_ids), schema, rows)).await?;
+        if stable_row_ids {
+            PropertyChanges::of_new_table().add_to(&mut transaction);
+        }
+        wanted.properties.add_to(&mut transaction);
         self.committer.publish_first(self.permit, timeline, self.budget, transaction, stable_row_ids).await.landed()?;
-        Ok(written(count))
+        Ok(self.written(timeline, count))
     }
 
     async fn publish(
@@ -112,9 +171,10 @@ impl Writer<'_> {
         commit: Commit,
         base: &Snapshot,
         operation: Operation,
-        affected: Option<lance_select::RowAddrTreeMap>,
+        affected: Option<RowAddrTreeMap>,
     ) -> Result<()> {
-        let transaction = lance::dataset::transaction::Transaction::new(base.version(), operation, None);
+        let transaction = Transaction::new(base.version(), operation, None);
+        let _turn = self.turn(&base.timeline).await?;
         self.committer.publish(self.permit, commit, self.budget, transaction, affected).await.landed().map(drop)
     }
 
@@ -127,7 +187,7 @@ impl Writer<'_> {
                 Operation::Delete { updated_fragments: Vec::new(), deleted_fragment_ids, predicate: "true".into() };
             self.publish(Commit::after(base), base, operation, None).await?;
         }
-        Ok(written(count as u64))
+        Ok(self.written(&base.timeline, count as u64))
     }
 
     pub async fn restore(&self, head: &Snapshot, wanted: &Snapshot) -> Result<()> {

@@ -17,15 +17,17 @@ use tokio_stream::wrappers::ReceiverStream;
 
 use super::blobs::keep_references;
 use super::stage::{self, Destination};
-use super::{Columns, Writer, written};
+use super::{Columns, Writer};
 use crate::commit::Commit;
 use crate::dialect::{Action, Context, LEADING_COLUMNS};
 use crate::error::{Error, Result};
 use crate::model::Batches;
 use crate::read::{Layout, field_ids};
 use crate::snapshot::Snapshot;
+use crate::sql::Mutation;
 
-enum Step {
+/// What is done with the rows of the query that have one action.
+pub(super) enum Step {
     Delete,
     /// The ranges are columns of the query: the new values, and the whole row as it was.
     Update {
@@ -39,7 +41,7 @@ enum Step {
     },
 }
 
-fn steps(actions: &[Action], base: &Snapshot, context: &Context<'_>) -> Result<Vec<Step>> {
+pub(super) fn steps(actions: &[Action], base: &Snapshot, context: &Context<'_>) -> Result<Vec<Step>> {
     let table = &Layout::of(base).for_writing;
     let width = |action: &Action| match action {
         Action::Update(names) | Action::Insert(names) => names.len(),
@@ -85,38 +87,58 @@ pub enum Repeats {
     Refused,
 }
 
-#[derive(Default)]
-struct Touched {
-    addresses: RoaringTreemap,
-    /// Of the updated rows, in the order in which they are written.
-    updated_ids: Vec<u64>,
+impl Repeats {
+    pub fn of(mutation: &Mutation) -> Self {
+        if matches!(mutation, Mutation::Delete(_)) { Self::Allowed } else { Self::Refused }
+    }
 }
 
-/// Sends each row where its action says. The writers end when the senders are dropped.
+/// The stored rows that are deleted or updated.
+#[derive(Default)]
+pub(super) struct Touched {
+    pub addresses: RoaringTreemap,
+    /// Of the updated rows, in the order in which they are written.
+    pub updated_ids: Vec<u64>,
+}
+
+impl Touched {
+    pub fn add(&mut self, addresses: &[u64], repeats: Repeats) -> Result<()> {
+        let new = addresses.iter().filter(|address| self.addresses.insert(**address)).count();
+        if new < addresses.len() && repeats == Repeats::Refused {
+            return Err(Error::invalid(
+                "more than one source row matches one row of the target; make the source's keys unique",
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// The rows of the query that have the action of this number.
+pub(super) fn with_action(batch: &RecordBatch, number: i64) -> Result<RecordBatch> {
+    let chosen = batch.column(2).as_primitive_opt::<Int64Type>();
+    let chosen = chosen.ok_or_else(|| Error::internal("the action is no number"))?;
+    Ok(filter_record_batch(batch, &BooleanArray::from_unary(chosen, |action| action == number))?)
+}
+
+/// Where the updated rows go, and the inserted ones. The files end when these are dropped.
+pub(super) type Senders = [mpsc::Sender<RecordBatch>; 2];
+
+/// Sends each row where its action says.
 async fn distribute(
     base: &Snapshot,
     mut rows: Batches,
     steps: &[Step],
     repeats: Repeats,
-    [updated, inserted]: [mpsc::Sender<RecordBatch>; 2],
+    [updated, inserted]: Senders,
 ) -> Result<Touched> {
     let mut touched = Touched::default();
     while let Some(batch) = rows.try_next().await? {
         for (number, step) in (0..).zip(steps) {
-            let chosen = batch
-                .column(2)
-                .as_primitive_opt::<Int64Type>()
-                .ok_or_else(|| Error::internal("the action is no number"))?;
-            let batch = filter_record_batch(&batch, &BooleanArray::from_unary(chosen, |action| action == number))?;
+            let batch = with_action(&batch, number)?;
             let [addresses, ids] = [0, 1].map(|column| batch.column(column).as_primitive::<UInt64Type>().values());
             let count = batch.num_rows();
-            if !matches!(step, Step::Insert { .. })
-                && addresses.iter().filter(|address| touched.addresses.insert(**address)).count() < count
-                && repeats == Repeats::Refused
-            {
-                return Err(Error::invalid(
-                    "more than one source row matches one row of the target; make the source's keys unique",
-                ));
+            if !matches!(step, Step::Insert { .. }) {
+                touched.add(addresses, repeats)?;
             }
             // A writer that has stopped reports its own error.
             match step {
@@ -150,7 +172,7 @@ async fn fragments(base: &Snapshot, mut rows: mpsc::Receiver<RecordBatch>) -> Re
 
 /// The files that a statement has written, and that no version refers to yet.
 #[derive(Default)]
-struct Staged {
+pub(super) struct Staged {
     touched: Touched,
     /// The old fragments that lose some rows, with their new deletion files.
     thinned: Vec<Fragment>,
@@ -161,14 +183,15 @@ struct Staged {
 }
 
 impl Staged {
-    async fn write(base: &Snapshot, rows: Batches, steps: &[Step], repeats: Repeats) -> Result<Self> {
+    /// `send` gives the new rows, and tells which old ones go.
+    pub(super) async fn write<F>(base: &Snapshot, send: impl FnOnce(Senders) -> F) -> Result<Self>
+    where
+        F: Future<Output = Result<Touched>>,
+    {
         let (updates, updated) = mpsc::channel(2);
         let (inserts, inserted) = mpsc::channel(2);
-        let (touched, updated, inserted) = tokio::try_join!(
-            distribute(base, rows, steps, repeats, [updates, inserts]),
-            fragments(base, updated),
-            fragments(base, inserted)
-        )?;
+        let (touched, updated, inserted) =
+            tokio::try_join!(send([updates, inserts]), fragments(base, updated), fragments(base, inserted))?;
         let mut staged = Self { touched, updated, inserted, ..Self::default() };
         staged.delete_old_rows(base).await?;
         if base.dataset().manifest().uses_stable_row_ids() {
@@ -211,8 +234,15 @@ impl Writer<'_> {
         context: &Context<'_>,
     ) -> Result<u64> {
         let steps = steps(actions, base, context)?;
-        let Staged { touched, thinned, emptied, updated, inserted } =
-            self.budget.run(Staged::write(base, rows, &steps, repeats)).await?;
+        let send = |senders| distribute(base, rows, &steps, repeats, senders);
+        let staged = self.budget.run(Staged::write(base, send)).await?;
+        let count = self.publish_staged(base, staged, &steps).await?;
+        Ok(self.written(&base.timeline, count))
+    }
+
+    /// Returns the number of rows that it changes.
+    pub(super) async fn publish_staged(&self, base: &Snapshot, staged: Staged, steps: &[Step]) -> Result<u64> {
+        let Staged { touched, thinned, emptied, updated, inserted } = staged;
         let inserted_rows: usize = inserted.iter().filter_map(|fragment| fragment.physical_rows).sum();
         let count = touched.addresses.len() + inserted_rows as u64;
         if count == 0 {
@@ -231,7 +261,7 @@ impl Writer<'_> {
                 fields_modified: Vec::new(),
                 compacted_sstables: Vec::new(),
                 // Despite its name: the fields whose indexes do not cover the rewritten rows.
-                fields_for_preserving_frag_bitmap: changed_fields(&steps, base, inserted_rows > 0),
+                fields_for_preserving_frag_bitmap: changed_fields(steps, base, inserted_rows > 0),
                 update_mode: Some(UpdateMode::RewriteRows),
                 inserted_rows_filter: None,
                 updated_fragment_offsets: None,
@@ -240,6 +270,6 @@ impl Writer<'_> {
         // Any commit in between may have inserted a key that this one inserts.
         let commit = Commit::after(base).exclusive(inserted_rows > 0);
         self.publish(commit, base, operation, Some(RowAddrTreeMap::from(touched.addresses))).await?;
-        Ok(written(count))
+        Ok(count)
     }
 }

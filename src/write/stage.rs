@@ -10,6 +10,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{StreamExt, TryStreamExt};
 use lance::dataset::transaction::Transaction;
 use lance::dataset::{InsertBuilder, WriteDestination, WriteMode, WriteParams};
+use lance_file::version::ConcreteFileVersion;
 use lance_file::writer::FileWriterOptions;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -28,7 +29,7 @@ pub const PAGE_BYTES: usize = 8 << 20;
 const LEAST_BUFFER_BYTES: usize = 2 * PAGE_BYTES;
 
 /// What a write may collect of all columns together.
-pub fn buffer_bytes() -> usize {
+fn buffer_bytes() -> usize {
     (resources::room() / 6).max(LEAST_BUFFER_BYTES)
 }
 
@@ -39,6 +40,16 @@ pub enum Destination<'a> {
     New(&'a Timeline, bool),
 }
 
+/// The legacy format stores a NULL number as 0, and empty text as NULL.
+pub fn check_format(table: &Snapshot) -> Result<()> {
+    if table.dataset().manifest().data_storage_format.lance_file_format() == ConcreteFileVersion::V1 {
+        return Err(Error::unsupported(
+            "the table has Lance's legacy file format, which loses NULLs; copy it with CREATE TABLE ... AS SELECT",
+        ));
+    }
+    Ok(())
+}
+
 /// The transaction that would publish the rows, and their number.
 pub async fn write(destination: Destination<'_>, schema: SchemaRef, rows: Batches) -> Result<(Transaction, u64)> {
     let mut params = WriteParams { max_bytes_per_file: MOST_FILE_BYTES, ..WriteParams::default() };
@@ -46,16 +57,8 @@ pub async fn write(destination: Destination<'_>, schema: SchemaRef, rows: Batche
     params.file_writer_options =
         Some(FileWriterOptions { data_cache_bytes: Some(buffer_bytes as u64), ..FileWriterOptions::default() });
     let (dataset, uri) = match destination {
-        // That format stores a NULL number as 0, and empty text as NULL.
-        Destination::Existing(base, _)
-            if base.dataset().manifest().data_storage_format.lance_file_format()
-                == lance_file::version::ConcreteFileVersion::V1 =>
-        {
-            return Err(Error::unsupported(
-                "the table has Lance's legacy file format, which loses NULLs; copy it with CREATE TABLE ... AS SELECT",
-            ));
-        }
         Destination::Existing(base, mode) => {
+            check_format(base)?;
             check_store(&base.timeline).await?;
             // Only an update gives references, and only those that the table already has.
             params.allow_external_blob_outside_bases =

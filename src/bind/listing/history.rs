@@ -4,8 +4,9 @@ use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt};
 use lance::dataset::refs::{BranchContents, TagContents};
 
-use crate::error::{Error, Result};
-use crate::model::types::{integers, optional_texts, table, texts, times};
+use crate::commit::AUTHOR_KEY;
+use crate::error::Result;
+use crate::model::types::{integers, optional_integers, optional_texts, table, texts, times};
 use crate::snapshot::Snapshot;
 
 /// A row of `lance_versions`.
@@ -13,6 +14,8 @@ pub struct Version {
     number: u64,
     time_ms: i64,
     operation: Option<String>,
+    rows: Option<usize>,
+    author: Option<String>,
 }
 
 pub fn versions(all: &[Version]) -> Result<RecordBatch> {
@@ -20,6 +23,8 @@ pub fn versions(all: &[Version]) -> Result<RecordBatch> {
         ("version", integers(all.iter().map(|version| version.number as i64))),
         ("timestamp", times(all.iter().map(|version| Some(version.time_ms)))),
         ("operation", optional_texts(all.iter().map(|version| version.operation.as_ref()))),
+        ("rows", optional_integers(all.iter().map(|version| version.rows.map(|rows| rows as i64)))),
+        ("author", optional_texts(all.iter().map(|version| version.author.as_ref()))),
     ])
 }
 
@@ -27,15 +32,21 @@ pub fn versions(all: &[Version]) -> Result<RecordBatch> {
 pub async fn find_versions(last: Snapshot) -> Result<Vec<Version>> {
     let mut times = last.timeline.times(0).await?;
     times.retain(|(version, _)| *version <= last.version());
-    let describe = |(version, time): (u64, i64)| {
-        let dataset = last.dataset().clone();
-        async move {
-            let transaction = dataset.read_transaction_by_version(version).await.ok().flatten();
-            let operation = transaction.map(|transaction| transaction.operation.name().to_string());
-            Ok::<_, Error>(Version { number: version, time_ms: time, operation })
-        }
-    };
+    let describe = |(version, time_ms)| describe(last.clone(), version, time_ms);
     futures::stream::iter(times).map(describe).buffered(16).try_collect().await
+}
+
+/// What cannot be read of a version is left out.
+async fn describe(last: Snapshot, number: u64, time_ms: i64) -> Result<Version> {
+    let transaction = last.dataset().read_transaction_by_version(number).await.ok().flatten();
+    let properties = transaction.as_ref().and_then(|transaction| transaction.transaction_properties.as_ref());
+    Ok(Version {
+        number,
+        time_ms,
+        author: properties.and_then(|properties| properties.get(AUTHOR_KEY).cloned()),
+        operation: transaction.map(|transaction| transaction.operation.name().to_string()),
+        rows: last.timeline.rows_at(number).await.ok().flatten(),
+    })
 }
 
 pub fn tags(all: &[(String, TagContents)]) -> Result<RecordBatch> {

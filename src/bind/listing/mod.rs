@@ -4,6 +4,7 @@ mod history;
 mod indexes;
 mod information;
 mod lazy;
+mod stats;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -17,13 +18,14 @@ use super::binder::{Binder, Bound};
 use super::browse::{NamePattern, sql_type_name};
 use crate::activity::{Call, Process};
 use crate::auth::Right;
-use crate::catalog::{Catalog, INFORMATION_SCHEMA};
+use crate::catalog::{Catalog, Dropped, INFORMATION_SCHEMA};
 use crate::error::Result;
-use crate::model::types::{integers, table, texts};
+use crate::model::types::{integers, table, texts, times};
 use crate::model::{SearchRequest, pb};
 use crate::read::Layout;
 use crate::sql::{self, ArgumentList, Listing, TableRef, Topic};
-use lazy::lazy;
+use crate::write::Properties;
+use lazy::{Asker, lazy};
 
 fn names(column: &'static str) -> impl Fn(&[String]) -> Result<RecordBatch> + Copy {
     move |names| table([(column, texts(names))])
@@ -52,6 +54,14 @@ fn catalogs(all: &[Arc<Catalog>]) -> Result<RecordBatch> {
     table([
         ("catalog_name", texts(all.iter().map(|catalog| &catalog.name))),
         ("type", texts(all.iter().map(|catalog| catalog.kind.name()))),
+    ])
+}
+
+fn dropped(all: &[Dropped]) -> Result<RecordBatch> {
+    table([
+        ("table_name", texts(all.iter().map(|dropped| &dropped.name.table))),
+        ("dropped_at", times(all.iter().map(|dropped| Some(dropped.time_ms())))),
+        ("id", integers(all.iter().map(|dropped| dropped.id as i64))),
     ])
 }
 
@@ -90,6 +100,12 @@ pub async fn show(binder: &Binder<'_>, listing: &Listing, pin: Option<&pb::Pin>)
             let (catalog, database) = known.database(principal, settings, database).await?;
             lazy(binder, "tables", None, names("table_name"), |asker| async move {
                 Ok(pattern.keep(catalog.visible_tables(&asker.call.principal, &database).await?))
+            })
+        }
+        Listing::DroppedTables { database } => {
+            let (catalog, database) = known.database(principal, settings, database).await?;
+            lazy(binder, "dropped_tables", None, dropped, |Asker { sources, call, .. }| async move {
+                catalog.dropped_tables(&call.principal, &database, sources.limits.min_vacuum_retention).await
             })
         }
         Listing::Columns(table) => describe(binder, table, pin).await,
@@ -155,6 +171,10 @@ pub async fn about_table(
         Topic::Tags => lazy(binder, name, pinned, history::tags, |_| history::find_tags(own)),
         Topic::Branches => lazy(binder, name, pinned, history::branches, |_| history::find_branches(own)),
         Topic::IndexEntries => lazy(binder, name, pinned, indexes::entries, |_| indexes::find_entries(own)),
+        Topic::Stats => lazy(binder, name, pinned, stats::stats, |asker| stats::find_stats(asker, own)),
+        Topic::Properties => {
+            lazy(binder, name, pinned, pairs(["name", "value"]), |_| async move { Ok(Properties::listed(&own)) })
+        }
         Topic::IndexRecall => indexes::recall(binder, arguments, own).await,
     }
 }

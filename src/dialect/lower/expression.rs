@@ -348,7 +348,8 @@ impl Lowering<'_> {
     fn with_parameter(&mut self, expr: Expr) -> Expr {
         match &expr {
             Expr::Placeholder(slot) => {
-                if let Some(value) = parameter_index(&slot.id).and_then(self.parameter) {
+                let value = |index| self.parameter_columns.get(index).cloned().or_else(|| (self.parameter)(index));
+                if let Some(value) = parameter_index(&slot.id).and_then(value) {
                     return value;
                 }
                 if let Some(field) = &slot.field {

@@ -35,7 +35,7 @@ impl Lowering<'_> {
         };
 
         let changed = self.table_factor(table, None)?;
-        let mut source = self.table_factor(source, None)?;
+        let mut source = self.merge_source(source)?;
         let target = ChangedTable::of(&changed.scope)?;
         // A row of the outer join has a source exactly if this is not NULL.
         let mut source_mark = lit(true);

@@ -16,6 +16,7 @@ mod merge;
 mod mutation;
 mod nodes;
 mod ordering;
+mod parameter_rows;
 mod query;
 mod select;
 mod sets;
@@ -33,6 +34,7 @@ pub use literals::make_exact;
 pub use lookup::KeyLookup;
 pub use mutation::{Action, LEADING_COLUMNS};
 pub use nodes::{column, columns_of, project};
+pub use parameter_rows::check_pairwise;
 pub use windows::row_number;
 
 use super::names::{Scope, Visibility};
@@ -48,6 +50,10 @@ pub struct Lowering<'a> {
     parameter: &'a dyn Fn(usize) -> Option<Expr>,
     /// The types that the statement suggests for the parameters that stay placeholders.
     pub parameter_types: HashMap<usize, DataType>,
+    /// Many rows of parameters, each with its number as the last column, until they are joined.
+    pub parameter_rows: Option<LogicalPlan>,
+    /// Their columns from then on.
+    parameter_columns: Vec<Expr>,
     /// By identity.
     common_tables: HashMap<String, query::CommonTable>,
     /// How often each name has been given out.
@@ -83,6 +89,8 @@ impl<'a> Lowering<'a> {
             inputs,
             parameter,
             parameter_types: HashMap::new(),
+            parameter_rows: None,
+            parameter_columns: Vec::new(),
             common_tables: HashMap::new(),
             names_given: HashMap::new(),
             copies: Allowance::of_statement(),

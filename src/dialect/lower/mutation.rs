@@ -174,7 +174,7 @@ impl Lowering<'_> {
 
     fn chosen_rows(&mut self, from: Vec<TableWithJoins>, selection: Option<ast::Expr>) -> Result<Joined> {
         check_target_joins(&from)?;
-        let Joined { mut plan, scope } = self.tables(from, None)?;
+        let Joined { mut plan, scope } = self.with_parameter_rows(|lowering| lowering.tables(from, None))?;
         if let Some(test) = selection {
             let test = self.expression(test, &Names::new(&scope, plan.schema(), None))?;
             plan = self.filter(plan, test, "WHERE")?;
@@ -253,6 +253,7 @@ impl Lowering<'_> {
         if actions.iter().any(|action| matches!(action, Action::Update(_))) {
             columns.extend(target.columns().map(|column| column.value.clone()));
         }
+        columns.extend(self.parameter_columns.last().cloned());
         let named = columns.into_iter().enumerate().map(|(position, value)| value.alias(format!("#{position}")));
         Ok((project(plan, named.collect())?, actions))
     }

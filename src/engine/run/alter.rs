@@ -1,17 +1,24 @@
 //! `ALTER TABLE`, `TRUNCATE` and `RESTORE`.
 
-use super::attempt::Attempt;
-use super::catalogs::clones_of;
-use super::maintain;
+use super::attempt::{Attempt, Reliance};
+use super::{maintain, upkeep};
 use crate::auth::Right;
 use crate::engine::answers::Done;
 use crate::error::{Error, Result};
 use crate::model::{RefKind, check_ref_name};
 use crate::sql::{Alteration, TableRef};
+use crate::write::PropertyChanges;
 
 pub async fn alter(attempt: &Attempt<'_>, table: &TableRef, alteration: &Alteration) -> Result<Done> {
     let right = if matches!(alteration, Alteration::Truncate) { Right::Write } else { Right::Alter };
-    let target = attempt.target(table, right).await?;
+    let reliance = match alteration {
+        Alteration::Optimize
+        | Alteration::Vacuum { .. }
+        | Alteration::CreateRef { .. }
+        | Alteration::DropRef { .. } => Reliance::Nothing,
+        _ => Reliance::OnRows,
+    };
+    let target = attempt.target(table, right, reliance).await?;
     let writer = attempt.writer(&target.permit);
     let head = &target.head;
     let select = |source: TableRef| {
@@ -49,12 +56,21 @@ pub async fn alter(attempt: &Attempt<'_>, table: &TableRef, alteration: &Alterat
             let name = ref_name(kind, name)?;
             if *kind == RefKind::Branch && name != "main" {
                 let branch = head.timeline.on(Some(&name))?;
-                let clones = attempt.within_budget(clones_of(attempt, head.table())).await?;
+                let clones = attempt.within_budget(attempt.clones_of(head.table())).await?;
                 if let Some(clone) = clones.iter().find(|clone| clone.needs_any_in(&branch.place.path)) {
                     return Err(clone.refusal("this branch's files"));
                 }
             }
             writer.drop_ref(head, *kind, &name, *if_exists).await?
+        }
+        Alteration::SetProperties(list) => {
+            let arguments = attempt.context.arguments("SET PROPERTIES", list, &[])?;
+            writer.change_properties(head, PropertyChanges::setting(arguments, writer.min_vacuum_retention)?).await?;
+            upkeep::announce(attempt.run.parts, &head.timeline).await;
+        }
+        Alteration::UnsetProperties(names) => {
+            writer.change_properties(head, PropertyChanges::removing(names)?).await?;
+            upkeep::announce(attempt.run.parts, &head.timeline).await;
         }
         Alteration::Restore(source) => writer.restore(head, &select(TableRef::clone(source)).await?).await?,
     }

@@ -1,12 +1,10 @@
-//! The statements that make and remove catalogs and databases, and `DROP TABLE`.
+//! The statements that make and remove catalogs and databases.
 
 use super::attempt::Attempt;
 use crate::activity::Call;
-use crate::auth::Right;
-use crate::catalog::{Catalog, Table};
+use crate::catalog::Catalog;
 use crate::error::{Error, Kind, Result};
-use crate::model::{Name, Selector};
-use crate::snapshot::ShallowClone;
+use crate::model::Name;
 use crate::sql::{ArgumentList, TableRef};
 
 pub async fn create_catalog(
@@ -24,7 +22,9 @@ pub async fn drop_catalog(attempt: &Attempt<'_>, name: &Name, if_exists: bool) -
     let sources = &attempt.run.parts.sources;
     let admin = attempt.run.call.principal.admin("DROP CATALOG")?;
     let jobs = attempt.within_budget(sources.jobs.all()).await?;
-    if let Some(job) = jobs.iter().find(|job| !job.is_resolved() && name.matches(&job.payload.catalog)) {
+    if let Some(job) =
+        jobs.iter().find(|job| !job.is_resolved() && !job.is_upkeep() && name.matches(&job.payload.catalog))
+    {
         let state = job.state().name();
         let message = format!("index job {} in the catalog '{name}' is {state}; wait for it, or RESOLVE it", job.id);
         return Err(Error::new(Kind::FailedPrecondition, message));
@@ -85,35 +85,6 @@ pub async fn drop_database(attempt: &Attempt<'_>, path: &[Name], if_exists: bool
     let remove = catalog.backend.drop_database(&stored);
     let budget = &attempt.run.activity.budget;
     attempt.run.parts.committer.apply(budget, remove, is_listed_as(&catalog, &stored, false)).await
-}
-
-/// The tables that may need this one's files.
-pub async fn clones_of(attempt: &Attempt<'_>, table: &Table) -> Result<Vec<ShallowClone>> {
-    let sources = &attempt.run.parts.sources;
-    let others = Box::pin(sources.catalogs.neighbours(table)).await?;
-    Box::pin(sources.snapshots.clones_among(&attempt.run.call.principal, others, table)).await
-}
-
-pub async fn drop_table(attempt: &Attempt<'_>, table: &TableRef, if_exists: bool) -> Result<()> {
-    match drop_existing_table(attempt, table).await {
-        Err(error) if if_exists && error.kind().is_missing_name() => Ok(()),
-        result => result,
-    }
-}
-
-async fn drop_existing_table(attempt: &Attempt<'_>, table: &TableRef) -> Result<()> {
-    if attempt.binder.selector(table)? != Selector::default() || table.window.is_some() {
-        return Err(Error::invalid("DROP TABLE takes no selector; ALTER TABLE drops a tag or a branch"));
-    }
-    let (catalog, table) = attempt.within_budget(attempt.binder.find(&table.path, None)).await?;
-    attempt.run.call.principal.permit(&table.name, Right::Alter)?;
-    catalog.check_writable()?;
-    attempt.run.activity.add_table(&table.name);
-    if let Some(clone) = attempt.within_budget(clones_of(attempt, &table)).await?.first() {
-        return Err(clone.refusal("this table's files"));
-    }
-    let is_gone = async { Ok(catalog.backend.locate(&table.name).await?.is_none()) };
-    attempt.run.parts.committer.apply(&attempt.run.activity.budget, catalog.backend.drop_table(&table), is_gone).await
 }
 
 /// Every statement looks at the latest version, so this only checks that the table opens.

@@ -1,22 +1,20 @@
-//! Carries out the statements that are not reads: once for each row of parameters, and again after a conflict.
-
-use std::sync::Arc;
-use std::time::Duration;
+//! Carries out the statements that are not reads, and again after a conflict.
 
 use datafusion::common::ScalarValue;
 use datafusion::sql::sqlparser::ast;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 
-use super::attempt::{Attempt, SourceRows};
+use super::attempt::{Attempt, Reliance, SourceRows};
 use super::context::Run;
-use super::{alter, catalogs, create, indexes, insert, session};
+use super::retries::Retries;
+use super::{alter, catalogs, create, drops, indexes, insert, many, session};
 use crate::activity::Length;
 use crate::auth::Right;
 use crate::bind::Target;
 use crate::engine::answers::Done;
 use crate::engine::parameters::{Parameters, row_values};
 use crate::error::{Error, Kind, Result};
-use crate::model::{Batches, Name};
+use crate::model::Batches;
 use crate::sql::{Insert, Mutation, Parsed, Statement};
 use crate::write::Repeats;
 
@@ -25,7 +23,14 @@ pub async fn carry_out(run: Run<'_>, parsed: &Parsed, parameters: Parameters) ->
     if let Statement::Insert(statement) = &parsed.statement
         && let Some(rows) = statement.plain_rows()
     {
-        return Done::counted(insert_at_once(run, parsed, statement, &rows, batches).await?);
+        return Done::counted(insert_at_once(run, statement, &rows, batches).await?);
+    }
+    if parsed.parameter_count > 0 && many::is_one_commit(parsed) {
+        let rows = run.activity.budget.run(many::ParameterRows::collect(batches)).await?;
+        if rows.len() > 1 {
+            return Done::counted(many::carry_out(run, parsed, &rows).boxed().await?);
+        }
+        batches = rows.into_stream();
     }
     let mut total = Done::counted(0)?;
     let mut finished = 0;
@@ -54,7 +59,6 @@ pub async fn carry_out(run: Run<'_>, parsed: &Parsed, parameters: Parameters) ->
 /// An `INSERT` of a plain list is one commit, however many rows of parameters there are.
 async fn insert_at_once(
     run: Run<'_>,
-    parsed: &Parsed,
     statement: &Insert,
     rows: &[&[ast::Expr]],
     mut parameters: Batches,
@@ -73,8 +77,9 @@ async fn insert_at_once(
     let mut retries = Retries::default();
     loop {
         let only = futures::stream::iter(first.clone().map(Ok)).boxed();
-        match insert::values(&Attempt::new(run, &context), statement, rows, only).boxed().await {
-            Err(error) if error.kind() == Kind::WriteConflict => retries.wait(run, parsed, error).await?,
+        let tried = insert::values(&retries.attempt(run, &context), statement, rows, only).boxed().await;
+        match tried {
+            Err(error) if error.kind() == Kind::WriteConflict => retries.wait(run, error).await?,
             count => return count,
         }
     }
@@ -84,10 +89,12 @@ async fn until_settled(run: Run<'_>, parsed: &Parsed, values: &[ScalarValue]) ->
     let mut retries = Retries::default();
     loop {
         let context = run.context(Some(values));
-        let mut attempt = Attempt::new(run, &context);
+        let mut attempt = retries.attempt(run, &context);
         attempt.binder.with_row_ids = parsed.wants_row_ids;
-        match once(&attempt, parsed).boxed().await {
-            Err(error) if error.kind() == Kind::WriteConflict => retries.wait(run, parsed, error).await?,
+        let tried = once(&attempt, parsed).boxed().await;
+        drop(attempt);
+        match tried {
+            Err(error) if error.kind() == Kind::WriteConflict => retries.wait(run, error).await?,
             result => return result,
         }
     }
@@ -101,8 +108,11 @@ async fn once(attempt: &Attempt<'_>, parsed: &Parsed) -> Result<Done> {
         Statement::Mutate(mutation) => Done::counted(mutate(attempt, mutation, parsed).boxed().await?),
         Statement::CreateTable(statement) => Done::counted(create::table(attempt, statement, parsed).boxed().await?),
         Statement::Alter(table, alteration) => alter::alter(attempt, table, alteration).boxed().await,
-        Statement::DropTable { table, if_exists } => {
-            catalogs::drop_table(attempt, table, *if_exists).boxed().await.and_then(no_rows)
+        Statement::DropTable { table, if_exists, purge } => {
+            drops::drop_table(attempt, table, *if_exists, *purge).boxed().await.and_then(no_rows)
+        }
+        Statement::UndropTable { path, id } => {
+            drops::undrop(attempt, path, id.as_ref()).boxed().await.and_then(no_rows)
         }
         Statement::CreateDatabase { path, if_not_exists } => {
             catalogs::create_database(attempt, path, *if_not_exists).boxed().await.and_then(no_rows)
@@ -133,38 +143,8 @@ async fn once(attempt: &Attempt<'_>, parsed: &Parsed) -> Result<Done> {
 
 async fn mutate(attempt: &Attempt<'_>, mutation: &Mutation, parsed: &Parsed) -> Result<u64> {
     let table = parsed.changed_table().ok_or_else(|| Error::invalid("only a table can be changed"))?;
-    let Target { permit, head } = attempt.target(table, Right::Write).await?;
+    let Target { permit, head } = attempt.target(table, Right::Write, Reliance::OnRows).await?;
     let SourceRows { rows, actions, .. } = attempt.source_rows(parsed).await?;
-    let repeats = if matches!(mutation, Mutation::Delete(_)) { Repeats::Allowed } else { Repeats::Refused };
+    let repeats = Repeats::of(mutation);
     attempt.writer(&permit).mutate(&head, &actions, repeats, rows, attempt.context).boxed().await
-}
-
-/// The conflicts that one statement has lost.
-#[derive(Default)]
-struct Retries {
-    count: usize,
-    turn: Option<tokio::sync::OwnedMutexGuard<()>>,
-}
-
-impl Retries {
-    /// Until it is time for the next try. With none left, it gives the conflict back.
-    async fn wait(&mut self, run: Run<'_>, parsed: &Parsed, conflict: Error) -> Result<()> {
-        let count = self.count;
-        if count == run.parts.options.write_retries {
-            return Err(conflict
-                .context(format_args!("nothing was committed, after limits.write_retries ({count}) more tries")));
-        }
-        self.count += 1;
-        let wait = async {
-            if self.turn.is_none() {
-                let table = parsed.changed_table().map(|table| Name::joined(&table.path).text.to_lowercase());
-                let turn = run.parts.reruns.get_with(table.unwrap_or_default(), Arc::default).lock_owned();
-                // Whoever holds the turn may be stalled in its commit.
-                self.turn = tokio::time::timeout(Duration::from_secs(2), turn).await.ok();
-            }
-            tokio::time::sleep(Duration::from_millis(rand::random_range(0..2 << count.min(7)))).await;
-            Ok(())
-        };
-        run.activity.budget.run(wait).await
-    }
 }

@@ -7,15 +7,16 @@ use futures::StreamExt;
 
 use super::attempt::{Attempt, SourceRows};
 use super::insert::fitted;
+use super::upkeep;
 use crate::activity::{Call, Length};
 use crate::auth::Right;
 use crate::bind::Binder;
 use crate::catalog::{Catalog, Table, wait_out_drop};
 use crate::error::{Error, Kind, Result};
-use crate::model::{Arguments, Batches, IfExists, Name, Selector, TableName};
-use crate::snapshot::Snapshot;
+use crate::model::{Batches, IfExists, Name, Selector, TableName};
+use crate::snapshot::{Snapshot, Timeline};
 use crate::sql::{CreateTable, Parsed, TableRef};
-use crate::write::{Columns, Placement, filled, new_table_schema};
+use crate::write::{Columns, NewTable, Placement, filled, new_table_schema};
 
 /// What has the name of a table to make.
 pub enum Occupant {
@@ -30,10 +31,6 @@ pub struct Creation {
     pub catalog: Arc<Catalog>,
     pub name: TableName,
     pub occupant: Occupant,
-}
-
-pub fn stable_row_ids(mut properties: Arguments) -> Result<Option<bool>> {
-    properties.flag("stable_row_ids").and_then(|flag| properties.finish().map(|()| flag))
 }
 
 pub fn exists(name: &TableName) -> Error {
@@ -76,7 +73,7 @@ pub async fn make(
     creation: Creation,
     schema: SchemaRef,
     rows: Batches,
-    stable_row_ids: Option<bool>,
+    wanted: &NewTable,
     placement: Placement,
 ) -> Result<u64> {
     let permit = attempt.run.call.principal.permit(&creation.name, Right::Alter)?;
@@ -84,31 +81,47 @@ pub async fn make(
     let writer = attempt.writer(&permit);
     let backend = &creation.catalog.backend;
     let (table, is_ours) = match creation.occupant {
-        Occupant::Written(head) => return writer.replace(&head, schema, rows, stable_row_ids, placement).await,
+        Occupant::Written(head) => {
+            let replaced = writer.replace(&head, schema, rows, wanted, placement).await;
+            return announced(attempt, &head.timeline, wanted, replaced).await;
+        }
         Occupant::Unwritten(table) => {
             if !table.only_declared {
-                budget.run(Box::pin(wait_out_drop(&table.place))).await?;
+                budget.run(async { wait_out_drop(&table, backend.trash().await?).await }).await?;
             }
             (*table, false)
         }
         Occupant::Nothing => (budget.run(backend.declare(&creation.name)).await?, true),
     };
     let timeline = attempt.run.parts.sources.snapshots.timeline(&permit, table)?;
-    let created = writer.create(&timeline, schema, rows, stable_row_ids).await;
+    let created = writer.create(&timeline, schema, rows, wanted).await;
     if created
         .as_ref()
         .is_err_and(|error| is_ours && !matches!(error.kind(), Kind::WriteOutcomeUnknown | Kind::WriteConflict))
     {
         backend.abandon(&timeline.table).await;
     }
-    created
+    announced(attempt, &timeline, wanted, created).await
+}
+
+async fn announced(attempt: &Attempt<'_>, table: &Timeline, wanted: &NewTable, made: Result<u64>) -> Result<u64> {
+    if made.is_ok() && !wanted.properties.is_empty() {
+        upkeep::announce(attempt.run.parts, table).await;
+    }
+    made
 }
 
 pub async fn table(attempt: &Attempt<'_>, create: &CreateTable, parsed: &Parsed) -> Result<u64> {
-    let stable_row_ids = stable_row_ids(attempt.context.arguments("CREATE TABLE", &create.properties, &[])?)?;
+    let properties = attempt.context.arguments("CREATE TABLE", &create.properties, &[])?;
+    let wanted = &NewTable::new(properties, attempt.run.parts.sources.limits.min_vacuum_retention)?;
     let declared = filled::declared(&create.columns, attempt.context)?;
     let look = async {
         attempt.run.activity.admit(Length::Short).await?;
+        let found = creation(&attempt.binder, &create.table).await?;
+        match &found.occupant {
+            Occupant::Written(head) if attempt.is_retry => attempt.take_turn_at(&head.timeline).await?,
+            _ => return Ok(found),
+        }
         creation(&attempt.binder, &create.table).await
     };
     let creation = attempt.within_budget(look).await?;
@@ -121,8 +134,7 @@ pub async fn table(attempt: &Attempt<'_>, create: &CreateTable, parsed: &Parsed)
     }
     if create.source.is_none() {
         let schema = new_table_schema(&Schema::new(declared))?;
-        return make(attempt, creation, schema, futures::stream::empty().boxed(), stable_row_ids, Placement::Overwrite)
-            .await;
+        return make(attempt, creation, schema, futures::stream::empty().boxed(), wanted, Placement::Overwrite).await;
     }
     let SourceRows { schema: source, rows, .. } = attempt.source_rows(parsed).await?;
     // That a query's column has no NULL says nothing of the rows to come.
@@ -130,5 +142,5 @@ pub async fn table(attempt: &Attempt<'_>, create: &CreateTable, parsed: &Parsed)
     let schema = new_table_schema(&Schema::new(if declared.is_empty() { inferred.collect() } else { declared }))?;
     let columns = Columns::in_order(&schema, source.fields().len(), attempt.context)?;
     columns.check_count(source.fields().len())?;
-    make(attempt, creation, schema, fitted(rows, columns), stable_row_ids, Placement::OverwriteAlone).await
+    make(attempt, creation, schema, fitted(rows, columns), wanted, Placement::OverwriteAlone).await
 }

@@ -64,6 +64,7 @@ fn argument_types(parsed: &Parsed) -> Types {
     }
     let number = match &parsed.statement {
         Statement::ResolveJob { id, .. } => Some(id),
+        Statement::UndropTable { id, .. } => id.as_ref(),
         Statement::Alter(_, Alteration::CreateRef { version, .. }) => version.as_ref(),
         Statement::Alter(_, Alteration::Restore(source)) => source.version.as_ref(),
         Statement::Alter(_, Alteration::Vacuum { retain, .. }) => retain.as_ref().map(|(amount, _)| amount),

@@ -7,11 +7,14 @@ use crate::auth::Right;
 use crate::bind::{Target, job_id};
 use crate::catalog::TableKind;
 use crate::engine::answers::Done;
+use crate::engine::parts::Parts;
 use crate::error::{Error, Kind, Result};
-use crate::index::{Change, Job, Request, Spec};
+use crate::index::{Change, Job, Request};
 use crate::model::Name;
 use crate::model::types::{table, texts};
+use crate::snapshot::Snapshot;
 use crate::sql::{Argument, IndexChange, TableRef};
+use crate::worker::Spec;
 
 pub fn released() -> Result<RecordBatch> {
     table([("Warning", texts([Job::RELEASE_WARNING]))])
@@ -24,17 +27,16 @@ pub async fn resolve_job(attempt: &Attempt<'_>, id: &Argument, note: &Argument) 
     released().map(Done::reporting)
 }
 
+pub fn may_change_indexes(parts: &Parts, table: &Snapshot) -> bool {
+    parts.indexer.jobs.options.mutations && table.table().kind == TableKind::Filesystem
+}
+
 /// Whether it changed anything.
 pub async fn run_job(attempt: &Attempt<'_>, target: &Target, name: Name, change: Change) -> Result<bool> {
     // Builds have a queue of their own.
     attempt.run.activity.step_aside();
-    let request = Request {
-        permit: target.permit.clone(),
-        head: target.head.clone(),
-        name,
-        change,
-        user: attempt.run.call.principal.name().into(),
-    };
+    attempt.run.parts.chores.stop(&target.head.table().name);
+    let request = Request { permit: target.permit.clone(), head: target.head.clone(), name, change, is_upkeep: false };
     attempt.run.parts.indexer.run(request, &attempt.run.activity.budget).await
 }
 

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::attempt::Attempt;
 use super::context::Run;
-use super::create::{Creation, Occupant, exists, look_for, make, stable_row_ids};
+use super::create::{Creation, Occupant, exists, look_for, make};
 use super::insert::fitted;
 use crate::activity::Length;
 use crate::auth::Right;
@@ -13,7 +13,7 @@ use crate::bind::Binder;
 use crate::error::{Kind, Result};
 use crate::model::{Arguments, Batches, Name};
 use crate::read::Layout;
-use crate::write::{Columns, Placement, filled, new_table_schema};
+use crate::write::{Columns, NewTable, Placement, filled, new_table_schema};
 
 /// What an ingest does if its table exists.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,7 +51,8 @@ async fn destination(binder: &Binder<'_>, request: &Ingest) -> Result<Creation> 
 pub async fn ingest(run: Run<'_>, request: Ingest, source: SchemaRef, rows: Batches) -> Result<u64> {
     let context = run.context(Some(&[]));
     let attempt = Attempt::new(run, &context);
-    let stable_row_ids = stable_row_ids(Arguments::new("the ingest's options", request.options.clone())?)?;
+    let options = Arguments::new("the ingest's options", request.options.clone())?;
+    let wanted = NewTable::new(options, run.parts.sources.limits.min_vacuum_retention)?;
     let creation = attempt.within_budget(destination(&attempt.binder, &request)).await?;
     let head = if let Occupant::Written(head) = &creation.occupant { Some(head) } else { None };
     head.inspect(|head| run.activity.add_pin(head));
@@ -75,7 +76,7 @@ pub async fn ingest(run: Run<'_>, request: Ingest, source: SchemaRef, rows: Batc
     let fields: Vec<_> = source.fields().iter().map(|field| filled::as_plain(field)).collect();
     let schema = new_table_schema(&Schema::new_with_metadata(fields, source.metadata().clone()))?;
     let rows = fitted(rows, Columns::in_order(&schema, schema.fields().len(), &context)?);
-    match make(&attempt, creation, schema, rows, stable_row_ids, Placement::Overwrite).await {
+    match make(&attempt, creation, schema, rows, &wanted, Placement::Overwrite).await {
         Err(error) if error.kind() == Kind::WriteConflict && request.if_exists == IngestMode::Fail && was_free => {
             Err(exists(&name))
         }

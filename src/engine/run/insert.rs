@@ -14,7 +14,7 @@ use datafusion::physical_plan::PhysicalExpr;
 use datafusion::sql::sqlparser::ast;
 use futures::{StreamExt, TryStreamExt};
 
-use super::attempt::{Attempt, SourceRows};
+use super::attempt::{Attempt, Reliance, SourceRows};
 use crate::auth::Right;
 use crate::bind::Target;
 use crate::dialect::Context;
@@ -107,7 +107,7 @@ pub async fn values(
     rows: &[&[ast::Expr]],
     mut parameters: Batches,
 ) -> Result<u64> {
-    let Target { permit, head } = attempt.target(&insert.table, Right::Write).await?;
+    let Target { permit, head } = attempt.target(&insert.table, Right::Write, Reliance::Little).await?;
     let columns = listed_columns(
         insert,
         &Layout::of(&head).for_writing,
@@ -152,15 +152,21 @@ pub async fn values(
 }
 
 pub async fn query(attempt: &Attempt<'_>, insert: &Insert, parsed: &Parsed) -> Result<u64> {
-    let Target { permit, head } = attempt.target(&insert.table, Right::Write).await?;
-    let SourceRows { schema: source, rows, .. } = attempt.source_rows(parsed).await?;
-    let table = Layout::of(&head).for_writing.clone();
-    let columns = if insert.by_name {
-        Columns::like(&table, source.fields(), attempt.context)
-    } else {
-        listed_columns(insert, &table, source.fields().len(), attempt.context)
-    }?;
-    columns.check_count(source.fields().len())?;
+    let Target { permit, head } = attempt.target(&insert.table, Right::Write, Reliance::Little).await?;
+    let rows = fitted_rows(attempt, insert, &head, attempt.source_rows(parsed).await?)?;
     let placement = placement(attempt, insert, &head, Placement::OverwriteAlone).await?;
-    attempt.writer(&permit).insert(&head, fitted(rows, columns), placement).await
+    attempt.writer(&permit).insert(&head, rows, placement).await
+}
+
+/// The rows of the statement's query, with the table's columns.
+pub fn fitted_rows(attempt: &Attempt<'_>, insert: &Insert, head: &Snapshot, source: SourceRows) -> Result<Batches> {
+    let table = Layout::of(head).for_writing.clone();
+    let given = source.schema.fields();
+    let columns = if insert.by_name {
+        Columns::like(&table, given, attempt.context)
+    } else {
+        listed_columns(insert, &table, given.len(), attempt.context)
+    }?;
+    columns.check_count(given.len())?;
+    Ok(fitted(source.rows, columns))
 }

@@ -5,17 +5,17 @@ use std::time::Duration;
 use arrow::array::RecordBatch;
 
 use super::attempt::Attempt;
-use super::catalogs::clones_of;
-use super::indexes::run_job;
+use super::context::Run;
+use super::indexes::{may_change_indexes, run_job};
 use crate::activity::Length;
 use crate::bind::Target;
-use crate::catalog::TableKind;
 use crate::error::{Error, Kind, Result};
 use crate::index::Change;
 use crate::model::types::{flags, integers, table};
 use crate::model::{Arguments, Name};
 use crate::read::indexes_of;
 use crate::sql::Argument;
+use crate::write::{Compacted, Compaction, Extent};
 
 const DEFAULT_RETENTION: Duration = Duration::from_secs(168 * 3600);
 
@@ -32,16 +32,28 @@ pub fn vacuumed(versions: u64, bytes: u64, dry_run: bool) -> Result<RecordBatch>
     ])
 }
 
+async fn compact(attempt: &Attempt<'_>, Target { permit, head }: &Target) -> Result<Compacted> {
+    let Run { parts, activity, .. } = attempt.run;
+    let workers = &parts.indexer.workers;
+    let writer = attempt.writer(permit);
+    parts.chores.stop(&head.table().name);
+    attempt.within_budget(activity.admit(Length::Long)).await?;
+    let base = writer.catch_up(head).await?;
+    let plan = Compaction::plan(&base, Extent::Whole, &parts.sources.reader, workers.memory_bytes);
+    let Some(compaction) = attempt.within_budget(plan).await? else { return Ok(Compacted::default()) };
+    // Workers have a queue of their own.
+    activity.step_aside();
+    let _place = attempt.within_budget(workers.place()).await?;
+    let lost =
+        || Error::new(Kind::WritePartlyApplied, "the table was compacted, and then the statement failed; run it again");
+    writer.compact(compaction, workers, None).await.landed()?.ok_or_else(lost)
+}
+
 pub async fn optimize(attempt: &Attempt<'_>, target: &Target) -> Result<RecordBatch> {
-    let measure = async {
-        attempt.run.activity.admit(Length::Long).await?;
-        attempt.run.parts.sources.reader.widest_row(&target.head).await
-    };
-    let row_bytes = attempt.within_budget(measure).await?;
-    let (removed, added) = attempt.writer(&target.permit).compact(&target.head, row_bytes).await?;
+    let Compacted { fragments_removed: removed, fragments_added: added } = compact(attempt, target).await?;
     let mut refreshed = 0;
     let refresh = async {
-        if attempt.run.parts.indexer.jobs.options.mutations && target.head.table().kind == TableKind::Filesystem {
+        if may_change_indexes(attempt.run.parts, &target.head) {
             let head = attempt.within_budget(target.head.timeline.head()).await?;
             let target = Target { permit: target.permit.clone(), head };
             let mut stale = attempt.within_budget(indexes_of(&target.head)).await?.to_vec();
@@ -78,6 +90,6 @@ pub async fn vacuum(
         let length = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         retention = length.ok_or_else(|| Error::invalid("RETAIN takes a number that is not negative"))?;
     }
-    let (versions, bytes) = writer.vacuum(head, retention, dry_run, clones_of(attempt, head.table())).await?;
+    let (versions, bytes) = writer.vacuum(head, retention, dry_run, attempt.clones_of(head.table())).await?;
     vacuumed(versions, bytes, dry_run)
 }

@@ -180,6 +180,11 @@ impl IndexInfo {
         kept_open(snapshot, segment, open).await
     }
 
+    /// As far as the manifest tells.
+    pub fn stored_bytes(&self) -> u64 {
+        self.segments.iter().flat_map(|segment| segment.files.iter().flatten()).map(|file| file.size_bytes).sum()
+    }
+
     pub fn unindexed(&self, snapshot: &Snapshot) -> Unindexed {
         let fragments = snapshot.dataset().fragments().iter();
         let outside = fragments.filter(|fragment| !self.covered.contains(fragment.id as u32));

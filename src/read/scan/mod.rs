@@ -1,6 +1,7 @@
 //! Scans. `provider` takes the `request`, `exec` cuts it into morsels, `ahead` starts them and `work` reads each.
 
 mod ahead;
+mod amended;
 mod exec;
 mod late;
 mod lookup;
@@ -12,6 +13,7 @@ mod sample;
 mod top_n;
 mod work;
 
+pub use amended::{AmendedTable, Amendments};
 pub use exec::{SMALL_TABLE_ROWS, ScanExec};
 pub use predicate::Predicate;
 pub use provider::{SnapshotTable, push_down};

@@ -21,10 +21,10 @@ use crate::catalog::{CatalogOptions, CatalogSource};
 use crate::embed::ModelOptions;
 use crate::error::{Error, Result};
 use crate::storage::{CacheOptions, Fence, Location, StorageOptions};
-use crate::{auth, cluster, engine, flight, index, read};
+use crate::{auth, cluster, engine, flight, index, read, upkeep};
 use network::{ClusterTable, TelemetryTable, TlsTable};
 use sources::File;
-use tuning::{CacheTable, IncrementalTable, IndexTable, LimitsTable, ScanTable, ServerTable};
+use tuning::{CacheTable, IncrementalTable, IndexTable, LimitsTable, ScanTable, ServerTable, UpkeepTable};
 use values::{Address, Key, List, Located, Secrets, seconds};
 
 /// What the command line gives.
@@ -50,6 +50,7 @@ pub struct Config {
     pub engine: engine::Options,
     pub flight: flight::Options,
     pub index: index::Options,
+    pub upkeep: upkeep::Options,
     pub cluster: Option<cluster::Options>,
     /// The container's limit, or the machine's memory.
     pub container_bytes: usize,
@@ -77,6 +78,7 @@ struct Keys {
     cache: CacheTable,
     scan: ScanTable,
     index: IndexTable,
+    upkeep: UpkeepTable,
     incremental: IncrementalTable,
     cluster: Option<ClusterTable>,
     server: ServerTable,
@@ -119,6 +121,7 @@ impl Config {
             flight: keys.limits.flight(&keys.server),
             container_bytes: machine.memory,
             index: keys.index.options(machine),
+            upkeep: keys.upkeep.options(),
             clock_margin_ms: keys.incremental.clock_margin_ms.or_default(100) as i64,
             shutdown_delay: keys.server.shutdown_delay.or_default(seconds(if listen.ip().is_loopback() {
                 0

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::values::{Count, Flag, KIB, Key, Located, MANY, MIB, Pause, Period, Size, seconds};
 use crate::storage::CacheOptions;
-use crate::{activity, bind, engine, flight, index, plan, read, sql};
+use crate::{activity, bind, engine, flight, index, plan, read, sql, upkeep};
 
 /// What the defaults are worked out from.
 #[derive(Clone, Copy)]
@@ -61,6 +61,7 @@ impl LimitsTable {
                     nesting: self.nesting.or_default(256),
                 },
                 top_k: self.top_k.or_default(1_000_000),
+                min_vacuum_retention: self.min_vacuum_retention.or_default(seconds(86_400)),
             },
             plan: plan::Options {
                 memory_bytes: self.memory_bytes.or_default(memory / 100 * 35),
@@ -68,7 +69,6 @@ impl LimitsTable {
                 cores,
             },
             write_retries: self.write_retries.or_default(20),
-            min_vacuum_retention: self.min_vacuum_retention.or_default(seconds(86_400)),
         }
     }
 
@@ -156,6 +156,25 @@ impl IndexTable {
             lease: self.lease.or_default(seconds(30)),
             retention: self.retention.or_default(seconds(7 * 86_400)),
             sweep_interval: self.sweep_interval.or_default(seconds(60)),
+        }
+    }
+}
+
+/// `[upkeep]`.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct UpkeepTable {
+    enabled: Option<Flag>,
+    running: Option<Count<1, 1024>>,
+    quiet: Option<Period>,
+}
+
+impl UpkeepTable {
+    pub fn options(&self) -> upkeep::Options {
+        upkeep::Options {
+            enabled: self.enabled.or_default(true),
+            running: self.running.or_default(2),
+            quiet: self.quiet.or_default(seconds(5)),
         }
     }
 }

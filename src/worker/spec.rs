@@ -2,6 +2,8 @@
 
 use arrow::datatypes::DataType;
 use lance::index::vector::VectorIndexParams;
+use lance_index::pb::VectorIndexDetails;
+use lance_index::pb::vector_index_details::Compression;
 use lance_index::scalar::{BuiltinIndexType, InvertedIndexParams, ScalarIndexParams};
 use lance_index::vector::bq::RQBuildParams;
 use lance_index::vector::hnsw::builder::HnswBuildParams;
@@ -13,10 +15,9 @@ use lance_linalg::distance::DistanceType;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::invalid;
 use crate::error::{Error, Kind, Result};
 use crate::model::{Arguments, Metric, Name};
-use crate::read::Shape;
+use crate::read::{IndexInfo, Shape};
 use crate::snapshot::Snapshot;
 
 /// The worker gets this as it is, and works out the same parameters again.
@@ -29,6 +30,10 @@ pub struct Spec {
 }
 
 type LanceParameters = (IndexType, Box<dyn IndexParams>);
+
+fn invalid(message: String) -> Error {
+    Error::new(Kind::IndexInvalid, message)
+}
 
 impl Spec {
     pub fn new(snapshot: &Snapshot, column: &[Name], method: &str, properties: Vec<(String, Value)>) -> Result<Self> {
@@ -53,6 +58,39 @@ impl Spec {
                 if error.kind() == Kind::InvalidArgument { error.with_kind(Kind::IndexInvalid) } else { error }
             },
         )
+    }
+
+    /// A vector index of the same kind and metric, with partitions for the rows that the table has now.
+    /// None for any other index, and for one that does not record how it was built.
+    pub fn retraining(index: &IndexInfo) -> Option<Self> {
+        let details = index.segments.first()?.index_details.as_ref().filter(|details| !details.value.is_empty())?;
+        let details = details.to_msg::<VectorIndexDetails>().ok()?;
+        let mut properties: Vec<(&str, Value)> = vec![("metric", details.metric_type().as_str_name().into())];
+        let codes = match details.compression {
+            Some(Compression::Pq(pq)) => {
+                properties.extend([("num_bits", pq.num_bits.into()), ("num_sub_vectors", pq.num_sub_vectors.into())]);
+                "PQ"
+            }
+            Some(Compression::Rq(rq)) => {
+                properties.push(("num_bits", rq.num_bits.into()));
+                "RQ"
+            }
+            Some(Compression::Sq(_)) => "SQ",
+            Some(Compression::Flat(_)) | None => "FLAT",
+        };
+        let mut kind = format!("IVF_{codes}");
+        if let Some(graph) = details.hnsw_index_config {
+            kind = format!("IVF_HNSW_{codes}");
+            properties.push(("m", graph.max_connections.into()));
+            properties.push(("ef_construction", graph.construction_ef.into()));
+            properties.push(("max_level", graph.max_level.into()));
+        }
+        properties.push(("index_type", kind.into()));
+        properties.push(("target_partition_size", details.target_partition_size.into()));
+        // Zero stands for a value that was not given.
+        let given = properties.into_iter().filter(|(_, value)| *value != 0);
+        let properties = given.map(|(key, value)| (key.into(), value)).collect();
+        Some(Self { path: index.path.clone(), method: "ANN".into(), properties })
     }
 
     pub(super) fn parameters(&self, dataset: &lance::Dataset) -> Result<LanceParameters> {
@@ -87,6 +125,11 @@ impl Spec {
             "BITMAP" => {
                 needs(is_plain, "single values").map(|()| scalar(IndexType::Bitmap, BuiltinIndexType::Bitmap))?
             }
+            "ZONEMAP" => {
+                needs(is_plain, "single values").map(|()| scalar(IndexType::ZoneMap, BuiltinIndexType::ZoneMap))?
+            }
+            "BLOOMFILTER" => needs(is_plain && can_hash(&data_type), "numbers, text, bytes, dates or times")
+                .map(|()| scalar(IndexType::BloomFilter, BuiltinIndexType::BloomFilter))?,
             "LABEL_LIST" => needs(item.is_some_and(|item| !item.is_nested()), "lists")
                 .map(|()| scalar(IndexType::LabelList, BuiltinIndexType::LabelList))?,
             "NGRAM" => {
@@ -103,12 +146,20 @@ impl Spec {
             }
             other => {
                 return Err(invalid(format!(
-                    "'{other}' is no kind of index; use BTREE, BITMAP, LABEL_LIST, NGRAM, INVERTED or ANN"
+                    "'{other}' is no kind of index; use BTREE, BITMAP, ZONEMAP, BLOOMFILTER, LABEL_LIST, NGRAM, INVERTED or ANN"
                 )));
             }
         };
         arguments.finish().map(|()| parameters)
     }
+}
+
+/// The types that Lance's Bloom filter takes.
+fn can_hash(data_type: &DataType) -> bool {
+    use DataType as T;
+    let is_time = matches!(data_type, T::Date32 | T::Date64 | T::Time32(_) | T::Time64(_) | T::Timestamp(..));
+    let is_other = matches!(data_type, T::Float32 | T::Float64 | T::Binary | T::LargeBinary);
+    data_type.is_integer() || data_type.is_string() || is_time || is_other
 }
 
 fn inverted(arguments: &mut Arguments) -> Result<LanceParameters> {

@@ -1,65 +1,26 @@
-//! The child process: reads one order from its standard input, writes index files, and commits nothing.
+//! The child process: reads one order from its standard input, writes files, and commits nothing.
 
 use std::io::{BufRead, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use lance::dataset::builder::DatasetBuilder;
 use lance::index::DatasetIndexExt;
-use lance::index::optimize::{IndexSegmentResult, plan_optimize_indices};
+use lance::index::optimize::plan_optimize_indices;
 use lance_index::optimize::OptimizeOptions;
 use lance_index::progress::IndexBuildProgress;
-use lance_table::format::{IndexMetadata, pb};
-use prost::Message as _;
-use serde::{Deserialize, Serialize};
+use lance_table::format::pb;
+use object_store::path::Path;
 
-use super::Spec;
-use crate::error::{Error, Result};
-use crate::storage::{StorageOptions, local};
+use super::order::{Built, Encoded, Order, Report, Task};
+use super::rewrite;
+use crate::error::{Error, Kind, Result};
+use crate::snapshot::Handler;
+use crate::storage::local;
 
 /// About a tenth of a busy core. The lowest priority would starve a build on a busy server until it timed out.
 const NICENESS: i32 = 10;
-
-/// What a worker builds.
-#[derive(Serialize, Deserialize)]
-pub enum Task {
-    Create(Spec),
-    Refresh { segments: usize },
-}
-
-/// All that a worker is told, on its standard input.
-#[derive(Serialize, Deserialize)]
-pub struct Order {
-    pub uri: String,
-    pub storage: StorageOptions,
-    pub version: u64,
-    pub fingerprint: u64,
-    pub name: String,
-    pub task: Task,
-}
-
-/// The files that a worker has written, for the server to commit.
-#[derive(Serialize, Deserialize)]
-pub enum Built {
-    Segment(String),
-    Refreshed(Vec<IndexSegmentResult>),
-}
-
-/// One line of the worker's standard output.
-#[derive(Serialize, Deserialize)]
-pub enum Report {
-    Progress(String),
-    Done(Built),
-    Failed { message: String, cause: Option<String> },
-}
-
-pub fn decode_segment(encoded: &str) -> Result<IndexMetadata> {
-    let bytes = BASE64_STANDARD.decode(encoded).map_err(Error::internal)?;
-    Ok(pb::IndexMetadata::decode(&bytes[..]).map_err(Error::internal)?.try_into()?)
-}
 
 fn send(report: &Report) {
     if let Ok(line) = serde_json::to_string(report) {
@@ -92,28 +53,26 @@ impl IndexBuildProgress for Progress {
 
 async fn build(order: Order) -> Result<Built> {
     let builder = DatasetBuilder::from_uri(&order.uri).with_storage_options(order.storage.into_iter().collect());
-    let dataset = builder.with_version(order.version).load().await?;
+    let path = |text: &str| Path::parse(text).map_err(Error::internal);
+    let handler = Handler::for_manifest(path(&order.folder)?, order.version, path(&order.manifest)?);
+    let dataset = builder.with_commit_handler(Arc::new(handler)).with_version(order.version).load().await?;
     let store = local::for_writing(dataset.object_store(None).await?.as_ref());
     let mut dataset = dataset.with_object_store(store.into(), None);
     if crate::snapshot::stamped(dataset.manifest()).fingerprint != order.fingerprint {
-        return Err(Error::invalid("the table was dropped and made again"));
+        return Err(Error::new(Kind::WriteConflict, "the table was dropped and made again"));
     }
     match order.task {
-        Task::Create(spec) => {
+        Task::CreateIndex { name, spec } => {
             let (index_type, params) = spec.parameters(&dataset)?;
             let columns = [spec.path.as_str()];
             let builder = dataset.create_index_builder(&columns, index_type, params.as_ref());
-            let segment = builder
-                .name(order.name)
-                .replace(true)
-                .progress(Arc::new(Progress::default()))
-                .execute_uncommitted()
-                .await?;
-            Ok(Built::Segment(BASE64_STANDARD.encode(pb::IndexMetadata::from(&segment).encode_to_vec())))
+            let segment =
+                builder.name(name).replace(true).progress(Arc::new(Progress::default())).execute_uncommitted().await?;
+            Ok(Built::Segment(Encoded::new(&pb::IndexMetadata::from(&segment))))
         }
-        Task::Refresh { segments } => {
+        Task::RefreshIndex { name, segments } => {
             // All segments are merged: one that is merely added to keeps the old values of updated rows.
-            let options = OptimizeOptions::merge(segments).index_names(vec![order.name]);
+            let options = OptimizeOptions::merge(segments).index_names(vec![name]);
             let plan = plan_optimize_indices(&dataset, &options).await?;
             let mut parts = Vec::new();
             let mut merged = Vec::new();
@@ -126,6 +85,10 @@ async fn build(order: Order) -> Result<Built> {
             }
             Ok(Built::Refreshed(merged))
         }
+        Task::Compact { tasks, spills_lineage } => {
+            rewrite::compact(&dataset, tasks, spills_lineage).await.map(Built::Compacted)
+        }
+        Task::Remap(results) => rewrite::remap(&dataset, &results).await.map(Built::Remapped),
     }
 }
 
@@ -145,7 +108,11 @@ pub fn main() -> ExitCode {
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(16 << 20).build();
     send(&match runtime.map_err(Error::from).and_then(|runtime| runtime.block_on(Box::pin(build(order)))) {
         Ok(built) => Report::Done(built),
-        Err(error) => Report::Failed { message: error.message().into(), cause: error.cause().map(String::from) },
+        Err(error) => Report::Failed {
+            kind: error.kind(),
+            message: error.message().into(),
+            cause: error.cause().map(String::from),
+        },
     });
     ExitCode::SUCCESS
 }
