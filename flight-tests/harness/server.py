@@ -66,6 +66,7 @@ class Server:
     """A running `lancegate serve`. `server.sql` and `server.flight` are ready-made anonymous clients.
 
     `listen=None` leaves the address to the configuration. `wrapper` is a command to run it under.
+    Upkeep makes versions at times of its own, so it is off unless `config` has an `upkeep` table.
     """
 
     def __init__(
@@ -93,6 +94,8 @@ class Server:
             line += ["--config", str(self.config_path)]
         if listen is not None:
             line += ["--listen", listen]
+        if "upkeep" not in (config or {}):
+            env = {"LANCEGATE_UPKEEP__ENABLED": "false"} | dict(env or {})
         with (folder / "stdout").open("wb") as out, (folder / "stderr").open("wb") as err:
             self.process = subprocess.Popen(
                 line,
