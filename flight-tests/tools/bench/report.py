@@ -18,13 +18,14 @@ class Row:
 
 @dataclass(frozen=True)
 class Target:
-    """A figure that must not pass a limit. With no unit, it is a ratio."""
+    """A figure that must not pass a limit, or with `is_floor` must reach it. With no unit, it is a ratio."""
 
     label: str
     value: float
     limit: float
     unit: Unit | None
     met: bool
+    is_floor: bool = False
 
 
 @dataclass
@@ -33,6 +34,7 @@ class Report:
     title: str
     rows: list[Row] = field(default_factory=list)
     targets: list[Target] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     seconds: float = 0
 
@@ -41,6 +43,9 @@ class Report:
 
     def target(self, label: str, value: float, limit: float, unit: Unit | None = None) -> None:
         self.targets.append(Target(label, value, limit, unit, bool(value <= limit)))
+
+    def at_least(self, label: str, value: float, limit: float) -> None:
+        self.targets.append(Target(label, value, limit, None, bool(value >= limit), is_floor=True))
 
     def ratio(self, label: str, values: Mapping[str, float], ours: str, peer: str, limit: float) -> None:
         self.target(f"{label}: {ours} / {peer}", values[ours] / values[peer], limit)
@@ -64,10 +69,16 @@ class Report:
             parts.append(_table(["", *names], cells))
         if self.targets:
             cells = [
-                [t.label, _show(t.value, t.unit), _show(t.limit, t.unit), "met" if t.met else "**missed**"]
+                [
+                    t.label,
+                    _show(t.value, t.unit),
+                    f"at {'least' if t.is_floor else 'most'} {_show(t.limit, t.unit)}",
+                    "met" if t.met else "**missed**",
+                ]
                 for t in self.targets
             ]
-            parts.append(_table(["Target", "Measured", "At most", ""], cells))
+            parts.append(_table(["Target", "Measured", "Limit", ""], cells))
+        parts += self.notes
         parts += [f"**FAILED:** {error}" for error in self.errors]
         return "\n\n".join(parts) + "\n"
 
@@ -77,7 +88,7 @@ def _show(value: float, unit: Unit | None) -> str:
         case "s":
             return f"{value:.2f} s" if value >= 0.9995 else f"{value * 1e3:.3g} ms"
         case "bytes":
-            return f"{value / 1e6:,.0f} MB"
+            return f"{value / 1e6:,.0f} MB" if value >= 1e7 else f"{value / 1e6:.2f} MB"
         case "count":
             return f"{value:,.0f}"
         case "share":

@@ -27,7 +27,7 @@ class Stage(ExitStack):
     def warm(self, warehouse: Path | None, **config: Any) -> Server:
         """lancegate as it comes, but for its state, which stays out of the cached data."""
         folder = self.folder()
-        config["state"] = folder / "state"
+        config = {"state": folder / "state", "upkeep": {}} | config
         return self.enter_context(closing(Server(folder, warehouse, config=config)))
 
     def cold(self, warehouse: Path | None, **config: Any) -> Server:

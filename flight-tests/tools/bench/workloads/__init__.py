@@ -15,6 +15,7 @@ from tools.bench.workloads import (
     libraries,
     rows,
     search,
+    small_writes,
     write,
 )
 
@@ -42,4 +43,6 @@ WORKLOADS |= {
     "tpch-s3": analytics.remote,
     "cluster": cluster.cluster,
     "kinds": kinds.kinds,
+    "writes": small_writes.local,
+    "writes-s3": small_writes.remote,
 }
