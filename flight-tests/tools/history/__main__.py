@@ -47,6 +47,9 @@ def main() -> int:
         return 1
     shutil.rmtree(folder)
     print(f"all {len(RULE_NAMES)} rules hold")
+    if not (history.shared_commits() and history.upkeep_commits()):
+        print("but the run lacks shared commits or commits of upkeep: give it more faults")
+        return 1
     return 0
 
 

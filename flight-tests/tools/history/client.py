@@ -33,6 +33,7 @@ class Shared:
     replicas: Sequence[Replica]
     history: History
     numbers: Iterator[int] = field(default_factory=lambda: itertools.count(10))
+    is_name_kept_free: bool = False  # that of `u`, for an UNDROP
 
 
 class Client:

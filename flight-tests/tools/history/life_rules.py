@@ -1,13 +1,25 @@
-"""The promises about a table that is dropped, made again and altered, held against what clients saw of it."""
+"""The promises about a table that is dropped, brought back, made and altered, held against what was seen."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from tools.history.record import Fact, History, Outcome, Sighting, Write, birth, cell
 from tools.history.replica import LEASE_SECONDS
 
 # No fault holds a request back for longer, after its sender has given up.
 LATEST_LANDING_MS = 1000 * (2 * LEASE_SECONDS + 1)
+
+
+class Absence(NamedTuple):
+    """A drop, and an UNDROP that may have undone it."""
+
+    life: int
+    drop: Write
+    undrop: Write
+
+    def explains(self, seen: Sighting) -> bool:
+        return seen.life is None and _overlaps(self.drop, self.undrop, seen)
 
 
 class Lives:
@@ -19,6 +31,13 @@ class Lives:
         self.damaged = [seen for seen in history.sightings if seen.damage]
         possible = [write for write in self.writes if write.outcome is not Outcome.FAILED]
         self.drops = [write for write in possible if write.what.startswith("DROP")]
+        # One client does all drops and undrops, one after another.
+        self.absences = [
+            Absence(int(fact.key), [drop for drop in self.drops if drop.number < write.number][-1], write)
+            for write in possible
+            for fact in write.adds
+            if fact.kind == "life"
+        ]
         self.creates = {write.number: write for write in self.writes if write.what.startswith("CREATE")}
         self.adders = {fact: write for write in possible for fact in write.adds}
         self.removers: dict[Fact, list[Write]] = defaultdict(list)
@@ -26,7 +45,8 @@ class Lives:
             for fact in write.removes:
                 self.removers[fact].append(write)
         # Each of these says which life held the name, if any, at some time from `began` to `ended`.
-        self.proofs = [(seen.life, seen.began, seen.ended) for seen in self.sightings] + [
+        lasting = [seen for seen in self.sightings if not any(gap.explains(seen) for gap in self.absences)]
+        self.proofs = [(seen.life, seen.began, seen.ended) for seen in lasting] + [
             (life, write.began, write.ended) for life, write in self.creates.items() if _acknowledged(write)
         ]
         self.born_by: dict[int, int] = {}
@@ -44,9 +64,16 @@ def _acknowledged(write: Write) -> bool:
     return write.outcome is Outcome.ACKNOWLEDGED
 
 
+def _overlaps(first: Write, last: Write, seen: Sighting) -> bool:
+    """Whether a read met the time from the start of one write until another can no longer act."""
+    over = last.ended + (0 if _acknowledged(last) else LATEST_LANDING_MS)
+    return first.began <= seen.ended and seen.began <= over
+
+
 def tables_last_until_dropped(lives: Lives) -> Iterator[str]:
-    """Each table that is gone has a drop of its own, which was not over before the table was asked for."""
-    spare = sorted(lives.drops, key=lambda drop: drop.ended)
+    """Each table that is gone has a drop of its own, not undone, nor over before the table was asked for."""
+    undone = {gap.drop for gap in lives.absences if _acknowledged(gap.undrop)}
+    spare = sorted((drop for drop in lives.drops if drop not in undone), key=lambda drop: drop.ended)
     ends = ((lives.gone_by(life), life) for life in lives.born_by.keys() & lives.creates.keys())
     # The earliest loss takes the drop that is of least use to later ones.
     for gone, life in sorted((gone, life) for gone, life in ends if gone is not None):
@@ -58,30 +85,31 @@ def tables_last_until_dropped(lives: Lives) -> Iterator[str]:
 
 
 def dropped_tables_stay_gone(lives: Lives) -> Iterator[str]:
-    """Once a table's drop is acknowledged, or it was seen to be gone, it is neither seen nor written."""
-    uses = [(seen.life, seen.began, "seen") for seen in lives.sightings] + [
-        (fact.mark, write.began, f"written by write {write.number}")
+    """Once a table's drop is acknowledged, or it was seen to be gone, only an UNDROP lets it be used."""
+    uses = [(seen.life, seen.began, seen.ended, "seen") for seen in lives.sightings] + [
+        (fact.mark, write.began, write.ended, f"written by write {write.number}")
         for write in filter(_acknowledged, lives.writes)
         for fact in write.adds
         if fact.kind == "cell"
     ]
     for life, born in lives.born_by.items():
-        ends = [drop.ended for drop in lives.drops if _acknowledged(drop) and drop.began > born]
+        undone = {gap.drop for gap in lives.absences if gap.life == life}
+        final = (drop for drop in lives.drops if _acknowledged(drop) and drop not in undone)
+        ends = [drop.ended for drop in final if drop.began > born]
         if (gone := min(filter(None, [*ends, lives.gone_by(life)]), default=None)) is not None:
-            for used, began, how in uses:
+            for used, began, _, how in uses:
                 if used == life and began > gone:
                     yield f"life {life} was gone at {gone}, and was {how} at {began}"
+    for life, drop, undrop in lives.absences:
+        for used, began, ended, how in uses:
+            if used == life and drop.ended < began and ended < undrop.began:
+                yield f"life {life} was {how} at {began}, between its drop and its undrop"
 
 
 def no_table_is_broken(lives: Lives) -> Iterator[str]:
     """A table that is there can be read, by a replica and by pylance, unless a drop is at work."""
-
-    def is_at_work(drop: Write, seen: Sighting) -> bool:
-        over = drop.ended + (0 if _acknowledged(drop) else LATEST_LANDING_MS)
-        return drop.began <= seen.ended and seen.began <= over
-
     for seen in lives.damaged:
-        if not any(is_at_work(drop, seen) for drop in lives.drops):
+        if not any(_overlaps(drop, drop, seen) for drop in lives.drops):
             yield f"at {seen.began}: {seen.damage}"
 
 
@@ -101,7 +129,7 @@ def lives_hold_their_writes(lives: Lives) -> Iterator[str]:
             is_due = _acknowledged(write) and born < write.began and write.ended < seen.began
             for fact in write.adds if is_due or write.number == seen.life else ():
                 is_kept = all(remover.began > seen.ended for remover in lives.removers[fact])
-                if fact.kind != "cell" and is_kept and fact not in found:
+                if fact.kind in ("row", "column") and is_kept and fact not in found:
                     yield f"{seen} lacks {fact} of write {write.number} ({write.what})"
 
 

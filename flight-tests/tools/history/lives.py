@@ -1,4 +1,4 @@
-"""The clients of `u`, a table that is dropped, made again and altered all the time.
+"""The clients of `u`, a table that is dropped, brought back, made again and altered all the time.
 
 A drop takes the evidence with it, so these clients record what they see as they go. Names tell origins: the
 life that write 12 made has the key column `k12`, and the column that write 15 added is `c15`, or `c15_19`
@@ -54,7 +54,9 @@ class Tenant(Client):
 
     def step(self) -> bool:
         seen = self.look()
-        return self.work(seen) if seen.columns or seen.damage else self.create()
+        if seen.columns or seen.damage:
+            return self.work(seen)
+        return not self.shared.is_name_kept_free and self.create()
 
     def work(self, seen: Sighting) -> bool:
         raise NotImplementedError
@@ -89,8 +91,16 @@ class Tenant(Client):
         facts = row_facts(life, columns) + column_facts(*columns)
         return self.run(life, f"CREATE TABLE u AS SELECT {items}", facts)
 
-    def drop(self) -> bool:
-        return self.run(next(self.shared.numbers), "DROP TABLE u")
+    def drop(self, *, purge: bool = False) -> bool:
+        return self.run(next(self.shared.numbers), "DROP TABLE u PURGE" if purge else "DROP TABLE u")
+
+    def drop_and_undrop(self, life: int) -> bool:
+        if not self.drop():
+            return False
+        self.look()
+        undone = self.run(next(self.shared.numbers), "UNDROP TABLE u", [Fact("life", life)])
+        self.look()
+        return undone
 
     def insert(self, columns: Sequence[str]) -> bool:
         id = next(self.shared.numbers)
@@ -170,9 +180,16 @@ class Dropper(Tenant):
 
     def step(self) -> bool:
         seen = self.look()
-        is_there = bool(seen.columns or seen.damage)
+        if seen.life is not None and self.rng.random() < 0.4:
+            # Otherwise another tenant's CREATE competes for the name, and mostly wins.
+            self.shared.is_name_kept_free = self.rng.random() < 0.6
+            try:
+                return self.drop_and_undrop(seen.life)
+            finally:
+                self.shared.is_name_kept_free = False
+        is_there, purge = bool(seen.columns or seen.damage), self.rng.random() < 0.5
         # A drop that was cut short keeps the name taken for a while, unless it is repeated.
-        return (not is_there and self.create()) or (self.drop() and self.create())
+        return (not is_there and self.create()) or (self.drop(purge=purge) and self.create())
 
     def finish(self) -> None:
         self.look()
@@ -185,6 +202,7 @@ class Dropper(Tenant):
         self.insert(self.look().columns)
         self.rename_column(self.look().columns[1])
         self.ingest_across_a_swap(self.look().columns)
+        self.drop_and_undrop(birth(self.look().columns[0]))
         self.finish()
 
 

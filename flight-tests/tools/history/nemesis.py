@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import re
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -27,13 +28,14 @@ TARGETS = {
     "life-commit": ("PUT", r"/u[.]lance/(?!data/|_transactions/)"),
     "drop": ("POST|DELETE", r"[?&]delete|/u[.]lance/"),
     "sweep": ("GET", r"^(?!.*delimiter).*prefix=warehouse/u[.]lance/(&|$)"),  # a drop lists what is left
+    "trash": ("PUT", r"/[.]dropped/"),
     "seal": ("PUT", r"/ledger/"),
     "job": ("PUT", r"/(jobs/(steps|ids|payloads)|fences)/"),
     "write": ("PUT|POST|DELETE", ""),
     "manifest-read": ("GET|HEAD", r"_versions|_transactions"),
     "any": (".*", ""),
 }
-TARGET_WEIGHTS = (8, 2, 1, 2, 4, 3, 2, 2, 2)
+TARGET_WEIGHTS = (8, 2, 1, 2, 1, 4, 3, 2, 2, 2)
 AT_ONCE = 3
 PATIENCE_SECONDS = 3
 
@@ -87,15 +89,14 @@ def _deliver(fault: Fault) -> str:
             time.sleep(fault.seconds)
             replica.server.resume()
         elif fault.kind == "kill":
-            if _removes_a_manifest(rule.hits[0]):
+            if _destroys_a_manifest(rule.hits[0]):
                 rule.release()
             replica.restart(gently=False)
         elif fault.kind == "restart":
             rule.release()
             replica.restart(gently=True)
         elif fault.kind == "late" and _may_land_late(replica, rule.hits[0]):
-            time.sleep(fault.seconds)
-            replica.proxy.forward(rule.hits[0])
+            _land_late(replica, rule.hits[0], fault.seconds)
         else:
             time.sleep(fault.seconds if fault.kind == "delay" else 0.3)
         rule.release()
@@ -103,14 +104,28 @@ def _deliver(fault: Fault) -> str:
     return target
 
 
-def _removes_a_manifest(request: Request) -> bool:
+def _destroys_a_manifest(request: Request) -> bool:
+    """A delete, or the copy of an UNDROP, which overwrites whatever has that name."""
+    if "x-amz-copy-source" in request.headers:
+        return "/u.lance/_versions/" in request.path
     return request.method in ("POST", "DELETE") and b".manifest" in request.path.encode() + request.body
 
 
 def _may_land_late(replica: Replica, request: Request) -> bool:
     """Not the requests that the manual excepts, which could hit the next table of that name."""
     is_repeated_commit = replica.retries and request.method == "PUT" and "/u.lance/_versions/" in request.path
-    return not is_repeated_commit and not _removes_a_manifest(request)
+    return not is_repeated_commit and not _destroys_a_manifest(request)
+
+
+def _land_late(replica: Replica, request: Request, seconds: float) -> None:
+    """Not a commit of `u` whose version another has taken meanwhile. No drop waits for that one any more."""
+    is_commit = request.method == "PUT" and re.search(r"/u[.]lance/.*[.]manifest$", request.path)
+    due = time.monotonic() + seconds
+    while time.monotonic() < due:
+        if is_commit and replica.bucket.minio.fs.get_file_info(request.path.lstrip("/")).is_file:
+            return
+        time.sleep(0.05)
+    replica.proxy.forward(request)
 
 
 def _strike(fault: Fault) -> tuple[str, Rule]:

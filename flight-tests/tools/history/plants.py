@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from tools.history import life_rules, lives, rules
-from tools.history.record import Fact, History, Job, Outcome, Read, Row, Sighting, Window, Write, cell
+from tools.history.record import Change, Fact, History, Job, Outcome, Read, Row, Sighting, Window, Write, cell
 from tools.history.rules import Evidence
 
 Plant = Callable[[History], None]
@@ -31,6 +31,20 @@ def a_retry_inserts_twice(history: History) -> None:
     _commit(history, lambda rows: rows + again)
 
 
+@breaks(rules.acknowledged_once)
+def a_shared_commit_leaves_one_write_out(history: History) -> None:
+    shared = (write for writes in history.shared_commits().values() for write in writes)
+    _erase(history, _ids(next(write for write in shared if write.outcome is Outcome.ACKNOWLEDGED)))
+
+
+@breaks(rules.acknowledged_once)
+def an_executemany_commits_in_two_parts(history: History) -> None:
+    write = next(w for w in history.writes if w.what == "executemany" and w.outcome is Outcome.ACKNOWLEDGED)
+    [number] = Evidence(history).landings[write.number]
+    version, last = history.versions[number], max(_ids(write))
+    history.versions[number] = replace(version, rows=tuple(row for row in version.rows if row.id != last))
+
+
 @breaks(rules.failed_never)
 def a_lost_reply_is_called_a_failure(history: History) -> None:
     _relabel(history, Outcome.FAILED)
@@ -44,6 +58,19 @@ def half_of_an_unknown_write_lands(history: History) -> None:
 @breaks(rules.nothing_unasked)
 def an_update_overwrites_another(history: History) -> None:
     _commit(history, lambda rows: [row._replace(marks=row.marks.rpartition(" ")[0]) for row in rows])
+
+
+@breaks(rules.upkeep_changes_nothing)
+def a_compaction_loses_a_row(history: History) -> None:
+    number = history.upkeep_commits()[-1]
+    history.versions[number] = replace(history.versions[number], rows=history.versions[number].rows[1:])
+
+
+@breaks(rules.upkeep_changes_nothing)
+def a_window_reports_a_moved_row(history: History) -> None:
+    number, window = history.upkeep_commits()[0], _busy_windows(history)[-1]
+    moved = (Change(number, sign, history.versions[number].rows[0], window.end - 1) for sign in (-1, 1))
+    _rewrite(history, replace(window, changes=(*moved, *window.changes)))
 
 
 @breaks(rules.pins_hold)
@@ -77,6 +104,22 @@ def a_commit_falls_between_two_windows(history: History) -> None:
 def a_commit_is_in_two_windows(history: History) -> None:
     one, two = _busy_windows(history)[:2]
     _rewrite(history, replace(two, changes=one.changes + two.changes))
+
+
+@breaks(rules.windows_join)
+def a_shared_commit_is_reported_for_each_of_its_writes(history: History) -> None:
+    shared = history.shared_commits()
+    for window in _busy_windows(history):
+        again = tuple(change for change in window.changes if change.version in shared)
+        _rewrite(history, replace(window, changes=window.changes + again))
+
+
+@breaks(rules.windows_keep_time)
+def a_write_joins_a_commit_that_already_has_its_time(history: History) -> None:
+    number, (write, *_) = next(iter(history.shared_commits().items()))
+    time = next(c.time for window in history.windows for c in window.changes if c.version == number)
+    history.writes.remove(write)
+    history.writes.insert(0, replace(write, began=time + 1))
 
 
 @breaks(rules.windows_keep_time)
@@ -130,6 +173,34 @@ def an_insert_into_a_dropped_table_is_acknowledged(history: History) -> None:
     _change(history, "INSERT", time + 20, time + 30, lives.row_facts(1, history.sightings[-1].columns))
 
 
+@breaks(life_rules.tables_last_until_dropped)
+def an_acknowledged_undrop_brings_nothing_back(history: History) -> None:
+    time = _after_a_new_life(history)
+    _drop_and_undrop(history, history.life_writes[-1].number)
+    history.sightings.append(Sighting(time + 100, time + 110))
+
+
+@breaks(life_rules.dropped_tables_stay_gone)
+def an_undrop_that_took_effect_is_called_a_failure(history: History) -> None:
+    _drop_and_undrop(history, history.sightings[-1].life, Outcome.FAILED)
+    _see_again(history)
+
+
+@breaks(life_rules.dropped_tables_stay_gone)
+def a_kept_table_is_read_before_its_undrop(history: History) -> None:
+    time, last = _afterwards(history), history.sightings[-1]
+    _drop_and_undrop(history, last.life)
+    history.sightings.append(replace(last, began=time + 20, ended=time + 30))
+
+
+@breaks(life_rules.lives_hold_their_writes)
+def an_undrop_brings_back_an_older_version(history: History) -> None:
+    time, last = _afterwards(history), history.sightings[-1]
+    _change(history, "INSERT", time, time + 10, lives.row_facts(1, last.columns))
+    _drop_and_undrop(history, last.life)
+    _see_again(history)
+
+
 @breaks(life_rules.no_table_is_broken)
 def a_drop_deletes_the_files_of_an_acknowledged_insert(history: History) -> None:
     time = _afterwards(history)
@@ -175,6 +246,12 @@ def _after_a_new_life(history: History) -> int:
     _change(history, "DROP TABLE u", time, time + 10)
     _change(history, "CREATE TABLE u", time + 20, time + 30)
     return _afterwards(history)
+
+
+def _drop_and_undrop(history: History, life: int | None, outcome: Outcome = Outcome.ACKNOWLEDGED) -> None:
+    time = _afterwards(history)
+    _change(history, "DROP TABLE u", time, time + 10)
+    _change(history, "UNDROP TABLE u", time + 40, time + 50, [Fact("life", life or 0)], outcome)
 
 
 def _change(

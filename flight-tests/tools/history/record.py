@@ -1,5 +1,6 @@
 """What a run leaves behind: every call with its outcome, and every version as pylance reads it."""
 
+import itertools
 import re
 from collections import Counter
 from dataclasses import dataclass, field
@@ -19,7 +20,7 @@ class Row(NamedTuple):
 class Fact(NamedTuple):
     """The smallest thing that a write adds or removes. No two writes add the same one."""
 
-    kind: str  # row, mark or index; in `u`, row, column or cell
+    kind: str  # row, mark or index; in `u`, row, column, cell or a life that is brought back
     key: int | str
     mark: int = 0  # for a cell, the write that added its column
 
@@ -87,6 +88,7 @@ class Job:
 class Version:
     rows: tuple[Row, ...]  # sorted
     indexes: frozenset[str]
+    is_upkeep: bool = False
 
     def facts(self) -> Counter[Fact]:
         found = Counter(Fact("index", name) for name in self.indexes)
@@ -146,11 +148,28 @@ class History:
     versions: dict[int, Version] = field(default_factory=dict)  # 0 is the empty table
     first_version: int = 0  # the table as it was before any client ran
 
+    def shared_commits(self) -> dict[int, list[Write]]:
+        """The versions that brought the new rows of several writes, with those writes."""
+        adders = {fact.key: write for write in self.writes for fact in write.adds if fact.kind == "row"}
+        ids = ((number, {row.id for row in held.rows}) for number, held in sorted(self.versions.items()))
+        found = {
+            number: list(dict.fromkeys(adders[id] for id in sorted(new - old) if id in adders))
+            for (_, old), (number, new) in itertools.pairwise(ids)
+        }
+        return {number: writes for number, writes in found.items() if len(writes) > 1}
+
+    def upkeep_commits(self) -> list[int]:
+        return [number for number, version in sorted(self.versions.items()) if version.is_upkeep]
+
     def summary(self) -> str:
         def tally(counts: Counter[str]) -> str:
             return ", ".join(f"{count} {name}" for name, count in counts.most_common())
 
         lives = {seen.life for seen in self.sightings} - {None}
+        shared = self.shared_commits()
+        undrops = Counter(
+            write.outcome.value for write in self.life_writes if write.what.startswith("UNDROP")
+        )
         return "\n".join(
             [
                 f"{len(self.faults)} faults: {tally(Counter(fault.split()[0] for fault in self.faults))}",
@@ -158,9 +177,12 @@ class History:
                 f"{len(self.writes)} writes: {tally(Counter(write.outcome.value for write in self.writes))}",
                 f"{len(self.reads)} pinned reads, {len(self.windows)} windows, "
                 f"{len(self.searches)} searches, {len(self.jobs)} index jobs, {max(self.versions)} versions",
+                f"{len(shared)} shared commits, of {sum(map(len, shared.values()))} writes; "
+                f"{len(self.upkeep_commits())} commits of upkeep",
                 f"{len(self.life_writes)} writes to u: "
                 f"{tally(Counter(write.outcome.value for write in self.life_writes))}",
                 f"{len(self.sightings)} reads of u, in {len(lives)} lives",
+                f"{undrops.total()} undrops: {tally(undrops)}",
                 f"{len(self.errors)} errors: {tally(Counter(name for name, _ in self.errors))}",
             ]
         )

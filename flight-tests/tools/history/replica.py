@@ -7,12 +7,15 @@ from harness.proxy import Proxy
 from harness.server import Server, Servers
 
 LEASE_SECONDS = 2
+# Shorter than many pauses between the writes that one replica gets.
+QUIET = "500ms"
 
 
 class Replica:
     def __init__(self, name: str, servers: Servers, bucket: Bucket, **storage: str) -> None:
         self.name = name
         self.retries = storage.get("client_max_retries") != "0"
+        self.bucket = bucket
         self.proxy = Proxy(bucket.minio.endpoint)
         self.lock = threading.Lock()  # held by whoever pauses or ends the process
         self._servers = servers
@@ -22,6 +25,7 @@ class Replica:
             # Shorter than a long pause, so that jobs are taken from a replica that then wakes.
             "index": {"lease": LEASE_SECONDS, "sweep_interval": LEASE_SECONDS},
             "server": {"shutdown_grace": 2},
+            "upkeep": {"quiet": QUIET},
         }
         self.server: Server = self._start()
         self.up = True

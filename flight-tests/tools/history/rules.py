@@ -124,6 +124,18 @@ def nothing_unasked(evidence: Evidence) -> Iterator[str]:
         yield f"version {version} {'adds' if sign > 0 else 'loses'} {fact}"
 
 
+def upkeep_changes_nothing(evidence: Evidence) -> Iterator[str]:
+    """A commit of upkeep leaves the rows and the indexes' names as they were, and is in no window."""
+    history = evidence.history
+    reported = {change.version for window in history.windows for change in window.changes}
+    for number in history.upkeep_commits():
+        old, new = history.versions[number - 1], history.versions[number]
+        if (old.rows, old.indexes) != (new.rows, new.indexes):
+            yield f"version {number} of upkeep changes {set(old.facts()) ^ set(new.facts()) or 'a count'}"
+        if number in reported:
+            yield f"a window reports changes for version {number} of upkeep"
+
+
 def pins_hold(evidence: Evidence) -> Iterator[str]:
     """A pinned read is one version of the table, and always the same one."""
     versions = evidence.history.versions
@@ -177,7 +189,9 @@ def windows_join(evidence: Evidence) -> Iterator[str]:
 
 def windows_keep_time(evidence: Evidence) -> Iterator[str]:
     """A window reaches every write acknowledged before its end, and none begun after it."""
-    began = {version: write.began for write, version in evidence.row_commits}
+    began: dict[int, int] = {}  # of the writes that share a commit, the last
+    for write, version in evidence.row_commits:
+        began[version] = max(write.began, began.get(version, 0))
     for chain in evidence.chains():
         reached = 0
         for window in chain:
@@ -225,6 +239,7 @@ RULES: tuple[Callable[[Evidence], Iterator[str]], ...] = (
     failed_never,
     unknown_whole_or_absent,
     nothing_unasked,
+    upkeep_changes_nothing,
     pins_hold,
     reads_are_fresh,
     windows_hold,

@@ -17,7 +17,7 @@ from tools.history.readers import Consumer, PinReader, Searcher
 from tools.history.record import History
 from tools.history.recovery import PATIENCE_SECONDS, recover
 from tools.history.replica import Replica
-from tools.history.writers import Compactor, Indexer, OutsideWriter, Writer
+from tools.history.writers import Burster, Compactor, Indexer, OutsideWriter, Writer
 
 TABLE = "warehouse/t.lance"
 CHANGING_TABLE = "warehouse/u.lance"
@@ -46,6 +46,7 @@ def run(
         OutsideWriter(shared, next(seeds), bucket.uri(TABLE), bucket.storage()),
         *(kind(shared, next(seeds)) for kind in (Dropper, Inserter, Shaper)),
         Inspector(shared, next(seeds), bucket.uri(CHANGING_TABLE), bucket.storage()),
+        Burster(shared, next(seeds)),
     ]
     try:
         # However the faults fall, the history holds each kind of write.

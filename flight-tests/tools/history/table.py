@@ -6,6 +6,7 @@ from pathlib import Path
 import lance
 import pyarrow as pa
 
+from harness.flight_sql import encode
 from tools.history.record import Row, Version
 
 SHARED = range(1, 9)  # the rows that updates compete for; they are never deleted
@@ -13,6 +14,8 @@ FIRST_ROWS = range(1, 41)
 WORDS = 7
 NEIGHBOURS = 5
 SPAN = 200
+# A property of the transaction within a manifest. pylance cannot read a transaction that rewrites an index.
+BY_UPKEEP = encode({1: "lancegate.author", 2: "upkeep"})
 
 
 def word(id: int) -> str:
@@ -69,5 +72,7 @@ def versions(copy: Path) -> dict[int, Version]:
         dataset = latest.checkout_version(number)
         held = sorted(known.setdefault(row, row) for row in rows(dataset.to_table(columns=["id", "marks"])))
         names = (index.name for index in dataset.describe_indices())
-        found[number] = Version(tuple(held), frozenset(name for name in names if not name.startswith("__")))
+        indexes = frozenset(name for name in names if not name.startswith("__"))
+        manifest = copy / "_versions" / f"{2**64 - 1 - number}.manifest"
+        found[number] = Version(tuple(held), indexes, BY_UPKEEP in manifest.read_bytes())
     return found

@@ -24,9 +24,19 @@ def history(minio: Minio, serve_module: Servers) -> History:
     return run(minio.bucket(), serve_module, faults=80, seed=1)
 
 
+@pytest.fixture(scope="module")
+def broken(history: History) -> dict[str, list[str]]:
+    return check(history)
+
+
 @pytest.mark.parametrize("rule", RULE_NAMES)
-def test_the_rule_holds_under_faults(history: History, rule: str) -> None:
-    assert check(history).get(rule, []) == [], history.summary()
+def test_the_rule_holds_under_faults(history: History, broken: dict[str, list[str]], rule: str) -> None:
+    assert broken.get(rule, []) == [], history.summary()
+
+
+def test_the_run_had_shared_commits_and_upkeep(history: History) -> None:
+    assert history.shared_commits(), history.summary()
+    assert history.upkeep_commits(), history.summary()
 
 
 def test_the_run_had_something_to_check(history: History) -> None:
@@ -38,22 +48,30 @@ def test_the_run_had_something_to_check(history: History) -> None:
         "late",
     }
     done = {write.what.split()[0] for write in history.writes if write.outcome is Outcome.ACKNOWLEDGED}
-    assert done >= {"INSERT", "ingest", "UPDATE", "MERGE", "DELETE", "CREATE", "pylance"}
+    assert done >= {"INSERT", "ingest", "UPDATE", "MERGE", "executemany", "DELETE", "CREATE", "pylance"}
     assert any(write.outcome is not Outcome.ACKNOWLEDGED for write in history.writes)
     assert len({read.pin for read in history.reads}) < len(history.reads)
     assert len({(window.start, window.end) for window in history.windows}) < len(history.windows)
     changes = [write.what for write in history.life_writes if write.outcome is Outcome.ACKNOWLEDGED]
-    for kind in ("CREATE TABLE", "DROP TABLE", "INSERT", "ADD COLUMN", "DROP COLUMN", "RENAME COLUMN"):
+    for kind in (
+        "CREATE TABLE",
+        "DROP TABLE",
+        "UNDROP",
+        "INSERT",
+        "ADD COLUMN",
+        "DROP COLUMN",
+        "RENAME COLUMN",
+    ):
         assert any(kind in what for what in changes)
     assert len({seen.life for seen in history.sightings} - {None}) > 3
 
 
 @pytest.mark.parametrize("plant", PLANTS, ids=lambda plant: plant.__name__)
-def test_a_planted_bug_is_seen(history: History, plant: Plant) -> None:
+def test_a_planted_bug_is_seen(history: History, broken: dict[str, list[str]], plant: Plant) -> None:
     planted = replace(history, **{name: copy.copy(value) for name, value in vars(history).items()})
     plant(planted)
     rule = PLANTS[plant]
-    assert set(check(planted).get(rule, [])) - set(check(history).get(rule, []))
+    assert set(check(planted).get(rule, [])) - set(broken.get(rule, []))
 
 
 def test_a_replica_that_never_recovers_is_seen(

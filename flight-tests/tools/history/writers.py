@@ -1,15 +1,18 @@
 """The clients that change the table: through the replicas, and past them with pylance."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import lance
 import pyarrow as pa
 
+from harness.flight_sql import command, prepare, put
 from tools.history import table
 from tools.history.client import Client, Shared
 from tools.history.record import Fact, Outcome
 
 ROWS_PER_WRITE = 3
+WRITES_PER_BURST = 5
 
 
 def new_ids(number: int) -> list[int]:
@@ -24,6 +27,14 @@ def listed(ids: list[int]) -> str:
     return ", ".join(map(str, ids))
 
 
+def merge(source: str, number: int) -> str:
+    return (
+        f"MERGE INTO t USING (VALUES {source}) AS s (id, marks, body, vec) ON t.id = s.id "
+        f"WHEN MATCHED THEN UPDATE SET marks = t.marks || ' {number}' "
+        "WHEN NOT MATCHED THEN INSERT (id, marks, body, vec) VALUES (s.id, s.marks, s.body, s.vec)"
+    )
+
+
 class Writer(Client):
     """Every write touches several rows, so that a part of one can be told from the whole."""
 
@@ -32,12 +43,12 @@ class Writer(Client):
         self._own: list[int] = []  # acknowledged rows, which only this client deletes
 
     def step(self) -> bool:
-        kinds = [self._insert, self._ingest, self._update, self._update, self._merge]
+        kinds = [self._insert, self._ingest, self._update, self._update, self._merge, self._merge_many]
         kinds += [self._delete] * (len(self._own) // (2 * ROWS_PER_WRITE))
         return self.rng.choice(kinds)(next(self.shared.numbers)) is Outcome.ACKNOWLEDGED
 
     def write_each_kind(self) -> None:
-        for kind in (self._insert, self._ingest, self._update, self._merge, self._delete):
+        for kind in (self._insert, self._ingest, self._update, self._merge, self._merge_many, self._delete):
             kind(next(self.shared.numbers))
 
     def _add(self, number: int, what: str, call: Callable[[], object]) -> Outcome:
@@ -66,20 +77,44 @@ class Writer(Client):
 
     def _merge(self, number: int) -> Outcome:
         old, new = self.rng.choice(table.SHARED), new_ids(number)[0]
-        statement = (
-            f"MERGE INTO t USING (VALUES {table.values(old)}, {table.values(new)}) "
-            "AS s (id, marks, body, vec) ON t.id = s.id "
-            f"WHEN MATCHED THEN UPDATE SET marks = t.marks || ' {number}' "
-            "WHEN NOT MATCHED THEN INSERT (id, marks, body, vec) VALUES (s.id, s.marks, s.body, s.vec)"
-        )
+        statement = merge(f"{table.values(old)}, {table.values(new)}", number)
         facts = [Fact("mark", old, number), Fact("row", new)]
         return self.write(number, statement, lambda: self.execute(statement), facts)
+
+    def _merge_many(self, number: int) -> Outcome:
+        """Its last row of parameters updates what an earlier one inserts."""
+        old, (twice, once, *_) = self.rng.choice(table.SHARED), new_ids(number)
+
+        def executemany() -> None:
+            # The statement is never closed, since a failure of that would hide its own outcome.
+            with self.flight() as client:
+                handle = prepare(client, merge("(?, ?, ?, ?)", number)).handle
+                update = command("CommandPreparedStatementUpdate", {1: handle})
+                put(client, update, table.data([twice, old, once, twice]))
+
+        facts = [Fact("mark", old, number), Fact("mark", twice, number), *row_facts([twice, once])]
+        return self.write(number, "executemany", executemany, facts)
 
     def _delete(self, number: int) -> Outcome:
         self.rng.shuffle(self._own)
         ids, self._own = self._own[:ROWS_PER_WRITE], self._own[ROWS_PER_WRITE:]
         statement = f"DELETE FROM t WHERE id IN ({listed(ids)})"
         return self.write(number, statement, lambda: self.execute(statement), removes=row_facts(ids))
+
+
+class Burster(Writer):
+    """Sends several appends to one replica at once, so that they share a commit."""
+
+    rest = 2
+
+    def step(self) -> bool:
+        only = self.only
+        self.only = only or self.rng.choice(self.shared.replicas)
+        kinds = self.rng.choices((self._insert, self._ingest), (3, 1), k=WRITES_PER_BURST)
+        with ThreadPoolExecutor(WRITES_PER_BURST) as pool:
+            writes = [pool.submit(kind, next(self.shared.numbers)) for kind in kinds]
+        self.only = only
+        return all(write.result() is Outcome.ACKNOWLEDGED for write in writes)
 
 
 class OutsideWriter(Client):

@@ -50,7 +50,7 @@ def _own_cgroup() -> tuple[int, Path]:
 
 
 class Watchdog:
-    """Follows a server's peak resident size. Given `most_bytes`, it kills the server past that."""
+    """Follows the peak resident size of a server with its workers. Past `most_bytes`, it kills the server."""
 
     def __init__(self, server: Server, most_bytes: int | None) -> None:
         self._server, self._most_bytes, self._peak = server, most_bytes, 0
@@ -59,7 +59,7 @@ class Watchdog:
         self._thread.start()
 
     def take_peak(self) -> int:
-        """The peak since the last call. The kernel keeps it, so none slips between two looks."""
+        """The peak since the last call. The kernel keeps the server's own, so that never slips by."""
         with self._lock:
             self._look()
             peak, self._peak = self._peak, 0
@@ -80,6 +80,20 @@ class Watchdog:
         if self._server.process.poll() is not None:
             return
         with suppress(OSError, AssertionError):  # A process that is ending has no figures.
-            self._peak = max(self._peak, peak_memory(self._server))
+            self._peak = max(self._peak, peak_memory(self._server), _with_workers(self._server.pid))
         if self._most_bytes is not None and self._peak > self._most_bytes:
             self._server.kill()
+
+
+def _with_workers(pid: int) -> int:
+    """Resident bytes now. A worker's shared pages are the binary's, which the server has too."""
+    pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+    for process in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError):
+            folder = Path("/proc", process)
+            parent = int((folder / "stat").read_bytes().rpartition(b")")[2].split()[1])
+            # Until it has started its program, a child shows its parent's memory.
+            if parent == pid and b"index-worker" in (folder / "cmdline").read_bytes():
+                _, resident, shared, *_ = map(int, (folder / "statm").read_text().split())
+                pages += resident - shared
+    return pages * os.sysconf("SC_PAGE_SIZE")

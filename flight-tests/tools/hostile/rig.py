@@ -81,6 +81,7 @@ class Rig:
             "auth": {"secret": SECRET, "roles": ROLES},
             # Beside the data: the system's temporary folder may be in memory, which the cap would count.
             "limits": self._setup.limits | {"spill_path": self._stage.folder()},
+            "upkeep": {},
         }
         wrapper = self._cgroup.wrapper if self._cgroup else []
         life = self._life

@@ -35,7 +35,10 @@ def main() -> int:
         print(f"{when:10} {sample.memory_mib:6.0f} MiB {sample.files:11}")
     print(*(f"{count} calls: {what}" for what, count in soak.outcomes.most_common()), sep="\n")
     print(f"one connection gave {soak.lasting_results} results")
+    print(*(f"{count} steps of upkeep: {what}" for what, count in soak.upkeep_steps.items()), sep="\n")
     problems = soak.problems() + soak.growth()
+    if not soak.upkeep_steps["done"]:
+        problems.append("upkeep did nothing")
     print(*[f"FAILED: {problem}" for problem in problems] or ["passed"], sep="\n")
     return 1 if problems else 0
 

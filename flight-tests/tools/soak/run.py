@@ -40,6 +40,7 @@ def run(servers: Servers, clients: int, seconds: float, seed: int, lasting_calls
         # Small, so that they are full early and growth means a leak.
         "cache": {"index_bytes": "16MiB", "metadata_bytes": "8MiB", "decoded_bytes": "16MiB"},
         "telemetry": {"metrics_listen": "127.0.0.1:0", "log_level": "warn"},
+        "upkeep": {"quiet": "1s"},
     }
     server = servers(warehouse, config=config)
     soak = Soak(_sample(server), _sample(server))
@@ -64,11 +65,13 @@ def run(servers: Servers, clients: int, seconds: float, seed: int, lasting_calls
             stop.set()
             server.kill()
             raise
-    for gauge in ("statements_running", "statements_queued", "query_memory_bytes"):
+    for gauge in ("upkeep_backlog", "statements_running", "statements_queued", "query_memory_bytes"):
         _wait_for_zero(server, gauge)
     with suppress(TimeoutError):
         wait_until(lambda: _sample(server).files <= soak.before.files + FILES_LEFT, timeout=30)
     soak.after = _sample(server)
+    for outcome in ("done", "yielded", "failed"):
+        soak.upkeep_steps[outcome] = int(server.metric("upkeep_steps_total", outcome=outcome))
     return soak
 
 

@@ -25,6 +25,7 @@ class Soak:
     samples: list[Sample] = field(default_factory=list)
     outcomes: Counter[str] = field(default_factory=Counter)
     lasting_results: int = 0  # right answers on the connection that is kept throughout
+    upkeep_steps: Counter[str] = field(default_factory=Counter)  # by outcome
 
     def quarters(self) -> list[Sample]:
         """The medians of each quarter of the run."""
@@ -48,6 +49,8 @@ class Soak:
             if what not in (RIGHT, WITHSTOOD, *CLEAR_ERRORS)
         ]
         found += [f"no call ended in: {what}" for what in (RIGHT, WITHSTOOD, SHED) if not self.outcomes[what]]
+        if failed := self.upkeep_steps["failed"]:
+            found.append(f"{failed} steps of upkeep failed")
         if self.after.files > self.before.files + FILES_LEFT:
             found.append(f"{self.after.files} files are still open, where {self.before.files} were")
         return found

@@ -23,7 +23,7 @@ def write_warehouse(folder: Path) -> None:
     data = pairs(range(ROWS)).append_column("vec", pa.FixedSizeListArray.from_arrays(points.ravel(), 2))
     table = lance.write_dataset(data, folder / "t.lance", max_rows_per_file=ROWS // 4)
     table.create_scalar_index("id", "BTREE")
-    for name in ("current", "quiet"):
+    for name in ("current", "quiet", "log"):
         lance.write_dataset(pairs(range(10)), folder / f"{name}.lance", enable_stable_row_ids=True)
 
 
@@ -74,6 +74,12 @@ def overwrite(client: Flight, rng: random.Random) -> bool:
     return bool(found["count"].to_pylist() == [1])
 
 
+def append(client: Flight, rng: random.Random) -> bool:
+    """Gives upkeep its work."""
+    id = rng.randrange(ROWS)
+    return bool(client.query(f"INSERT INTO log VALUES ({id}, {10 * id})")["count"].to_pylist() == [1])
+
+
 CALLS: dict[Callable[[Flight, random.Random], bool], float] = {
     lookup: 40,
     prepared: 10,
@@ -82,5 +88,6 @@ CALLS: dict[Callable[[Flight, random.Random], bool], float] = {
     search: 10,
     abandon: 5,
     window: 3,
+    append: 2,
     overwrite: 0.5,
 }

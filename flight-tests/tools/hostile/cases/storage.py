@@ -58,7 +58,7 @@ def _create_wide(scene: Scene) -> bool:
     columns = ", ".join(f"value AS c{i}" for i in range(WIDE_COLUMNS))
     scene.client.query(f"CREATE OR REPLACE TABLE w AS SELECT {columns} FROM generate_series(1, 600000)")
     totals = tuples(scene.client.get("SELECT count(*), sum(c0), sum(c999) FROM w"))
-    scene.client.query("DROP TABLE w")
+    scene.client.query("DROP TABLE w PURGE")
     return totals == [(600_000, sum(range(600_001)), sum(range(600_001)))]
 
 
@@ -82,7 +82,7 @@ def _read_packed(clause: str, ids: range, scene: Scene) -> bool:
 def _copy_packed(scene: Scene) -> bool:
     scene.client.query("CREATE OR REPLACE TABLE copied AS SELECT * FROM packed")
     total = tuples(scene.client.get("SELECT sum(octet_length(body)) FROM copied"))
-    scene.client.query("DROP TABLE copied")
+    scene.client.query("DROP TABLE copied PURGE")
     return total == [(sum(map(packed_bytes, range(PACKED_ROWS))),)]
 
 
@@ -91,7 +91,7 @@ def _fill_in(scene: Scene) -> bool:
     scene.client.query("CREATE OR REPLACE TABLE sparse (id BIGINT, vec FLOAT[1536])")
     scene.server.connect(token=scene.token).ingest("sparse", pa.table({"id": np.arange(600_000)}), "append")
     counts = tuples(scene.client.get("SELECT count(*), count(vec) FROM sparse"))
-    scene.client.query("DROP TABLE sparse")
+    scene.client.query("DROP TABLE sparse PURGE")
     return counts == [(600_000, 0)]
 
 
@@ -118,5 +118,5 @@ def _blobs(scene: Scene) -> bool:
     scene.client.query("OPTIMIZE TABLE b")
     left = [id + 1000 * (id < 400) for id in range(BLOBS) if id % 5]
     right &= _holds(scene, "SELECT * FROM b", left, is_right)
-    scene.client.query("DROP TABLE b")
+    scene.client.query("DROP TABLE b PURGE")
     return right
