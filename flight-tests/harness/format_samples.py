@@ -16,6 +16,10 @@ CLAIMS = SAMPLES / "stores"
 TOMBSTONE = SAMPLES / "tombstone"
 # A table with a column that the model `small` fills from `body`.
 FILLED = SAMPLES / "filled.lance"
+# A warehouse whose `kept` has every property, a report and a watch, and whose `gone` was dropped.
+UPKEPT = SAMPLES / "upkeep"
+# The `[limits]` under which that drop can still be undone.
+KEEPING = {"min_vacuum_retention": "36500d"}
 WINDOW = """time_travel@incr("startTimestamp"="2026-09-19 13:06:08", "endTimestamp"="2026-09-19 13:06:10")"""
 
 

@@ -1,6 +1,8 @@
 """pylance uses every kind of index that the server builds, and the listings agree with it."""
 
 import json
+from datetime import date, datetime, time
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +11,7 @@ from lance.query import PhraseQuery
 
 from harness.corpus import docs, nearest, points, vectors
 from harness.lake import Lake, Table
-from suites.indexes.rig import create, segments
+from suites.indexes.rig import INVALID, create, kind, segments
 
 DATA = docs(600)
 QUERY = points(1, seed=99)[0]
@@ -57,6 +59,8 @@ def assert_listings_agree(lake: Lake, table: Table) -> None:
     [
         ("BTREE", "id", "id >= 590"),
         ("BITMAP", "kind", "kind = 3"),
+        ("ZONEMAP", "id", "id >= 590"),
+        ("BLOOMFILTER", "id", "id IN (7, 590)"),
         ("LABEL_LIST", "labels", "array_has_all(labels, ['oak', 'maple'])"),
         ("NGRAM", "body", "contains(body, 'low waln')"),
     ],
@@ -70,6 +74,53 @@ def test_scalar_indexes(lake: Lake, using: str, column: str, where: str) -> None
     assert sorted(scanner.to_table()["id"].to_pylist()) == wanted != []
     assert lake.sql.column(f"SELECT id FROM {table} WHERE {where} ORDER BY id") == wanted
     assert_listings_agree(lake, table)
+
+
+# Each type with two rising values, and the higher one in SQL.
+HASHED = [
+    (pa.int8(), -1, 7, "7"),
+    (pa.uint64(), 1, 7, "7"),
+    (pa.float32(), -0.5, 1.5, "1.5"),
+    (pa.float64(), -0.5, 1.5, "1.5"),
+    (pa.string(), "", "oak", "'oak'"),
+    (pa.large_string(), "", "oak", "'oak'"),
+    (pa.binary(), b"", b"oak", "X'6f616b'"),
+    (pa.date32(), date(1969, 1, 1), date(2026, 1, 2), "DATE '2026-01-02'"),
+    (pa.time64("us"), time(0), time(4, 5), "TIME '04:05:00'"),
+    (pa.timestamp("ms"), datetime(1969, 1, 1), datetime(2026, 1, 2), "TIMESTAMP '2026-01-02 00:00:00'"),
+    (pa.timestamp("us", "UTC"), datetime(1969, 1, 1), datetime(2026, 1, 2), "'2026-01-02T00:00:00Z'"),
+]
+NOT_HASHED = [
+    (pa.bool_(), False, True, "true"),
+    (pa.decimal128(6, 2), Decimal("-1.50"), Decimal("7.25"), "7.25"),
+]
+
+
+@pytest.mark.parametrize("using", ["ZONEMAP", "BLOOMFILTER"])
+def test_zones_of_each_column_type(lake: Lake, using: str) -> None:
+    types = HASHED + NOT_HASHED if using == "ZONEMAP" else HASHED
+    columns = {
+        f"c{n}": pa.array([low, low, low, high, None, high, None, None], type)
+        for n, (type, low, high, _) in enumerate(types)
+    }
+    table = lake.table(pa.table({"id": range(8)} | columns), max_rows_per_file=2)
+    for column, (type, _, _, high) in zip(columns, types, strict=True):
+        lake.sql.execute(create(table, f"by_{column}", column, using))
+        for test, wanted in ((f"= {high}", [3, 5]), (f"< {high}", [0, 1, 2]), ("IS NULL", [4, 6, 7])):
+            found = lake.sql.column(f"SELECT id FROM {table} WHERE {column} {test} ORDER BY id")
+            assert found == wanted, (type, test)
+        plan = lake.sql.explain(f"SELECT id FROM {table} WHERE {column} = {high}")
+        assert (f"lanceScalarIndex=by_{column}" in plan) != pa.types.is_floating(type), type
+        assert table.open().to_table(["id"], filter=f"{column} IS NULL")["id"].to_pylist() == [4, 6, 7], type
+    assert_listings_agree(lake, table)
+
+
+def test_zones_refuse_the_types_that_they_cannot_hold(lake: Lake) -> None:
+    plain = {f"c{n}": pa.array([low, high], type) for n, (type, low, high, _) in enumerate(NOT_HASHED)}
+    table = lake.table(pa.table(plain | {"labels": [["oak"], []]}))
+    for using, column in [("ZONEMAP", "labels"), *(("BLOOMFILTER", name) for name in [*plain, "labels"])]:
+        assert kind(lake.sql.fails(create(table, "i", column, using))) == INVALID, (using, column)
+    assert table.versions == [1]
 
 
 def test_a_text_index_keeps_positions(lake: Lake) -> None:
