@@ -215,10 +215,11 @@ def test_a_name_that_is_no_table_name_is_refused(lake, name):
     assert set(lake.warehouse.parent.rglob("*.lance")) == before
 
 
-def test_bound_updates_that_fail_half_way_say_so(lake):
+def test_bound_rows_that_commit_one_by_one_and_fail_half_way_say_so(lake):
     table = lake.table(pairs([1]))
+    statement = f"INSERT OVERWRITE {table} SELECT id, v / ? FROM {table}"
     with lake.sql.connection.cursor() as cursor:
-        refused = failure(lambda: cursor.executemany(f"UPDATE {table} SET v = v / ?", [(2,), (0,)]))
+        refused = failure(lambda: cursor.executemany(statement, [(2,), (0,)]))
     assert (refused.name, table.rows()) == ("ERR_WRITE_PARTLY_APPLIED", [(1, 5)])
 
 
