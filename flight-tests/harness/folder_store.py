@@ -7,6 +7,7 @@ import json
 import os
 import re
 import threading
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -66,7 +67,9 @@ class HierarchicalStore(FolderStore):
     def forward(self, request: Request) -> Response:
         path = self._path(request.target)
         with self._one_at_a_time:
-            if request.method == "PUT":
+            if source := request.headers.get("x-ms-copy-source"):
+                response = _copy(self._path(source), path, request)
+            elif request.method == "PUT":
                 response = _write(path, request)
             elif request.method == "DELETE":
                 response = Response(_delete(path))
@@ -93,13 +96,17 @@ class HierarchicalStore(FolderStore):
 
 
 def _write(file: Path, request: Request) -> Response:
-    if "comp=" in request.target or "x-ms-copy-source" in request.headers:
+    if "comp=" in request.target:
         return Response(400, b"only whole blobs can be put here")
     if file.is_dir() or (file.exists() and request.headers.get("if-none-match") == "*"):
         return Response(409)
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_bytes(request.body)
     return Response(201, b"", {"etag": _tag(file)})
+
+
+def _copy(source: Path, file: Path, request: Request) -> Response:
+    return _write(file, replace(request, body=source.read_bytes())) if source.is_file() else Response(404)
 
 
 def _delete(path: Path) -> int:

@@ -48,6 +48,16 @@ def test_its_name_is_free(sql, warehouse):
     assert lance.dataset(warehouse / "reused" / "t.lance").to_table().to_pylist() == [{"id": 7}]
 
 
+def test_it_can_be_brought_back(sql, warehouse):
+    with_every_folder(sql, warehouse, "undone")
+    sql.execute("DROP TABLE undone.t")
+    sql.execute("UNDROP TABLE undone.t")
+    assert sql.column("SELECT id FROM undone.t@tag(first) ORDER BY id") == [1, 2]
+    assert sql.column("SELECT id FROM undone.t") == [2]
+    assert sql.column("SELECT name FROM lance_branches('undone.t')") == ["dev"]
+    assert sql.rows("SHOW DROPPED TABLES FROM undone") == []
+
+
 @pytest.mark.parametrize("dropped", ["here", "elsewhere"])
 def test_its_database_can_be_dropped(sql, warehouse, dropped):
     with_every_folder(sql, warehouse, dropped)
