@@ -28,6 +28,8 @@ use crate::storage::Place;
 const KEY: &str = "lancegate.dropped";
 /// Beside it: the id under which the trash gets the files, so that whoever finishes the drop keeps them.
 const KEPT_KEY: &str = "lancegate.kept";
+/// Beside it: the table is being put back, and not dropped.
+const RESTORING_KEY: &str = "lancegate.restoring";
 /// A writer feature that Lance does not know, so that it refuses to write.
 const NO_WRITER_FLAG: u64 = 1 << 62;
 /// A drop that is older was cut short, and a creation may finish it.
@@ -232,6 +234,16 @@ async fn sweep(dropped: &Table, latest: &Latest, trash: Option<&Trash>) -> Resul
     Ok(())
 }
 
+/// A sweep beside an `UNDROP` would leave that with some of its files. One that has stopped copying was cut short.
+async fn is_being_restored(table: &Place, latest: &Latest) -> Result<bool> {
+    if !latest.manifest.as_ref().is_some_and(|manifest| manifest.table_metadata.contains_key(RESTORING_KEY)) {
+        return Ok(false);
+    }
+    let before = trash::files_in(table).await?;
+    tokio::time::sleep(COMMIT_GRACE).await;
+    Ok(trash::files_in(table).await? != before || still_there(table, &latest.location).await?.is_none())
+}
+
 /// Without a `trash` the files are gone for good.
 pub async fn drop_table(table: &Table, trash: Option<&Trash>) -> Result<()> {
     table.place.check_create_if_absent().await?;
@@ -246,6 +258,9 @@ pub async fn drop_table(table: &Table, trash: Option<&Trash>) -> Result<()> {
         })?;
     }
     let tombstone = place_tombstone(&table.place, trash.map(|_| id)).await?;
+    if is_being_restored(&table.place, &tombstone).await? {
+        return Err(Error::new(Kind::WriteConflict, "an UNDROP of this table came first"));
+    }
     sweep(table, &tombstone, trash).await.map_err(partly)
 }
 
@@ -262,7 +277,9 @@ pub async fn wait_out_drop(table: &Table, trash: Option<&Trash>) -> Result<()> {
 
 /// Takes a version for a table that is being put back.
 async fn claim(table: &Table, version: u64, scheme: ManifestNamingScheme) -> Result<ManifestLocation> {
-    write(&table.place, tombstone(version, None)?, scheme).await.map_err(|error| match error {
+    let mut cover = tombstone(version, None)?;
+    cover.table_metadata.insert(RESTORING_KEY.into(), String::new());
+    write(&table.place, cover, scheme).await.map_err(|error| match error {
         CommitError::CommitConflict => Error::new(Kind::WriteConflict, "another statement took the name first"),
         CommitError::OtherError(error) => error.into(),
     })

@@ -4,6 +4,7 @@
 
 use std::time::Duration;
 
+use lance_io::object_store::ObjectStore;
 use lance_table::io::commit::{CommitHandler, ManifestLocation};
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
@@ -36,6 +37,13 @@ pub enum Standing {
     TookBack,
     /// It overlapped the drop and may have been a version for a moment, or storage could not tell.
     Unclear,
+}
+
+/// For a commit that has lost its version while its request got no answer. That may yet land, if a drop frees the slot.
+/// A drop waits for transaction files that no manifest names, and Lance is about to remove this commit's.
+pub(super) async fn mark_as_under_way(store: &ObjectStore, folder: &Path, version: u64) {
+    let mark = folder.clone().join("_transactions").join(format!("{version}-{}.txn", uuid::Uuid::new_v4()));
+    drop(store.inner.put(&mark, Default::default()).await);
 }
 
 impl Commit {

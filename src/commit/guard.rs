@@ -15,7 +15,7 @@ use lance_table::io::commit::{
 use object_store::path::Path;
 use parking_lot::Mutex;
 
-use super::dropped::{Landed, Standing};
+use super::dropped::{Landed, Standing, mark_as_under_way};
 use super::{AUTHOR_KEY, Commit, durable};
 use crate::clock::Budget;
 use crate::error::{Error, Kind, Result};
@@ -291,7 +291,12 @@ impl Publisher for Guard {
                 Some(Slot::Ours(location)) if durable::sync_versions(&timeline.place).await.is_ok() => {
                     break Ok(location);
                 }
-                Some(Slot::Foreign) => break Err(CommitError::CommitConflict),
+                Some(Slot::Foreign) => {
+                    if managed.is_none() && !is_final && !was_turned_away {
+                        mark_as_under_way(&store, folder, sent.version).await;
+                    }
+                    break Err(CommitError::CommitConflict);
+                }
                 Some(Slot::Empty) if is_final => break Err(self.refuse(error)),
                 // S3 turns a write away while a rival's is under way, which may then fail. The same manifest is
                 // sent again, so it does not matter which copy lands.

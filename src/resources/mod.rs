@@ -11,6 +11,7 @@ mod overflow;
 mod pool;
 mod threads;
 
+pub use allocator::return_all;
 pub use guard::MemoryGuard;
 pub use meter::{Meter, check, count, inherited, most_nodes, room};
 pub use pool::{Account, Pool, Use};

@@ -63,8 +63,9 @@ impl Runtimes {
     }
 
     pub fn stop(self) {
-        self.foreground.shutdown_timeout(Duration::from_secs(1));
+        // Work in the background holds timers of the foreground, and would panic without them: see `on_foreground`.
         self.background.shutdown_timeout(Duration::from_millis(500));
+        self.foreground.shutdown_timeout(Duration::from_secs(1));
     }
 }
 

@@ -18,6 +18,8 @@ pub struct Schedule {
     writes: usize,
     /// When it counts as quiet. None once a look has seen it so.
     quiet_at: Option<Instant>,
+    /// No look has ended since it became quiet.
+    owes_quiet_look: bool,
     /// For what the last look left.
     due_at: Option<Instant>,
     looks_in_a_row: usize,
@@ -33,6 +35,7 @@ impl Schedule {
             is_listed: false,
             writes: 0,
             quiet_at: None,
+            owes_quiet_look: false,
             due_at: None,
             looks_in_a_row: 0,
             is_running: false,
@@ -46,6 +49,7 @@ impl Schedule {
         self.is_written |= writes > 0;
         self.writes += writes;
         self.quiet_at = Some(quiet_at);
+        self.owes_quiet_look = true;
     }
 
     /// The shared state lists it as one to watch.
@@ -75,6 +79,7 @@ impl Schedule {
         self.looks_in_a_row = if findings.has_changed { self.looks_in_a_row + 1 } else { 0 };
         // A table that is being written gets its next look anyway.
         let is_written = self.quiet_at.is_some();
+        self.owes_quiet_look = is_written;
         let again = if self.looks_in_a_row < MOST_LOOKS_IN_A_ROW { Duration::ZERO } else { quiet };
         let pauses = [
             (findings.has_changed && !is_written).then_some(again),
@@ -86,7 +91,7 @@ impl Schedule {
     }
 
     pub fn has_backlog(&self) -> bool {
-        self.quiet_at.is_some() || self.findings.has_changed || self.findings.later.is_some()
+        self.owes_quiet_look || self.findings.has_changed || self.findings.later.is_some()
     }
 
     pub fn is_settled(&self) -> bool {

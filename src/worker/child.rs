@@ -3,6 +3,7 @@
 use std::io::{BufRead, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use lance::dataset::builder::DatasetBuilder;
@@ -21,6 +22,7 @@ use crate::storage::local;
 
 /// About a tenth of a busy core. The lowest priority would starve a build on a busy server until it timed out.
 const NICENESS: i32 = 10;
+const PURGE_INTERVAL: Duration = Duration::from_millis(100);
 
 fn send(report: &Report) {
     if let Ok(line) = serde_json::to_string(report) {
@@ -104,6 +106,13 @@ pub fn main() -> ExitCode {
     std::thread::spawn(|| {
         drop(std::io::copy(&mut std::io::stdin(), &mut std::io::sink()));
         std::process::exit(1);
+    });
+    // The limit is on what the process holds, and the allocator would hold freed memory for a long time.
+    std::thread::spawn(|| {
+        loop {
+            std::thread::sleep(PURGE_INTERVAL);
+            crate::resources::return_all();
+        }
     });
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(16 << 20).build();
     send(&match runtime.map_err(Error::from).and_then(|runtime| runtime.block_on(Box::pin(build(order)))) {

@@ -2,7 +2,6 @@
 
 import contextlib
 import random
-import re
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -96,7 +95,8 @@ def _deliver(fault: Fault) -> str:
             rule.release()
             replica.restart(gently=True)
         elif fault.kind == "late" and _may_land_late(replica, rule.hits[0]):
-            _land_late(replica, rule.hits[0], fault.seconds)
+            time.sleep(fault.seconds)
+            replica.proxy.forward(rule.hits[0])
         else:
             time.sleep(fault.seconds if fault.kind == "delay" else 0.3)
         rule.release()
@@ -115,17 +115,6 @@ def _may_land_late(replica: Replica, request: Request) -> bool:
     """Not the requests that the manual excepts, which could hit the next table of that name."""
     is_repeated_commit = replica.retries and request.method == "PUT" and "/u.lance/_versions/" in request.path
     return not is_repeated_commit and not _destroys_a_manifest(request)
-
-
-def _land_late(replica: Replica, request: Request, seconds: float) -> None:
-    """Not a commit of `u` whose version another has taken meanwhile. No drop waits for that one any more."""
-    is_commit = request.method == "PUT" and re.search(r"/u[.]lance/.*[.]manifest$", request.path)
-    due = time.monotonic() + seconds
-    while time.monotonic() < due:
-        if is_commit and replica.bucket.minio.fs.get_file_info(request.path.lstrip("/")).is_file:
-            return
-        time.sleep(0.05)
-    replica.proxy.forward(request)
 
 
 def _strike(fault: Fault) -> tuple[str, Rule]:
