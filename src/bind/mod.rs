@@ -11,7 +11,7 @@ mod tables;
 use futures::FutureExt;
 
 pub use binder::{Binder, Bound, Target, damaged_ticket};
-pub use browse::{NamePattern, PrimaryKey, TableEntry, TableFilter, sql_type_name};
+pub use browse::{NamePattern, PrimaryKey, TableEntry, TableFilter};
 pub use listing::job_id;
 pub use search::search;
 pub use sources::{Limits, Sources};
@@ -77,7 +77,7 @@ async fn named(binder: &Binder<'_>, table: &TableRef, pin: Option<&pb::Pin>) -> 
         && catalog.len() < 2
         && schema.matches(INFORMATION_SCHEMA)
     {
-        if *table != (TableRef { path: table.path.clone(), ..TableRef::default() }) {
+        if !table.is_plain() {
             return Err(Error::invalid("information_schema has no versions, tags, branches or changes"));
         }
         return listing::information(binder, catalog.first(), name).await;

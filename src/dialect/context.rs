@@ -32,6 +32,14 @@ pub struct Input {
     pub name: SourceName,
 }
 
+/// What `current_user`, `current_database()` and `current_schema()` give.
+#[derive(Clone, Default)]
+pub struct SessionNames {
+    pub user: String,
+    pub catalog: String,
+    pub schema: String,
+}
+
 /// What the meaning of one statement depends on.
 pub struct Context<'a> {
     pub functions: &'a Functions,
@@ -40,6 +48,7 @@ pub struct Context<'a> {
     /// None while a statement is being prepared.
     pub parameters: Option<&'a [ScalarValue]>,
     pub embedder: Arc<dyn Embedder>,
+    pub names: SessionNames,
     /// DataFusion's settings for this zone.
     session: Arc<SessionState>,
     parameter_types: PlannerContext,
@@ -60,19 +69,23 @@ impl<'a> Context<'a> {
         };
         let fields = parameters.unwrap_or_default().iter().map(field).collect();
         let parameter_types = PlannerContext::new().with_prepare_param_data_types(fields);
-        Self { functions, zone, now_nanos, parameters, embedder, session, parameter_types }
+        Self {
+            functions,
+            zone,
+            now_nanos,
+            parameters,
+            embedder,
+            names: SessionNames::default(),
+            session,
+            parameter_types,
+        }
     }
 
     /// For a text within the statement that has placeholders of its own.
     pub fn with_parameters<'b>(&'b self, values: &'b [ScalarValue]) -> Context<'b> {
-        Context::new(
-            self.functions,
-            self.session.clone(),
-            self.zone,
-            self.now_nanos,
-            Some(values),
-            self.embedder.clone(),
-        )
+        let (session, embedder) = (self.session.clone(), self.embedder.clone());
+        let context = Context::new(self.functions, session, self.zone, self.now_nanos, Some(values), embedder);
+        Context { names: self.names.clone(), ..context }
     }
 
     pub(super) fn simplified(&self, expr: Expr, schema: Arc<DFSchema>) -> Result<Expr> {

@@ -14,7 +14,7 @@ use datafusion::sql::sqlparser::ast;
 use super::context::{Context, Input};
 use super::lower::{Action, Lowering, check_pairwise, make_exact};
 use super::rules::Position;
-use super::{size, upstream};
+use super::{size, subqueries, upstream};
 use crate::error::{Error, Result};
 use crate::sql::Statement;
 
@@ -61,11 +61,16 @@ impl Context<'_> {
         };
         size::check_plan(&plan)?;
         let plan = match self.parameters {
-            Some(_) => upstream::analyzed(plan, self.options())?,
+            Some(_) => self.settled(plan)?,
             // Some types can be settled only with the parameters' values.
-            None => upstream::analyzed(plan.clone(), self.options()).unwrap_or(plan),
+            None => self.settled(plan.clone()).unwrap_or(plan),
         };
         Ok(Lowered { plan, actions, parameter_types: lowering.parameter_types })
+    }
+
+    /// A plan without correlations, whose schema is its result's.
+    pub(super) fn settled(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        upstream::analyzed(subqueries::flattened(plan, self)?, self.options())
     }
 
     /// A value on the columns of `schema`, ready to evaluate. `parameter` says what a parameter becomes.

@@ -3,6 +3,7 @@
 //! - `names` is the one resolver. It gives each relation and each column an identity.
 //! - `lower` builds the plan, clause by clause. DataFusion plans only the expressions, and never sees a user's name.
 //! - `rules` holds our own semantics: exact comparisons, one order for all values, zones and checked sums.
+//! - `subqueries` turns correlated subqueries into joins.
 //! - `functions` lists what a statement may call.
 //! - `upstream` repairs DataFusion's faults, and names the rewrites that may run.
 
@@ -15,11 +16,12 @@ mod lower;
 mod names;
 mod rules;
 mod size;
+mod subqueries;
 mod types;
 mod upstream;
 
 pub use arguments::json;
-pub use context::{Context, Input};
+pub use context::{Context, Input, SessionNames};
 pub use distinct::{holds_distinct_sets, without_distinct_sets};
 pub use entry::Lowered;
 pub use functions::Functions;
@@ -27,6 +29,7 @@ pub use lower::{Action, KeyLookup, LEADING_COLUMNS};
 pub use names::SourceName;
 pub use rules::{CANONICAL_FLOAT, float_aliases};
 pub use size::plan_nodes;
+pub use subqueries::Shared;
 pub use upstream::{Optimizers, of_all_rows};
 
 use crate::error::Result;

@@ -32,6 +32,12 @@ fn vector(item: DataType, length: u64) -> Result<DataType> {
     }
 }
 
+/// JSON is text with a mark.
+pub fn json_field() -> Field {
+    let extension = [("ARROW:extension:name", "arrow.json"), ("ARROW:extension:metadata", "")];
+    Field::new("", DataType::Utf8, true).with_metadata(extension.map(|(key, value)| (key.into(), value.into())).into())
+}
+
 impl Types {
     /// None leaves the type to DataFusion.
     fn of(&self, sql: &Sql) -> Result<Option<DataType>> {
@@ -84,9 +90,7 @@ impl Types {
 impl TypePlanner for Types {
     fn plan_type_field(&self, sql: &Sql) -> Result<Option<FieldRef>> {
         if matches!(sql, Sql::JSON | Sql::JSONB) {
-            let extension = [("ARROW:extension:name", "arrow.json"), ("ARROW:extension:metadata", "")]
-                .map(|(key, value)| (key.into(), value.into()));
-            return Ok(Some(Field::new("", DataType::Utf8, true).with_metadata(extension.into()).into()));
+            return Ok(Some(json_field().into()));
         }
         Ok(self.of(sql)?.map(|data_type| Field::new("", data_type, true).into()))
     }

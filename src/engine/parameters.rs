@@ -1,13 +1,17 @@
 //! The values that a client binds to a statement's placeholders.
 
-use arrow::array::{Array, RecordBatch};
+use arrow::array::{Array, RecordBatch, UInt32Array};
+use arrow::compute::take_record_batch;
 use arrow::datatypes::{DataType, Schema};
 use datafusion::common::ScalarValue;
 use futures::{StreamExt, TryStreamExt};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::model::Batches;
 use crate::model::types::{conform_batch, rewrite_types, without_views};
+
+/// Each gets a ticket, and clients take 4 MiB of those.
+const MOST_ROWS_OF_A_QUERY: usize = 1000;
 
 /// Rows of values, one column for each placeholder.
 pub struct Parameters(Option<Batches>);
@@ -59,12 +63,31 @@ impl Parameters {
         }
     }
 
-    pub(super) async fn one_row(self, count: usize) -> Result<RecordBatch> {
-        let filled = self.batches(count)?.try_filter(|batch| std::future::ready(batch.num_rows() > 0));
-        match &filled.take(2).try_collect::<Vec<_>>().await?[..] {
-            [only] if only.num_rows() == 1 => Ok(only.clone()),
-            _ => Err(Error::invalid("this statement takes exactly one row of parameters")),
+    /// For a query, which runs once for each. There is at least one.
+    pub(super) async fn rows(self, count: usize) -> Result<Vec<RecordBatch>> {
+        let mut batches = self.batches(count)?;
+        let mut rows = Vec::new();
+        while let Some(batch) = batches.try_next().await? {
+            if rows.len() + batch.num_rows() > MOST_ROWS_OF_A_QUERY {
+                let message = format!(
+                    "a query takes at most {MOST_ROWS_OF_A_QUERY} rows of parameters; bind a list, and write = ANY(?)"
+                );
+                return Err(Error::new(Kind::LimitExceeded, message));
+            }
+            // A slice would carry the whole batch into each ticket.
+            let row = |row: usize| take_record_batch(&batch, &UInt32Array::from(vec![row as u32]));
+            match batch.num_rows() {
+                1 => rows.push(batch),
+                count => rows.extend((0..count).map(row).collect::<Result<Vec<_>, _>>()?),
+            }
         }
+        if rows.is_empty() { Err(Error::invalid("this statement needs a row of parameters")) } else { Ok(rows) }
+    }
+
+    pub(super) async fn one_row(self, count: usize) -> Result<RecordBatch> {
+        let [only] =
+            self.rows(count).await?.try_into().map_err(|_| Error::invalid("a ticket holds one row of parameters"))?;
+        Ok(only)
     }
 }
 

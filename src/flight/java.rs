@@ -2,7 +2,7 @@
 
 use arrow::datatypes::{DataType, Field, Schema};
 
-use crate::bind::sql_type_name;
+use crate::model::sql_type_name;
 use crate::model::types::rewrite_types;
 
 const METADATA_PREFIX: &str = "ARROW:FLIGHT:SQL:";

@@ -120,15 +120,17 @@ impl Flight {
         match self.engine.execute(&session.call, text, parameters, 1).await? {
             Executed::Done(done) => session.change(done.settings).map(|()| done.count),
             // A read that is sent as an update still runs, and counts its rows.
-            Executed::Read(mut pinned) => {
-                let rows = self.engine.fetch(&session.call, pinned.reads.swap_remove(0)).await?;
-                let count = rows
-                    .activity
-                    .budget
-                    .run(rows.batches.try_fold(0, |count, batch| async move { Ok(count + batch.num_rows() as u64) }))
-                    .await;
-                rows.activity.add_rows(*count.as_ref().unwrap_or(&0)).end(count.as_ref().map(drop));
-                count
+            Executed::Read(pinned) => {
+                let mut total = 0;
+                for read in pinned.reads {
+                    let rows = self.engine.fetch(&session.call, read).await?;
+                    let counted =
+                        rows.batches.try_fold(0, |count, batch| async move { Ok(count + batch.num_rows() as u64) });
+                    let count = rows.activity.budget.run(counted).await;
+                    rows.activity.add_rows(*count.as_ref().unwrap_or(&0)).end(count.as_ref().map(drop));
+                    total += count?;
+                }
+                Ok(total)
             }
         }
     }

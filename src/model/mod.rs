@@ -12,6 +12,7 @@ mod settings;
 pub mod text;
 mod text_query;
 pub mod time;
+mod type_names;
 pub mod types;
 
 use arrow::array::RecordBatch;
@@ -24,6 +25,7 @@ pub use search::{Fusion, Metric, QueryVectors, SearchKind, SearchRequest, Tuning
 pub use selector::{At, Bounds, Increment, Reference, Selector, Window, check_ref_name};
 pub use settings::{Settings, parse_flag};
 pub use text_query::{Clause, Coverage, Group, Matching, TextQuery, Words};
+pub use type_names::sql_type_name;
 
 use crate::error::Error;
 

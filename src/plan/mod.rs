@@ -220,7 +220,7 @@ impl Planner {
     /// `plan` is from [`Context::lower`], or the bare scan of [`key_scan`].
     pub async fn physical(&self, plan: LogicalPlan, settings: &Settings, now_nanos: i64) -> Result<Physical> {
         let zone = &settings.time_zone;
-        let planner = DefaultPhysicalPlanner::default();
+        let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(spill::SharedPlanner::default())]);
         let states = self.states(zone, settings.partitions.unwrap_or(self.cores));
         if !settings.use_rewrites {
             let plan = optimized(&self.optimizers.needed, plan, &states.plain, now_nanos)?;

@@ -1,4 +1,4 @@
-//! Small questions about syntax trees, and the one tree that we make ourselves.
+//! Small questions about syntax trees, and the few trees that we make ourselves.
 
 use std::ops::ControlFlow;
 
@@ -6,8 +6,12 @@ use datafusion::sql::sqlparser::ast::{self, Expr, Query};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 
-use super::relation::marker;
+use super::relation::{marked_name, marker};
 use crate::error::Result;
+
+/// The marked aliases of a subquery whose columns are described or summarised, in place of its rows.
+pub const DESCRIBED: &str = "described";
+pub const SUMMARIZED: &str = "summarized";
 
 pub fn has_subquery(tree: &impl ast::Visit) -> bool {
     let is_subquery = |expr: &Expr| match expr {
@@ -30,4 +34,35 @@ pub fn all_of(relation: usize) -> Result<Box<Query>> {
         ControlFlow::Continue(())
     });
     Ok(query)
+}
+
+/// `SELECT * FROM (query)`, with a marked alias.
+pub fn about(query: Box<Query>, mark: &str) -> Result<Box<Query>> {
+    let mut outer = Parser::new(&GenericDialect).try_with_sql("SELECT * FROM (SELECT 1) AS about")?.parse_query()?;
+    if let ast::SetExpr::Select(select) = outer.body.as_mut()
+        && let ast::TableFactor::Derived { subquery, alias: Some(alias), .. } = &mut select.from[0].relation
+    {
+        *subquery = query;
+        alias.name = marked_name(mark);
+    }
+    Ok(outer)
+}
+
+/// A call without clauses.
+pub fn call(name: ast::Ident, arguments: Vec<Expr>) -> ast::Function {
+    let args = arguments.into_iter().map(|value| ast::FunctionArg::Unnamed(value.into())).collect();
+    ast::Function {
+        name: vec![name].into(),
+        uses_odbc_syntax: false,
+        parameters: ast::FunctionArguments::None,
+        args: ast::FunctionArguments::List(ast::FunctionArgumentList {
+            duplicate_treatment: None,
+            args,
+            clauses: Vec::new(),
+        }),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    }
 }

@@ -2,6 +2,7 @@
 
 use datafusion::sql::sqlparser::tokenizer::Token;
 
+use super::build::{DESCRIBED, SUMMARIZED, about, all_of};
 use super::cursor::Cursor;
 use super::relation::register;
 use super::{Argument, Insert, Listing, Relation, Statement, definition, mutation};
@@ -28,6 +29,11 @@ pub fn statement(cursor: &mut Cursor) -> Result<Statement> {
         "EXPLAIN" => explain(cursor),
         "INSERT" => insert(cursor).map(Statement::Insert),
         "SHOW" => show(cursor).and_then(|listing| read_listing(cursor, listing)),
+        "DESCRIBE" | "DESC" if sees_query(cursor) => about(cursor.query()?, DESCRIBED).map(Statement::Query),
+        "SUMMARIZE" => summarize(cursor),
+        "PIVOT" | "UNPIVOT" => Err(Error::unsupported(
+            "write SELECT * FROM t PIVOT (sum(x) FOR c IN ('a', 'b')), or SELECT * FROM t UNPIVOT (x FOR c IN (a, b))",
+        )),
         "DESCRIBE" | "DESC" => {
             if !matches!(cursor.peek(1), Token::EOF | Token::SemiColon | Token::Period) {
                 cursor.take("TABLE");
@@ -60,6 +66,21 @@ pub fn statement(cursor: &mut Cursor) -> Result<Statement> {
         | "REVOKE" | "CALL" | "ANALYZE" | "COMMENT" => Err(Error::unsupported(format!("{verb} is not supported"))),
         _ => definition::read(cursor, &verb)?.ok_or(unknown),
     }
+}
+
+fn sees_query(cursor: &Cursor) -> bool {
+    cursor.peek(0) == &Token::LParen || ["SELECT", "WITH", "VALUES", "FROM"].iter().any(|word| cursor.sees(word))
+}
+
+fn summarize(cursor: &mut Cursor) -> Result<Statement> {
+    let query = if sees_query(cursor) {
+        cursor.query()?
+    } else {
+        cursor.take("TABLE");
+        let table = Relation::Table(cursor.table_ref()?);
+        all_of(register(&mut cursor.relations, table))?
+    };
+    about(query, SUMMARIZED).map(Statement::Query)
 }
 
 fn explain(cursor: &mut Cursor) -> Result<Statement> {
@@ -154,5 +175,5 @@ fn show(cursor: &mut Cursor) -> Result<Listing> {
 
 fn read_listing(cursor: &mut Cursor, listing: Listing) -> Result<Statement> {
     let index = register(&mut cursor.relations, Relation::Listing(listing));
-    super::build::all_of(index).map(Statement::Query)
+    all_of(index).map(Statement::Query)
 }

@@ -9,6 +9,8 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
+use super::lambdas;
+
 /// The names of two comparisons as operators, which are planned like the others.
 pub const DISTINCT_FROM: &str = "IS DISTINCT FROM";
 pub const NOT_DISTINCT_FROM: &str = "IS NOT DISTINCT FROM";
@@ -74,13 +76,21 @@ impl Dialect for Grammar {
             parser.advance_token();
             return Some(parser.parse_not());
         }
-        None
+        lambdas::sees_call(parser).then(|| lambdas::read_call(parser))
     }
 
-    /// As in PostgreSQL, a distance binds more tightly than a comparison.
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
-        let is_distance = matches!(parser.peek_token_ref().token, Token::CustomBinaryOperator(_));
-        is_distance.then(|| Ok(self.prec_value(Precedence::Pipe)))
+        Some(Ok(match parser.peek_token_ref().token {
+            // As in PostgreSQL, a distance binds more tightly than a comparison.
+            Token::CustomBinaryOperator(_) => self.prec_value(Precedence::Pipe),
+            // A step into JSON binds as a field does, but a cast of its key comes first.
+            Token::Arrow | Token::LongArrow | Token::HashArrow | Token::HashLongArrow => {
+                self.prec_value(Precedence::DoubleColon) - 1
+            }
+            // It parts the bounds of a slice, and is no operator.
+            Token::Colon => self.prec_unknown(),
+            _ => return None,
+        }))
     }
 
     /// By itself the parser lets IS DISTINCT FROM swallow each AND and OR after it.

@@ -8,28 +8,8 @@ use super::Argument;
 use super::connectives::reshaped;
 use super::cursor::Cursor;
 use super::relation::{MARKER_QUOTE, Relation, TableFunction, TableRef, register};
+use super::respelling::respelled;
 use crate::error::{Error, Result};
-
-/// The parser knows neither `UPDATE SET *` nor `INSERT *`. They become `SET [*] = NULL` and `INSERT ROW`.
-fn spell_out_stars(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
-    let mut spelled: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
-    for token in tokens {
-        let replacement = match (spelled.last().map(|last| &last.token), &token.token) {
-            (Some(Token::Word(before)), Token::Mul) if before.keyword == Keyword::INSERT => {
-                vec![Token::make_keyword("ROW")]
-            }
-            (Some(Token::Word(before)), Token::Mul) if before.keyword == Keyword::SET => {
-                vec![Token::make_word("*", Some(MARKER_QUOTE)), Token::Eq, Token::make_keyword("NULL")]
-            }
-            _ => {
-                spelled.push(token);
-                continue;
-            }
-        };
-        spelled.extend(replacement.into_iter().map(TokenWithSpan::wrap));
-    }
-    spelled
-}
 
 const VERSION_CLAUSES: [&str; 3] = ["FOR VERSION AS OF", "VERSION AS OF", "FOR SYSTEM_VERSION AS OF"];
 const TIME_CLAUSES: [&str; 4] = ["FOR TIME AS OF", "TIMESTAMP AS OF", "FOR SYSTEM_TIME AS OF", "FOR TIMESTAMP AS OF"];
@@ -158,7 +138,7 @@ impl Cursor {
                 None => tokens.push(self.parser.next_token()),
             }
         }
-        self.restart(spell_out_stars(tokens));
+        self.restart(respelled(tokens)?);
         Ok(())
     }
 }

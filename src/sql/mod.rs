@@ -9,20 +9,29 @@ mod definition;
 mod depth;
 mod filters;
 mod grammar;
+mod lambdas;
 mod lifting;
 mod mutation;
+mod place;
 mod relation;
+mod respelling;
+mod samples;
 mod statement;
 mod tokens;
 
 use datafusion::sql::sqlparser::ast;
 
 pub use argument::{Argument, ArgumentList, parameter_index};
-pub use build::{has_subquery, is_default};
+pub use build::{DESCRIBED, SUMMARIZED, call, has_subquery, is_default};
 pub use cursor::{name_of, path_of};
 pub use grammar::{DISTINCT_FROM, EUCLIDEAN_DISTANCE, NEGATIVE_PRODUCT, NOT_DISTINCT_FROM, OWN_OPERATORS};
+pub use lambdas::LAMBDA_FUNCTIONS;
 pub use mutation::Mutation;
-pub use relation::{Listing, Relation, TableFunction, TableRef, Topic, is_star, marked_relation, marker, register};
+pub use relation::{
+    Listing, Relation, TableFunction, TableRef, Topic, is_star, mark_of, marked_name, marked_relation, marker,
+    marker_of, register,
+};
+pub use respelling::{FRAME_EXCLUSION, SAMPLE};
 pub use statement::*;
 pub use tokens::{Limits, Script, masked};
 
@@ -88,7 +97,8 @@ fn read_all<T>(tokens: tokens::Tokens, limits: Limits, read: impl FnOnce(&mut Cu
 
 pub fn parse(text: &str, limits: Limits) -> Result<Parsed> {
     let tokens = tokens::read(text, limits)?;
-    let mentions_row_ids = tokens.mentions(ROW_ID) || tokens.mentions(ROW_ADDRESS);
+    // A sample goes by the ids of its rows.
+    let mentions_row_ids = [ROW_ID, ROW_ADDRESS, "TABLESAMPLE", "SAMPLE"].iter().any(|word| tokens.mentions(word));
     let parameter_count = tokens.parameter_count;
     let (statement, relations) =
         read_all(tokens, limits, |cursor| Ok((command::statement(cursor)?, std::mem::take(&mut cursor.relations))))?;
@@ -116,6 +126,12 @@ pub fn parse_filter(text: &str, values: usize, limits: Limits) -> Result<ast::Ex
         return Err(Error::invalid("a filter cannot read other tables; join the search's result instead"));
     }
     Ok(filter)
+}
+
+/// An expression that is part of the program.
+pub fn parse_own(text: &str) -> Result<ast::Expr> {
+    let limits = Limits { sql_bytes: 4096, nesting: 16 };
+    read_all(tokens::read(text, limits)?, limits, Cursor::expression)
 }
 
 /// A table's name that was given as text. What does not read as dotted identifiers is one name as it stands.

@@ -1,6 +1,6 @@
 //! What a statement reads, and the markers that stand for it in the parser's trees.
 
-use datafusion::sql::sqlparser::ast::{Ident, ObjectName, TableFactor};
+use datafusion::sql::sqlparser::ast::{Expr, Ident, ObjectName, TableFactor};
 
 use super::{Argument, ArgumentList};
 use crate::model::{Name, Path, SearchKind};
@@ -15,6 +15,13 @@ pub struct TableRef {
     pub time: Option<Argument>,
     /// The arguments of `@incr`.
     pub window: Option<ArgumentList>,
+}
+
+impl TableRef {
+    /// Whether it is only a name.
+    pub fn is_plain(&self) -> bool {
+        *self == Self { path: self.path.clone(), ..Self::default() }
+    }
 }
 
 /// What a function tells about the table that it is given.
@@ -117,7 +124,7 @@ pub fn marker(index: usize) -> ObjectName {
 /// The position in [`super::Parsed::relations`] that this table stands for.
 pub fn marked_relation(factor: &TableFactor) -> Option<usize> {
     let TableFactor::Table { name, .. } = factor else { return None };
-    name.0.first()?.as_ident().filter(|ident| ident.quote_style == Some(MARKER_QUOTE))?.value.parse().ok()
+    mark_of(name)?.parse().ok()
 }
 
 /// Equal references share one entry, and so one pin.
@@ -131,4 +138,20 @@ pub fn register(relations: &mut Vec<Relation>, relation: Relation) -> usize {
 /// Whether this is what `SET *` assigns to.
 pub fn is_star(name: &ObjectName) -> bool {
     *name == ObjectName::from(vec![Ident::with_quote(MARKER_QUOTE, "*")])
+}
+
+/// The name of a call, a table or an alias that stands for syntax which the parser lacks.
+pub fn marked_name(name: &str) -> Ident {
+    Ident::with_quote(MARKER_QUOTE, name)
+}
+
+/// What [`marked_name`] was given, if this is such a name.
+pub fn mark_of(name: &ObjectName) -> Option<&str> {
+    let ident = name.0.first()?.as_ident().filter(|ident| ident.quote_style == Some(MARKER_QUOTE))?;
+    Some(&ident.value)
+}
+
+/// The name of a marked call.
+pub fn marker_of(expr: &Expr) -> Option<&str> {
+    if let Expr::Function(call) = expr { mark_of(&call.name) } else { None }
 }

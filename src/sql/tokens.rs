@@ -9,6 +9,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 use super::depth::Brackets;
 use super::filters::{is_word, with_open_filters};
 use super::grammar::{EUCLIDEAN_DISTANCE, NEGATIVE_PRODUCT};
+use super::respelling::spell_struct_types;
 use crate::error::{Error, Kind, Result};
 use crate::resources::{self, Meter};
 
@@ -117,16 +118,16 @@ impl Cost {
     }
 }
 
-/// The tokenizer splits `<->` and `<#>` after their first character.
-fn join_distance_operators(tokens: &mut Vec<TokenWithSpan>) {
+/// The tokenizer splits `<->`, `<#>` and `//` after their first character.
+fn join_operators(tokens: &mut Vec<TokenWithSpan>) {
     tokens.dedup_by(|second, first| {
-        let name = match (&first.token, &second.token) {
+        first.token = match (&first.token, &second.token) {
             _ if first.span.end != second.span.start => return false,
-            (Token::Lt, Token::Arrow) => EUCLIDEAN_DISTANCE,
-            (Token::Lt, Token::HashArrow) => NEGATIVE_PRODUCT,
+            (Token::Lt, Token::Arrow) => Token::CustomBinaryOperator(EUCLIDEAN_DISTANCE.into()),
+            (Token::Lt, Token::HashArrow) => Token::CustomBinaryOperator(NEGATIVE_PRODUCT.into()),
+            (Token::Div, Token::Div) => Token::DuckIntDiv,
             _ => return false,
         };
-        first.token = Token::CustomBinaryOperator(name.into());
         true
     });
 }
@@ -143,13 +144,14 @@ pub fn read(text: &str, limits: Limits) -> Result<Tokens> {
             cost.add(token)?;
             if is_space(token) { Ok(()) } else { brackets.check(token, limits.nesting) }
         });
-        join_distance_operators(&mut list);
+        join_operators(&mut list);
         error.map_or(Ok(list), Err)
     };
     let list = within_limits(text)?;
     let mut list = with_open_filters(list, within_limits)?;
     Meter::current().inspect(|meter| meter.hold(cost.bytes));
     let parameter_count = number_placeholders(&mut list)?;
+    spell_struct_types(&mut list);
     Ok(Tokens { list, parameter_count })
 }
 

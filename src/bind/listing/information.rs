@@ -8,10 +8,11 @@ use datafusion::logical_expr::{Expr, Operator};
 
 use super::lazy::{Asker, lazy};
 use crate::bind::binder::{Binder, Bound};
-use crate::bind::browse::{NamePattern, TableEntry, TableFilter, sql_type_name};
+use crate::bind::browse::{NamePattern, TableEntry, TableFilter};
 use crate::catalog::{Catalog, INFORMATION_SCHEMA};
 use crate::error::{Error, Kind, Result, suggestion};
 use crate::ledger::Status;
+use crate::model::sql_type_name;
 use crate::model::types::{integers, table, texts};
 use crate::model::{Name, TableName};
 

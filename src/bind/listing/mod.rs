@@ -15,13 +15,13 @@ pub use indexes::job_id;
 pub use information::information;
 
 use super::binder::{Binder, Bound};
-use super::browse::{NamePattern, sql_type_name};
+use super::browse::NamePattern;
 use crate::activity::{Call, Process};
 use crate::auth::Right;
 use crate::catalog::{Catalog, Dropped, INFORMATION_SCHEMA};
 use crate::error::Result;
 use crate::model::types::{integers, table, texts, times};
-use crate::model::{SearchRequest, pb};
+use crate::model::{SearchRequest, pb, sql_type_name};
 use crate::read::Layout;
 use crate::sql::{self, ArgumentList, Listing, TableRef, Topic};
 use crate::write::Properties;

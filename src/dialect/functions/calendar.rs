@@ -10,10 +10,11 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::{ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, lit};
 
 use super::kernel::{Kernel, converted, integers, on_columns};
+use super::time_parts::usual_name;
 use crate::dialect::rules::{NANOS_PER_DAY, is_span, unit_nanos};
 
-const DAY: i128 = NANOS_PER_DAY as i128;
-const SECOND: i128 = 1_000_000_000;
+pub const DAY: i128 = NANOS_PER_DAY as i128;
+pub const SECOND: i128 = 1_000_000_000;
 
 pub static SHIFTED_TIME: LazyLock<Arc<ScalarUDF>> =
     LazyLock::new(|| Kernel::function("shifted_time", |of| of[0].clone(), shift));
@@ -33,7 +34,7 @@ fn shift(given: &[ArrayRef]) -> Result<ArrayRef> {
     Ok(Arc::new(shifted.collect::<Time64NanosecondArray>()))
 }
 
-fn out_of_range() -> DataFusionError {
+pub fn out_of_range() -> DataFusionError {
     exec_datafusion_err!("a time is out of range")
 }
 
@@ -65,7 +66,40 @@ pub fn intervals(spans: &ArrayRef) -> Result<IntervalMonthDayNanoArray> {
     nanos(spans)?.into_iter().map(|nanos| nanos.map(interval).transpose()).collect()
 }
 
+/// Gives the constant part of a call its usual name.
+fn with_usual_part(call: &mut ScalarFunctionArgs) -> String {
+    let ColumnarValue::Scalar(written) = &call.args[0] else { return String::new() };
+    let Some(part) = written.try_as_str().flatten().map(usual_name) else { return String::new() };
+    call.args[0] = ColumnarValue::Scalar(part.as_str().into());
+    part
+}
+
 pub fn date_part(stock: &ScalarUDF, mut call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+    let part = with_usual_part(&mut call);
+    let field = |name: &str| {
+        let args = vec![ColumnarValue::Scalar(name.into()), call.args[1].clone()];
+        integers(&date_part(stock, ScalarFunctionArgs { args, ..call.clone() })?.into_array(call.number_rows)?)
+    };
+    // The first century of a date begins with the year 1. An interval has no such start.
+    let counted = |year: i64, years: i64| match year {
+        _ if is_span(&call.args[1].data_type()) => year / years,
+        1.. => (year - 1) / years + 1,
+        _ => year / years - 1,
+    };
+    let derived: Int64Array = match part.as_str() {
+        "decade" => field("year")?.unary(|year| year / 10),
+        "century" => field("year")?.unary(|year| counted(year, 100)),
+        "millennium" => field("year")?.unary(|year| counted(year, 1000)),
+        "era" => field("year")?.unary(|year| i64::from(year > 0)),
+        "yearweek" => arrow::compute::binary(&field("isoyear")?, &field("week")?, |year: i64, week: i64| {
+            year * 100 + if year > 0 { week } else { -week }
+        })?,
+        _ => return stored_part(stock, call),
+    };
+    Ok(converted(&(Arc::new(derived) as ArrayRef), call.return_type())?.into())
+}
+
+fn stored_part(stock: &ScalarUDF, mut call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     if !is_span(&call.args[1].data_type()) {
         return stock.invoke_with_args(call);
     }
@@ -86,6 +120,7 @@ pub fn date_part(stock: &ScalarUDF, mut call: ScalarFunctionArgs) -> Result<Colu
 /// weekdays too, so a far time is moved into those years and back, unless the rules of a zone would change with it.
 pub fn date_trunc(stock: &ScalarUDF, mut call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     const CYCLE: i128 = 146_097 * DAY;
+    with_usual_part(&mut call);
     let times = call.args[1].to_array(call.number_rows)?;
     let rows = call.number_rows;
     let own = times.data_type();
@@ -120,7 +155,7 @@ pub fn date_bin(stock: &ScalarUDF, call: ScalarFunctionArgs) -> Result<ColumnarV
     })
 }
 
-fn bin_start(stride: IntervalMonthDayNano, time: i128, origin: i128) -> Result<i128> {
+pub fn bin_start(stride: IntervalMonthDayNano, time: i128, origin: i128) -> Result<i128> {
     match (stride.months, i128::from(stride.days) * DAY + i128::from(stride.nanoseconds)) {
         (0, length @ 1..) => Ok(time - (time - origin).rem_euclid(length)),
         (months @ 1.., 0) => month_bin_start(months, time, origin).ok_or_else(out_of_range),

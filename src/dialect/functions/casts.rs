@@ -1,11 +1,13 @@
 //! The casts that Arrow makes otherwise than SQL's users expect, or with too few digits.
 
+use std::borrow::Cow;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, Float64Array, ListArray, StringArray, new_null_array};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::concat;
 use arrow::datatypes::{DataType, Decimal256Type, Field, Float32Type, Float64Type, IntervalUnit, i256};
+use bigdecimal::{BigDecimal, RoundingMode};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Cast, Expr, ExprSchemable, ScalarUDF, TryCast, expr_fn, lit};
@@ -40,6 +42,7 @@ fn conversion(from: &DataType, to: &DataType) -> Option<Conversion> {
         }
         (Float32 | Float64, _) if to.is_decimal() => printed_digits,
         (_, Timestamp(..) | Date32 | Date64) if from.is_string() => read_times,
+        _ if from.is_string() && to.is_integer() => read_integers,
         _ if from.is_string() && to.is_binary() => read_bytes,
         _ if from.is_string() && to.is_list() => read_lists,
         _ => return None,
@@ -139,6 +142,23 @@ fn printed_digits(numbers: &ArrayRef, _: &DataType) -> Result<ArrayRef> {
 
 fn read_times(written: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     Ok(Arc::new(texts(written)?.iter().map(|text| Some(readable_time(text?, is_zoned(to)))).collect::<StringArray>()))
+}
+
+/// `'1.0'` and `'1e3'` are integers too. A fraction is rounded, as in DuckDB.
+fn read_integers(written: &ArrayRef, _: &DataType) -> Result<ArrayRef> {
+    let rounded = |text: &str| {
+        // The size is checked first, since an exponent can stand for any number of digits.
+        let size = text.parse::<f64>().ok().map(f64::abs).filter(|size| *size < 1e30)?;
+        let exact = if size < 0.1 { BigDecimal::from(0) } else { text.parse().ok()? };
+        Some(exact.with_scale_round(0, RoundingMode::HalfUp).to_plain_string())
+    };
+    let written = texts(written)?;
+    let digits = written.iter().map(|text| {
+        let text = text?.trim();
+        let has_more = text.contains(['.', 'e', 'E']);
+        Some(has_more.then(|| rounded(text)).flatten().map_or(Cow::Borrowed(text), Cow::Owned))
+    });
+    Ok(Arc::new(digits.collect::<StringArray>()))
 }
 
 fn read_bytes(written: &ArrayRef, _: &DataType) -> Result<ArrayRef> {

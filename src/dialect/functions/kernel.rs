@@ -1,15 +1,20 @@
-//! A function of our own, which the rules put into plans. It takes its arguments as they come, without coercion.
+//! A function of our own. It takes its arguments as they come, without coercion.
 
 use std::hash::{Hash, Hasher};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, StringArray, UInt64Array};
 use arrow::buffer::NullBuffer;
 use arrow::compute::{filter, take};
-use arrow::datatypes::DataType;
-use datafusion::common::ScalarValue;
+use arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::{ScalarValue, plan_err};
 use datafusion::error::Result;
-use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility};
+use datafusion::logical_expr::{
+    ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+};
+
+use crate::dialect::types::json_field;
 
 /// Computes a column from columns of one length.
 pub type Compute = fn(&[ArrayRef]) -> Result<ArrayRef>;
@@ -21,12 +26,29 @@ pub struct Kernel {
     signature: Signature,
     result_type: fn(&[DataType]) -> DataType,
     compute: Compute,
+    /// How many arguments it takes.
+    arity: RangeInclusive<usize>,
+    gives_json: bool,
 }
 
 impl Kernel {
+    /// One that the rules put into plans.
     pub fn function(name: &'static str, result_type: fn(&[DataType]) -> DataType, compute: Compute) -> Arc<ScalarUDF> {
+        ScalarUDF::from(Self::new(name, 1..=usize::MAX, result_type, compute)).into()
+    }
+
+    pub fn new(
+        name: &'static str,
+        arity: RangeInclusive<usize>,
+        result_type: fn(&[DataType]) -> DataType,
+        compute: Compute,
+    ) -> Self {
         let signature = Signature::variadic_any(Volatility::Immutable);
-        ScalarUDF::from(Self { name, signature, result_type, compute }).into()
+        Self { name, signature, result_type, compute, arity, gives_json: false }
+    }
+
+    pub fn of_json(name: &'static str, arity: RangeInclusive<usize>, compute: Compute) -> Self {
+        Self { gives_json: true, ..Self::new(name, arity, |_| DataType::Utf8, compute) }
     }
 }
 
@@ -56,11 +78,27 @@ impl ScalarUDFImpl for Kernel {
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
         // DataFusion asks again at each level of a deep expression, and nothing else could stop it there.
         crate::resources::check()?;
+        check_arity(self.name, &self.arity, types.len())?;
         Ok((self.result_type)(types))
+    }
+
+    fn return_field_from_args(&self, arguments: ReturnFieldArgs) -> Result<FieldRef> {
+        let types: Vec<_> = arguments.arg_fields.iter().map(|field| field.data_type().clone()).collect();
+        let field = Field::new(self.name, self.return_type(&types)?, true);
+        Ok(if self.gives_json { json_field().with_name(self.name) } else { field }.into())
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         on_columns(&call, self.compute)
+    }
+}
+
+pub fn check_arity(name: &str, arity: &RangeInclusive<usize>, given: usize) -> Result<()> {
+    match (*arity.start(), *arity.end()) {
+        _ if arity.contains(&given) => Ok(()),
+        (least, usize::MAX) => plan_err!("{name} takes {least} or more arguments, not {given}"),
+        (least, most) if least == most => plan_err!("{name} takes {least} arguments, not {given}"),
+        (least, most) => plan_err!("{name} takes {least} to {most} arguments, not {given}"),
     }
 }
 

@@ -16,13 +16,19 @@ use crate::dialect::rules::key_bytes;
 use crate::model::types::children;
 
 /// Any kind of list, or an untyped NULL, as a plain list.
-fn plain(lists: &ArrayRef) -> Result<ListArray> {
-    let item = children(lists.data_type()).first().map_or(DataType::Null, |item| item.data_type().clone());
-    Ok(converted(lists, &DataType::new_list(item, true))?.as_list().clone())
+pub fn plain(lists: &ArrayRef) -> Result<ListArray> {
+    if !lists.data_type().is_list() && !lists.data_type().is_null() {
+        return exec_err!("a list is needed here, not {}", lists.data_type());
+    }
+    Ok(converted(lists, &DataType::new_list(item_type(lists.data_type()), true))?.as_list().clone())
+}
+
+pub fn item_type(list: &DataType) -> DataType {
+    children(list).first().map_or(DataType::Null, |item| item.data_type().clone())
 }
 
 /// For each row, where its items are among the values of all rows.
-fn places(lists: &ListArray) -> impl Iterator<Item = Option<Range<usize>>> {
+pub fn places(lists: &ListArray) -> impl Iterator<Item = Option<Range<usize>>> {
     let bounds = lists.offsets().windows(2).enumerate();
     bounds.map(|(row, bounds)| lists.is_valid(row).then(|| bounds[0] as usize..bounds[1] as usize))
 }
@@ -32,7 +38,7 @@ fn key(keys: &BinaryArray, place: usize) -> Option<&[u8]> {
 }
 
 /// Lists of the values at these places.
-fn gathered(values: &ArrayRef, rows: impl Iterator<Item = Option<Vec<usize>>>) -> Result<ArrayRef> {
+pub fn gathered(values: &ArrayRef, rows: impl Iterator<Item = Option<Vec<usize>>>) -> Result<ArrayRef> {
     let rows: Vec<_> = rows.collect();
     let items =
         take(values, &UInt64Array::from_iter_values(rows.iter().flatten().flatten().map(|place| *place as u64)), None)?;
@@ -179,9 +185,9 @@ pub enum Matches<'a> {
 /// Removes the matches of `old`, or replaces them with `new`. NULL matches NULL, as in PostgreSQL.
 pub fn edited(lists: &ArrayRef, old: &ArrayRef, new: Option<&ArrayRef>, matches: Matches) -> Result<ArrayRef> {
     let lists = plain(lists)?;
-    let item_type = lists.value_type();
+    let of = lists.value_type();
     let keys = key_bytes(lists.values())?;
-    let old = key_bytes(&converted(old, &item_type)?)?;
+    let old = key_bytes(&converted(old, &of)?)?;
     let counts = match matches {
         Matches::First => vec![1; lists.len()].into(),
         Matches::All => vec![i64::MAX; lists.len()].into(),
@@ -189,7 +195,7 @@ pub fn edited(lists: &ArrayRef, old: &ArrayRef, new: Option<&ArrayRef>, matches:
     };
     // The new values stand behind the items.
     let values = match new {
-        Some(new) => concat(&[lists.values(), &converted(new, &item_type)?])?,
+        Some(new) => concat(&[lists.values(), &converted(new, &of)?])?,
         None => lists.values().clone(),
     };
     let rows = places(&lists).zip(&counts).enumerate().map(|(row, (items, count))| {

@@ -42,6 +42,12 @@ pub const TABLES: &str = "generate_series range";
 /// These are written like calls, and planned as something else.
 pub const SYNTAX: [&str; 2] = ["unnest", "make_map"];
 
+/// Lowering gives these their meaning.
+pub const LIST_AGGREGATES: [&str; 5] = ["aggregate", "array_aggr", "array_aggregate", "list_aggr", "list_aggregate"];
+pub const SESSION_NAMES: [&str; 5] =
+    ["current_user", "session_user", "current_catalog", "current_database", "current_schema"];
+pub const STRUCT_PACK: &str = "struct_pack";
+
 /// The starts of the names of functions that fail for some ordinary values, and so wait for the tests that guard them.
 pub const FALLIBLE: &str = "
     checked_ json_ to_date to_time to_unixtime make_date make_time arrow_cast cast_to_type chr decode factorial power

@@ -2,12 +2,24 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, Int64Array, ListBuilder, StringArray, StringBuilder};
+use arrow::array::{Array, ArrayRef, Int64Array, StringArray};
+use arrow::datatypes::DataType;
 use datafusion::common::{exec_datafusion_err, exec_err};
 use datafusion::error::Result;
 use regex::{Captures, Regex};
 
-use super::kernel::{integers, texts};
+use super::cells::{Cell, each_text, text_lists};
+use super::kernel::{Kernel, integers, texts};
+
+/// DuckDB's, which DataFusion lacks.
+pub fn kernels() -> Vec<Kernel> {
+    vec![
+        Kernel::new("regexp_extract", 2..=4, |_| DataType::Utf8, extract),
+        Kernel::new("regexp_extract_all", 2..=4, text_lists, extract_all),
+        Kernel::new("regexp_split_to_array", 2..=3, text_lists, split),
+        Kernel::new("regexp_escape", 1..=1, |_| DataType::Utf8, |given| each_text(given, escaped)),
+    ]
+}
 
 /// One row's text, with its compiled pattern.
 struct RegexCall<'a> {
@@ -128,9 +140,55 @@ pub fn groups(given: &[ArrayRef]) -> Result<ArrayRef> {
         };
         Ok(search.pattern.captures(search.text).map(parts))
     })?;
-    let mut lists = ListBuilder::new(StringBuilder::new());
-    lists.extend(rows);
-    Ok(Arc::new(lists.finish()))
+    Ok(Cell::column(rows))
+}
+
+/// `regexp_extract(text, pattern, group, flags)`, which is empty without a match. Flags may also take the group's place.
+fn extract(given: &[ArrayRef]) -> Result<ArrayRef> {
+    let has_flags_only = given.len() == 3 && given[2].data_type().is_string();
+    let groups = Count::of(if has_flags_only { &given[..2] } else { given }, 2, 0)?;
+    let rows = each_row(given, if has_flags_only { 2 } else { 3 }, |search| {
+        let group = groups.at(search.row)?;
+        let found = search.pattern.captures(search.text).and_then(|found| found.get(group));
+        Ok(Some(found.map_or("", |found| found.as_str()).to_string()))
+    })?;
+    Ok(Cell::column(rows))
+}
+
+/// `regexp_extract_all(text, pattern, group, flags)`
+fn extract_all(given: &[ArrayRef]) -> Result<ArrayRef> {
+    let groups = Count::of(given, 2, 0)?;
+    let rows = each_row(given, 3, |search| {
+        let group = groups.at(search.row)?;
+        if group >= search.pattern.captures_len() {
+            return exec_err!("the regular expression has no group {group}");
+        }
+        Ok(Some(matches(&search, 0).map(|found| Some(found.get(group)?.as_str().to_string())).collect::<Vec<_>>()))
+    })?;
+    Ok(Cell::column(rows))
+}
+
+/// `regexp_split_to_array(text, pattern, flags)`. An empty match at either end parts nothing.
+fn split(given: &[ArrayRef]) -> Result<ArrayRef> {
+    let rows = each_row(given, 2, |RegexCall { text, pattern, .. }| {
+        let mut parts = Vec::new();
+        let mut start = 0;
+        for found in pattern.find_iter(text) {
+            if !found.is_empty() || (start < found.start() && found.start() < text.len()) {
+                parts.push(Some(text[start..found.start()].to_string()));
+                start = found.end();
+            }
+        }
+        parts.push(Some(text[start..].into()));
+        Ok(Some(parts))
+    })?;
+    Ok(Cell::column(rows))
+}
+
+/// `\<` and `\>` would be the ends of a word.
+fn escaped(text: &str) -> String {
+    let needs_escape = |letter: char| letter == ' ' || (letter.is_ascii_punctuation() && !"_<>".contains(letter));
+    text.chars().flat_map(|letter| needs_escape(letter).then_some('\\').into_iter().chain([letter])).collect()
 }
 
 /// `regexp_replace(text, pattern, replacement, flags)`

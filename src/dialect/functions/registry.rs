@@ -1,6 +1,7 @@
 //! Finds functions by their names.
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::catalog::TableFunction;
@@ -8,10 +9,13 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::execution::{SessionStateBuilder, SessionStateDefaults};
 use datafusion::logical_expr::planner::ExprPlanner;
 use datafusion::logical_expr::{AggregateUDF, Documentation, Expr, LogicalPlan, ScalarUDF, WindowUDF};
+use datafusion::sql::sqlparser::ast;
 
-use super::{embed, json, offered, percentile, repairs, variants};
-use crate::dialect::{rules, upstream};
+use super::short_forms::{self, ShortForm};
+use super::{HASH, OWN, collected, embed, json, offered, percentile, repairs, variants};
+use crate::dialect::{rules, subqueries, upstream};
 use crate::error::{Error, Result, suggestion};
+use crate::sql::LAMBDA_FUNCTIONS;
 
 /// As `SHOW FUNCTIONS` gives it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,6 +51,7 @@ pub struct Functions {
     offered: Registry,
     /// What a plan can hold, and so what replicas must know by name.
     planned: Registry,
+    short_forms: BTreeMap<&'static str, ShortForm>,
     tables: Vec<Arc<TableFunction>>,
     planners: Vec<Arc<dyn ExprPlanner>>,
 }
@@ -83,6 +88,8 @@ impl Functions {
         let mut windows = chosen(offered::WINDOWS, &SessionStateDefaults::default_window_functions(), WindowUDF::name)?;
         let tables = chosen(offered::TABLES, &SessionStateDefaults::default_table_functions(), TableFunction::name)?;
 
+        scalars.extend(OWN.values().cloned().chain([HASH.clone()]));
+        aggregates.extend(collected::aggregates());
         let mut offered = Registry::of(&scalars, &aggregates, &windows);
         // DataFusion's own `nvl` turns a decimal into a float, and a date into text.
         let coalesce = datafusion::functions::core::coalesce();
@@ -91,13 +98,33 @@ impl Functions {
         add(&mut offered.scalars, embed::EMBED, &[], &embed::listed());
 
         scalars.extend(rules::scalars().chain(upstream::scalars()).chain(variants::kernels()));
+        scalars.extend([subqueries::ONLY_ROW.clone(), subqueries::ROW_KEY.clone()]);
         aggregates.extend(rules::aggregates().chain([percentile::PERCENTILE.clone()]));
         windows.extend(upstream::windows(&aggregates));
         aggregates.extend(aggregates.clone().iter().map(upstream::without_shortcuts));
 
         let mut planners = SessionStateDefaults::default_expr_planners();
         planners.insert(0, Arc::new(rules::Operators));
-        Ok(Self { offered, planned: Registry::of(&scalars, &aggregates, &windows), tables, planners })
+        let planned = Registry::of(&scalars, &aggregates, &windows);
+        Ok(Self { offered, planned, short_forms: short_forms::all()?, tables, planners })
+    }
+
+    pub(in crate::dialect) fn short_form(&self, name: &str) -> Option<&ShortForm> {
+        self.short_forms.get(name)
+    }
+
+    /// Whether a call of this name gathers rows, by itself or within its short form.
+    pub(in crate::dialect) fn is_aggregate(&self, name: &str) -> bool {
+        let is_aggregate_call = |part: &ast::Expr| match part {
+            ast::Expr::Function(call) if self.aggregate(&call.name.to_string()).is_some() => ControlFlow::Break(()),
+            _ => ControlFlow::Continue(()),
+        };
+        match self.short_form(name) {
+            _ if self.aggregate(name).is_some() => true,
+            Some(ShortForm::Alias(other)) => self.is_aggregate(other),
+            Some(ShortForm::Forms(forms)) => ast::visit_expressions(&forms[0].body, is_aggregate_call).is_break(),
+            None => false,
+        }
     }
 
     pub(in crate::dialect) fn scalar(&self, name: &str) -> Option<&Arc<ScalarUDF>> {
@@ -132,9 +159,13 @@ impl Functions {
         } else if is_window {
             Err(Error::invalid(format!("{name} is a window function, and needs OVER")))
         } else {
-            let hint = suggestion(name, self.list().into_iter().map(|(known, _)| known).collect::<Vec<_>>());
-            Err(Error::invalid(format!("function '{name}' was not found{hint}")))
+            Err(self.not_found(name))
         }
+    }
+
+    pub(in crate::dialect) fn not_found(&self, name: &str) -> Error {
+        let hint = suggestion(name, self.list().into_iter().map(|(known, _)| known).collect::<Vec<_>>());
+        Error::invalid(format!("function '{name}' was not found{hint}"))
     }
 
     /// By name.
@@ -144,7 +175,16 @@ impl Functions {
         all.extend(scalars.keys().map(|name| (name.as_str(), FunctionKind::Scalar)));
         all.extend(aggregates.keys().map(|name| (name.as_str(), FunctionKind::Aggregate)));
         all.extend(windows.keys().map(|name| (name.as_str(), FunctionKind::Window)));
+        let lowered = offered::LIST_AGGREGATES.into_iter().chain(offered::SESSION_NAMES).chain(LAMBDA_FUNCTIONS);
+        all.extend(lowered.chain([offered::STRUCT_PACK]).map(|name| (name, FunctionKind::Scalar)));
+        all.extend(self.short_forms.iter().map(|(name, form)| match form {
+            _ if self.is_aggregate(name) => (*name, FunctionKind::Aggregate),
+            ShortForm::Alias(other) if self.window(other).is_some() => (*name, FunctionKind::Window),
+            _ => (*name, FunctionKind::Scalar),
+        }));
+        all.retain(|(name, _)| !name.starts_with('_'));
         all.sort();
+        all.dedup();
         all
     }
 
@@ -178,6 +218,11 @@ impl Functions {
         let check = |expr: &Expr| {
             Ok(if expr.exists(is_unknown)? { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
         };
-        plan.apply_with_subqueries(|node| node.apply_expressions(check)).is_ok_and(|end| end != TreeNodeRecursion::Stop)
+        let check_node = |node: &LogicalPlan| match node {
+            // Rows that are computed once for several readers stay in one process.
+            LogicalPlan::Extension(_) => Ok(TreeNodeRecursion::Stop),
+            other => other.apply_expressions(check),
+        };
+        plan.apply_with_subqueries(check_node).is_ok_and(|end| end != TreeNodeRecursion::Stop)
     }
 }

@@ -11,8 +11,10 @@ use datafusion::functions_nested::expr_fn::{array_length, flatten};
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, ScalarUDF, cast, lit};
 
+use super::json_texts::{ENCODED, is_json, with_json_values};
 use super::kernel::Kernel;
 use super::repairs::mended;
+use super::spans::SCALED;
 use super::{calendar, casts, distances, rounding};
 use crate::dialect::rules::with_canonical_floats;
 use crate::model::time::Zone;
@@ -28,8 +30,13 @@ static FROM_SECONDS: LazyLock<Arc<ScalarUDF>> =
 
 pub fn kernels() -> impl Iterator<Item = Arc<ScalarUDF>> {
     let casts = [&casts::CAST, &casts::EXACT_CAST, &casts::TRY_CAST];
-    let others = [&FROM_SECONDS, &rounding::ROUND, &rounding::TRUNCATE, &calendar::SHIFTED_TIME];
-    casts.into_iter().chain(others).map(|kernel| Arc::clone(kernel)).chain(distances::DISTANCES.clone())
+    let others = [&FROM_SECONDS, &rounding::ROUND, &rounding::TRUNCATE, &calendar::SHIFTED_TIME, &ENCODED];
+    casts
+        .into_iter()
+        .chain(others)
+        .map(|kernel| Arc::clone(kernel))
+        .chain(distances::DISTANCES.clone())
+        .chain(SCALED.clone())
 }
 
 fn microseconds(given: &[ArrayRef]) -> Result<ArrayRef> {
@@ -95,7 +102,12 @@ fn specialised_call(mut call: ScalarFunction, schema: &DFSchema, zone: &Zone) ->
         "atan2" | "nanvl" => cast_each(|of| of.is_integer() || of.is_decimal(), DataType::Float64),
         // DataFusion makes one list, however many rows of untyped NULLs there are.
         "make_array" if is_null_column => cast_each(DataType::is_null, DataType::Int32),
-        "concat" | "concat_ws" => cast_each(is_timestamp, DataType::Utf8),
+        "concat" | "concat_ws" | "format" | "printf" => cast_each(is_timestamp, DataType::Utf8),
+        "to_json" | "json_array" | "json_object" => with_json_values(&mut call, schema),
+        "typeof" if call.args.len() == 1 && is_json(&call.args[0], schema) => return Ok(lit("JSON")),
+        "_strptime" | "_try_strptime" if !call.args[1].any_column_refs() && call.args[1].to_string().contains("%z") => {
+            call.args.push(lit(ScalarValue::TimestampMicrosecond(None, Some(zone.name().into()))));
+        }
         "round" | "trunc" | "floor" | "ceil" if first.is_numeric() => {
             let narrower = with_fewer_places(&call, &first);
             let result = rounded(call, &first, schema);

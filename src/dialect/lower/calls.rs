@@ -6,12 +6,14 @@ use datafusion::sql::sqlparser::ast::{
     WindowType,
 };
 
+use super::syntax::{arguments_of, has_clauses};
 use super::{refuse_any, unsupported};
-use crate::dialect::functions::{EMBED, FunctionKind, Functions};
-use crate::dialect::names::Windows;
+use crate::dialect::SessionNames;
+use crate::dialect::functions::{EMBED, FRAME_ORDER, FunctionKind, Functions, SESSION_NAMES};
+use crate::dialect::names::{Names, Windows};
 use crate::error::{Error, Result};
 use crate::model::{Name, Path};
-use crate::sql::path_of;
+use crate::sql::{self, mark_of, marked_name, path_of};
 
 /// The functions for which `IGNORE NULLS` means something.
 const SKIP_NULLS: [&str; 6] = ["lag", "lead", "first_value", "last_value", "nth_value", "array_agg"];
@@ -31,14 +33,36 @@ const COUNTS: [&str; 10] = [
 /// No partition has this many rows, and a row's position plus it cannot overflow.
 const FARTHEST_ROW: u64 = 1 << 62;
 
-fn name_of(call: &Function) -> String {
+pub fn name_of(call: &Function) -> String {
     Name::joined(&path_of(&call.name)).text.to_lowercase()
 }
 
-/// The parser takes `user` and its like for calls without parentheses. Where there is no such function, it is a column.
-pub fn column_path(call: &Function, functions: &Functions) -> Option<Path> {
-    let is_column = call.args == FunctionArguments::None && functions.kind(&name_of(call), false).is_err();
-    is_column.then(|| path_of(&call.name))
+/// The parser takes `user` and its like for calls without parentheses. They are columns where there is such a column,
+/// unless DataFusion has such a function.
+pub fn column_path(call: &Function, functions: &Functions, names: &Names) -> Option<Path> {
+    let name = name_of(call);
+    if call.args != FunctionArguments::None || functions.kind(&name, false).is_ok() {
+        return None;
+    }
+    let path = path_of(&call.name);
+    let is_function = SESSION_NAMES.contains(&name.as_str()) || functions.short_form(&name).is_some();
+    (!is_function || names.resolve(&path).is_ok()).then_some(path)
+}
+
+/// The value of `current_user` and its like.
+pub fn session_name<'a>(call: &Function, names: &'a SessionNames) -> Result<Option<&'a str>> {
+    let name = name_of(call);
+    if !SESSION_NAMES.contains(&name.as_str()) {
+        return Ok(None);
+    }
+    if !arguments_of(call).is_empty() || has_clauses(call) {
+        return Err(Error::invalid(format!("{name} takes no arguments")));
+    }
+    Ok(Some(match name.rsplit('_').next() {
+        Some("user") => &names.user,
+        Some("schema") => &names.schema,
+        _ => &names.catalog,
+    }))
 }
 
 /// The model and the text, if it is a call of `embed`.
@@ -124,7 +148,7 @@ fn check_arguments(name: &str, list: &mut FunctionArgumentList) -> Result<Conten
             C::Limit(_) => return Err(unsupported("LIMIT among a function's arguments")),
             C::OnOverflow(_) => return Err(unsupported("ON OVERFLOW")),
             C::Having(_) => return Err(unsupported("HAVING among a function's arguments")),
-            C::Separator(_) => return Err(unsupported("SEPARATOR (use string_agg)")),
+            C::Separator(_) => return Err(unsupported("SEPARATOR (give it as the second argument)")),
             C::JsonNullClause(_) | C::JsonReturningClause(_) => {
                 return Err(unsupported("this clause of a JSON function"));
             }
@@ -177,6 +201,23 @@ fn check_window(over: &mut WindowType, windows: Option<&Windows>) -> Result<()> 
     Ok(())
 }
 
+/// DataFusion has no order within a window's aggregate, so it travels as a key of the partition: see `windows`.
+fn move_order(arguments: &mut FunctionArguments, over: &mut WindowType) {
+    let (FunctionArguments::List(list), WindowType::WindowSpec(window)) = (arguments, over) else { return };
+    let mut keys = Vec::new();
+    list.clauses.retain(|clause| {
+        let FunctionArgumentClause::OrderBy(order) = clause else { return true };
+        for key in order {
+            let is_descending = key.options.asc == Some(false);
+            let flags = [is_descending, key.options.nulls_first.unwrap_or(is_descending)];
+            keys.push(key.expr.clone());
+            keys.extend(flags.map(|flag| Expr::value(Value::Boolean(flag))));
+        }
+        false
+    });
+    window.partition_by.push(Expr::Function(sql::call(marked_name(FRAME_ORDER), keys)));
+}
+
 /// Whether its result is a count or a position, which is a `BIGINT` here.
 pub fn is_count(call: &Function, functions: &Functions) -> bool {
     let name = name_of(call);
@@ -203,11 +244,22 @@ pub fn check(call: &mut Function, functions: &Functions, windows: Option<&Window
         }
         FunctionArguments::List(list) => check_arguments(&name, list)?,
     };
-    let kind = functions.kind(&name, over.is_some())?;
+    if name.starts_with('_') && mark_of(written).is_none() {
+        return Err(functions.not_found(&name));
+    }
+    let mut kind = functions.kind(&name, over.is_some())?;
     *written = vec![Ident::new(&name)].into();
     check_order(within_group)?;
     if let Some(over) = over {
         check_window(over, windows)?;
+        if contents.has_order && functions.aggregate(&name).is_some() {
+            refuse_any(&[(
+                contents.is_distinct,
+                "DISTINCT together with ORDER BY in a window (sort its list instead)",
+            )])?;
+            move_order(args, over);
+            kind = FunctionKind::Aggregate;
+        }
     }
     if contents.argument_count == 0 && SKIP_NULLS.contains(&name.as_str()) {
         return Err(Error::invalid(format!("{name} needs an argument")));

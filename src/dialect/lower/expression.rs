@@ -12,16 +12,17 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Column, DFSchema, ScalarValue};
 use datafusion::logical_expr::expr::{Exists, InSubquery, SetComparison, SetQuantifier};
 use datafusion::logical_expr::{Expr, ExprSchemable, Operator, Subquery, lit};
-use datafusion::sql::sqlparser::ast::{self, AccessExpr, BinaryOperator, Ident, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{self, AccessExpr, BinaryOperator, Ident, Subscript, VisitMut, VisitorMut};
 
-use super::nodes::check_row_wise;
-use super::{Lowering, calls, make_exact, syntax, unsupported};
+use super::nodes::{check_row_wise, has_aggregate, has_window};
+use super::{Lowering, calls, expansion, make_exact, syntax, unsupported};
 use crate::dialect::functions::embedding_by;
 use crate::dialect::names::{
     Attribute, Names, Output, Outputs, Precedence, Reference, Scope, SourceName, Visibility, field_of,
 };
 use crate::dialect::rules::{self, Position};
 use crate::dialect::size;
+use crate::dialect::subqueries::as_subquery;
 use crate::error::{Error, Kind, Result};
 use crate::model::Name;
 use crate::sql::{name_of, parameter_index, path_of};
@@ -111,15 +112,19 @@ impl<'s> Slots<'s, '_> {
     }
 
     fn subquery(&mut self, query: ast::Query) -> Result<Subquery> {
-        let plan = self.lowering.query(query, Some(self.names))?.plan;
-        self.lowering.subquery(plan)
+        Ok(as_subquery(self.lowering.query(query, Some(self.names))?.plan))
     }
 
-    fn one_column(&mut self, query: ast::Query) -> Result<Subquery> {
+    /// One that has one column, or else as many as the row that it is compared with.
+    fn of_columns(&mut self, query: ast::Query, tested: Option<&Expr>) -> Result<Subquery> {
         let subquery = self.subquery(query)?;
-        match subquery.subquery.schema().fields().len() {
-            1 => Ok(subquery),
-            count => Err(Error::invalid(format!("this subquery must give one column, not {count}"))),
+        match (subquery.subquery.schema().fields().len(), tested.and_then(rules::cells_of)) {
+            (1, _) => Ok(subquery),
+            (count, Some(cells)) if count == cells.len() => Ok(subquery),
+            (count, Some(cells)) => {
+                Err(Error::invalid(format!("this subquery must give {} columns, not {count}", cells.len())))
+            }
+            (count, None) => Err(Error::invalid(format!("this subquery must give one column, not {count}"))),
         }
     }
 
@@ -135,7 +140,7 @@ impl<'s> Slots<'s, '_> {
         let ast::Expr::Subquery(query) = set else {
             return Ok(rules::compared_with_list(tested, op, quantifier, self.inner(set)?.value));
         };
-        let subquery = self.one_column(*query)?;
+        let subquery = self.of_columns(*query, Some(&tested))?;
         self.lowering.expect_type(&tested, subquery.subquery.schema().field(0).data_type());
         Ok(match (op, quantifier) {
             (Operator::Eq, SetQuantifier::Any) => Expr::InSubquery(InSubquery::new(tested.into(), subquery, false)),
@@ -164,13 +169,8 @@ impl<'s> Slots<'s, '_> {
                 AccessExpr::Dot(ast::Expr::Identifier(field)) => name_of(&field),
                 AccessExpr::Dot(ast::Expr::Value(text)) => Name::exact(text.into_string().unwrap_or_default()),
                 AccessExpr::Dot(_) => return Err(unsupported("a call after a dot")),
-                AccessExpr::Subscript(mut subscript) => {
-                    if let ControlFlow::Break(error) = subscript.visit(self) {
-                        return Err(error);
-                    }
-                    let root = self.slot(name, value)?.into();
-                    let access_chain = vec![AccessExpr::Subscript(subscript)];
-                    Output { name, value } = self.plan(ast::Expr::CompoundFieldAccess { root, access_chain }, true)?;
+                AccessExpr::Subscript(subscript) => {
+                    Output { name, value } = self.subscript(Output { name, value }, subscript)?;
                     continue;
                 }
             };
@@ -179,6 +179,54 @@ impl<'s> Slots<'s, '_> {
             name = format!("{name}[{field}]");
         }
         self.slot(name, value)
+    }
+
+    fn subscript(&mut self, Output { name, value }: Output, mut subscript: Subscript) -> Result<Output> {
+        let is_text = value.get_type(self.names.schema)?.is_string();
+        let label = format!("{name}[{subscript}]");
+        if let Subscript::Slice { lower_bound, upper_bound, stride: None } = &mut subscript {
+            let number = |digits: &str| ast::Expr::value(ast::Value::Number(digits.into(), false));
+            lower_bound.get_or_insert_with(|| number("1"));
+            upper_bound.get_or_insert_with(|| number("-1"));
+        }
+        if let ControlFlow::Break(error) = subscript.visit(self) {
+            return Err(error);
+        }
+        let root = self.slot(name, value)?;
+        let (first, last) = match subscript {
+            Subscript::Index { index } if is_text => (index.clone(), index),
+            Subscript::Slice { lower_bound: Some(first), upper_bound: Some(last), stride: None } if is_text => {
+                (first, last)
+            }
+            other => {
+                let access_chain = vec![AccessExpr::Subscript(other)];
+                return self.plan(ast::Expr::CompoundFieldAccess { root: root.into(), access_chain }, true);
+            }
+        };
+        let value = self.plan(expansion::text_slice(root, first, last), false)?.value;
+        self.lowering.copies.copy_expression(&value)?;
+        Ok(Output { name: label, value })
+    }
+
+    /// The value of a call or an operator that DataFusion is not shown.
+    fn own_value(&mut self, expr: &ast::Expr) -> Result<Option<Expr>> {
+        let context = self.lowering.context;
+        let names = self.names();
+        if let ast::Expr::Function(call) = expr {
+            if let Some(name) = calls::session_name(call, &context.names)? {
+                return Ok(Some(lit(name)));
+            }
+            if let Some(value) = self.lowering.lambda_call(call, &names)? {
+                return Ok(Some(value));
+            }
+        }
+        let Some(meaning) = expansion::expanded(expr, context.functions)? else { return Ok(None) };
+        let value = self.lowering.expression(meaning, &names)?;
+        // The form of an aggregate function may repeat an argument.
+        if has_aggregate(&value) || has_window(&value) {
+            self.lowering.copies.copy_expression(&value)?;
+        }
+        Ok(Some(value))
     }
 
     /// A constant text is embedded at once, so that a ticket can hold its vector.
@@ -209,8 +257,15 @@ impl<'s> Slots<'s, '_> {
         use ast::Expr as E;
         crate::resources::check()?;
         syntax::check(expr)?;
-        if let Some(path) = syntax::path_in(expr) {
+        let path = match &*expr {
+            E::Function(call) => calls::column_path(call, self.lowering.context.functions, self.names),
+            other => syntax::path_in(other),
+        };
+        if let Some(path) = path {
             return self.named(&path).map(Some);
+        }
+        if let Some(value) = self.own_value(expr)? {
+            return self.slot(expr.to_string(), value).map(Some);
         }
         let test = match expr {
             E::CompoundFieldAccess { root, access_chain } => {
@@ -219,9 +274,6 @@ impl<'s> Slots<'s, '_> {
             E::Tuple(values) => return Ok(Some(E::Struct { values: std::mem::take(values), fields: Vec::new() })),
             E::Function(call) => {
                 let functions = self.lowering.context.functions;
-                if let Some(path) = calls::column_path(call, functions) {
-                    return self.named(&path).map(Some);
-                }
                 check_type_text(call, self.lowering.parameter)?;
                 let is_aggregate = calls::check(call, functions, self.names.windows)?;
                 if let Some([model, text]) = calls::embedded(call)? {
@@ -238,7 +290,7 @@ impl<'s> Slots<'s, '_> {
             _ => return Ok(None),
         };
         let value = match test {
-            E::Subquery(query) => Expr::ScalarSubquery(self.one_column(*query)?),
+            E::Subquery(query) => Expr::ScalarSubquery(self.of_columns(*query, None)?),
             E::Exists { subquery, negated } => Expr::Exists(Exists::new(self.subquery(*subquery)?, negated)),
             E::InSubquery { expr, subquery, negated: false } => {
                 self.quantified(*expr, Operator::Eq, SetQuantifier::Any, E::Subquery(subquery))?
@@ -359,6 +411,9 @@ impl Lowering<'_> {
             // A parameter that is cast to another type stays text, which can spell any value.
             Expr::Cast(cast) if cast.field.data_type().is_numeric() => {
                 self.expect_type(&cast.expr, cast.field.data_type())
+            }
+            Expr::ScalarFunction(call) if call.name().starts_with("checked_interval") => {
+                self.expect_type(&call.args[1], &DataType::Float64)
             }
             _ => {}
         }

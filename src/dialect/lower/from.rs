@@ -2,22 +2,19 @@
 
 use std::sync::Arc;
 
-use datafusion::common::{DFSchema, TableReference};
+use datafusion::common::TableReference;
 use datafusion::datasource::provider_as_source;
-use datafusion::logical_expr::expr::Unnest;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
-use datafusion::sql::sqlparser::ast::{
-    self, FunctionArg, FunctionArgExpr, ObjectName, TableAlias, TableAliasColumnDef, TableFactor, TableFunctionArgs,
-};
+use datafusion::sql::sqlparser::ast::{NullInclusion, TableAlias, TableAliasColumnDef, TableFactor, TableFunctionArgs};
 
-use super::nodes::{check_row_wise, columns_of};
+use super::nodes::columns_of;
+use super::table_functions::TableCall;
 use super::{Heading, Joined, Lowering, Subplan, refuse_any, unsupported};
 use crate::dialect::Input;
 use crate::dialect::names::{Attribute, Names, Output, Scope, Source, SourceName, Visibility, common_table_name};
-use crate::dialect::upstream::check_lateral;
 use crate::error::{Error, Result};
 use crate::model::{Name, ROW_ADDRESS, ROW_ID};
-use crate::sql::{marked_relation, path_of};
+use crate::sql::{DESCRIBED, SUMMARIZED, marked_name, marked_relation, path_of};
 
 /// Applies the list of columns after an alias, by position. Columns beyond the list keep their names.
 pub(super) fn rename(columns: &mut [Heading], alias: &TableAlias, owner: &str) -> Result<()> {
@@ -53,6 +50,7 @@ fn stored_rows(plan: LogicalPlan) -> Subplan {
 impl Lowering<'_> {
     pub(super) fn table_factor(&mut self, factor: TableFactor, outer: Option<&Names>) -> Result<Joined> {
         let relation = marked_relation(&factor);
+        let mut wanted_sample = None;
         let (rows, name, alias) = match factor {
             TableFactor::Table {
                 name,
@@ -67,18 +65,19 @@ impl Lowering<'_> {
                 index_hints,
             } => {
                 refuse_any(&[
-                    (sample.is_some(), "TABLESAMPLE"),
-                    (with_ordinality, "WITH ORDINALITY"),
+                    (with_ordinality && args.is_none(), "WITH ORDINALITY after a table (use row_number)"),
                     (!with_hints.is_empty() || !index_hints.is_empty(), "a hint after a table's name"),
                     (version.is_some() || !partitions.is_empty(), "this clause after a table's name"),
                     (json_path.is_some(), "a path after a table's name"),
                     (relation.is_some() && args.is_some(), "a list of arguments after a table"),
                 ])?;
+                wanted_sample = sample;
                 let (rows, name) = match (relation, args) {
                     (Some(index), _) => self.scan(index)?,
                     (None, Some(TableFunctionArgs { args, settings })) => {
                         refuse_any(&[(settings.is_some(), "SETTINGS among a function's arguments")])?;
-                        self.table_function(&name, args)?
+                        let rows = self.table_function(TableCall::of(&name, args, with_ordinality)?, alias, outer)?;
+                        return self.sampled(rows, wanted_sample);
                     }
                     (None, None) => {
                         let identity = Name::joined(&path_of(&name)).text;
@@ -88,14 +87,17 @@ impl Lowering<'_> {
                 (rows, name, alias)
             }
             TableFactor::Function { lateral: _, name, args, with_ordinality, alias } => {
-                refuse_any(&[(with_ordinality, "WITH ORDINALITY")])?;
-                let (rows, name) = self.table_function(&name, args)?;
-                (rows, name, alias)
+                return self.table_function(TableCall::of(&name, args, with_ordinality)?, alias, outer);
             }
-            TableFactor::Derived { lateral, subquery, alias, sample } => {
-                refuse_any(&[(sample.is_some(), "TABLESAMPLE")])?;
+            TableFactor::Derived { lateral: _, subquery, mut alias, sample } => {
+                wanted_sample = sample;
                 let rows = self.query(*subquery, outer)?;
-                (if lateral { self.lateral(rows)? } else { rows }, SourceName::Unnamed, alias)
+                let rows = match alias.take_if(|alias| [DESCRIBED, SUMMARIZED].map(marked_name).contains(&alias.name)) {
+                    Some(mark) if mark.name.value == DESCRIBED => self.described(rows)?,
+                    Some(_) => self.summarized(rows)?,
+                    None => rows,
+                };
+                (rows, SourceName::Unnamed, alias)
             }
             TableFactor::NestedJoin { table_with_joins, alias } => {
                 let Joined { plan, scope } = self.joined(*table_with_joins, None, outer)?;
@@ -107,30 +109,28 @@ impl Lowering<'_> {
                 (self.result(plan, outputs)?, SourceName::Unnamed, alias)
             }
             TableFactor::UNNEST { alias, array_exprs, with_offset, with_offset_alias, with_ordinality } => {
-                refuse_any(&[
-                    (with_ordinality, "WITH ORDINALITY"),
-                    (with_offset || with_offset_alias.is_some(), "WITH OFFSET"),
-                ])?;
-                (self.unnested_constants(array_exprs)?, SourceName::Alias("unnest".into()), alias)
+                refuse_any(&[(with_offset || with_offset_alias.is_some(), "WITH OFFSET (use WITH ORDINALITY)")])?;
+                let call = TableCall { name: "unnest".into(), arguments: array_exprs, with_ordinality };
+                return self.table_function(call, alias, outer);
             }
             TableFactor::TableFunction { .. } => return Err(unsupported("TABLE(...)")),
             TableFactor::JsonTable { .. } | TableFactor::OpenJsonTable { .. } => return Err(unsupported("JSON_TABLE")),
-            TableFactor::Pivot { .. } => return Err(unsupported("PIVOT")),
-            TableFactor::Unpivot { .. } => return Err(unsupported("UNPIVOT")),
+            TableFactor::Pivot { table, aggregate_functions, value_column, value_source, default_on_null, alias } => {
+                refuse_any(&[(default_on_null.is_some(), "DEFAULT ON NULL (put coalesce around the aggregate)")])?;
+                let rows = self.table_factor(*table, outer)?;
+                (self.pivot(rows, aggregate_functions, value_column, value_source)?, SourceName::Unnamed, alias)
+            }
+            TableFactor::Unpivot { table, value, name, columns, null_inclusion, alias } => {
+                let rows = self.table_factor(*table, outer)?;
+                let keeps_nulls = null_inclusion == Some(NullInclusion::IncludeNulls);
+                (self.unpivot(rows, value, name.value, columns, keeps_nulls)?, SourceName::Unnamed, alias)
+            }
             TableFactor::MatchRecognize { .. } => return Err(unsupported("MATCH_RECOGNIZE")),
             TableFactor::XmlTable { .. } => return Err(unsupported("XMLTABLE")),
             TableFactor::SemanticView { .. } => return Err(unsupported("SEMANTIC_VIEW")),
         };
-        self.source(rows, name, alias)
-    }
-
-    /// DataFusion knows a lateral subquery by a node of its own.
-    fn lateral(&mut self, rows: Subplan) -> Result<Subplan> {
-        if rows.plan.all_out_ref_exprs().is_empty() {
-            return Ok(rows);
-        }
-        check_lateral(&rows.plan)?;
-        Ok(Subplan { plan: LogicalPlan::Subquery(self.subquery(rows.plan)?), columns: rows.columns })
+        let rows = self.source(rows, name, alias)?;
+        self.sampled(rows, wanted_sample)
     }
 
     /// Makes the rows a source of their own, whose columns no other source shares.
@@ -163,47 +163,5 @@ impl Lowering<'_> {
         let scanned = TableReference::bare(format!("{}#{index}", name.last()));
         let plan = LogicalPlanBuilder::scan(scanned, provider_as_source(provider.clone()), None)?.build()?;
         Ok((stored_rows(plan), name.clone()))
-    }
-
-    /// A value in FROM, which can refer to no table.
-    fn table_argument(&mut self, argument: ast::Expr) -> Result<Expr> {
-        let names_column = |part: &ast::Expr| match super::syntax::path_in(part) {
-            Some(_) => std::ops::ControlFlow::Break(()),
-            None => std::ops::ControlFlow::Continue(()),
-        };
-        if !crate::sql::has_subquery(&argument) && ast::visit_expressions(&argument, names_column).is_break() {
-            return Err(Error::unsupported(
-                "a function in FROM takes no columns; for a list's items, put unnest(list) in the select list",
-            ));
-        }
-        let value = self.expression(argument, &Names::new(&Scope::default(), &DFSchema::empty(), None))?;
-        check_row_wise(&value, "FROM")?;
-        Ok(value)
-    }
-
-    fn table_function(&mut self, name: &ObjectName, arguments: Vec<FunctionArg>) -> Result<(Subplan, SourceName)> {
-        let name = Name::joined(&path_of(name)).text.to_lowercase();
-        let argument = |argument| match argument {
-            FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => self.table_argument(value),
-            _ => Err(Error::invalid(format!(
-                "table function '{name}' was not found, or takes its arguments by position"
-            ))),
-        };
-        let arguments = arguments.into_iter().map(argument).collect::<Result<Vec<_>>>()?;
-        let provider = self.context.table_function(&name, arguments)?;
-        let scanned = TableReference::bare(self.unique_name(&format!("{name}()")));
-        let plan = LogicalPlanBuilder::scan(scanned, provider_as_source(provider), None)?.build()?;
-        Ok((stored_rows(plan), SourceName::Alias(name)))
-    }
-
-    fn unnested_constants(&mut self, lists: Vec<ast::Expr>) -> Result<Subplan> {
-        let mut outputs = Vec::new();
-        for list in lists {
-            let value = Expr::Unnest(Unnest::new(self.table_argument(list)?));
-            outputs.extend(super::unnest::fields_of(Output { name: "unnest".into(), value }, &DFSchema::empty())?);
-        }
-        let one_row = LogicalPlanBuilder::empty(true).build()?;
-        let plan = self.unnest(one_row, outputs.iter_mut().map(|output| &mut output.value).collect())?;
-        self.result(plan, outputs)
     }
 }

@@ -1,18 +1,19 @@
 //! Joins the items of a FROM clause. `USING` and `NATURAL` become an `ON`, and make one column of two.
 
-use datafusion::common::NullEquality;
 use datafusion::functions::core::expr_fn::coalesce;
-use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan, LogicalPlanBuilder, lit};
+use datafusion::logical_expr::utils::conjunction;
+use datafusion::logical_expr::{JoinType, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::{self, JoinConstraint, JoinOperator, TableAlias, TableFactor, TableWithJoins};
 
-use super::{Joined, Lowering, refuse_any, unsupported};
+use super::{Joined, Lowering, Sides, unsupported};
 use crate::dialect::names::{Attribute, Names, Scope, Visibility};
+use crate::dialect::subqueries::{is_bound_by, joined, outer_references};
 use crate::error::{Error, Result};
 use crate::model::Name;
 use crate::sql::path_of;
 
 /// Words that other systems put before JOIN. The parser takes them for an alias of the table in front.
-const KINDS_OF_JOIN: &str = "ALL ANY ASOF BROADCAST DIRECTED EXCEPTION HASH KEY LOCAL LOOKUP LOOP MERGE PASTE POSITIONAL REMOTE SHUFFLE SPLICE STRAIGHT";
+const KINDS_OF_JOIN: &str = "ALL ANY BROADCAST DIRECTED EXCEPTION HASH KEY LOCAL LOOKUP LOOP MERGE PASTE POSITIONAL REMOTE SHUFFLE SPLICE STRAIGHT";
 
 fn check_alias_before_join(factor: &TableFactor) -> Result<()> {
     use TableFactor::{Derived, Function, NestedJoin, Table, UNNEST};
@@ -34,7 +35,8 @@ fn check_alias_before_join(factor: &TableFactor) -> Result<()> {
 
 /// Whether the item may refer to those before it.
 fn is_lateral(factor: &TableFactor) -> bool {
-    matches!(factor, TableFactor::Derived { lateral: true, .. })
+    use TableFactor::{Derived, Function, Table, UNNEST};
+    matches!(factor, Derived { lateral: true, .. } | Function { .. } | UNNEST { .. } | Table { args: Some(_), .. })
 }
 
 fn kind_of(operator: JoinOperator) -> Result<(JoinType, JoinConstraint)> {
@@ -49,7 +51,7 @@ fn kind_of(operator: JoinOperator) -> Result<(JoinType, JoinConstraint)> {
         J::RightSemi(on) => (JoinType::RightSemi, on),
         J::RightAnti(on) => (JoinType::RightAnti, on),
         J::CrossApply | J::OuterApply => return Err(unsupported("APPLY (use LATERAL)")),
-        J::AsOf { .. } => return Err(unsupported("ASOF JOIN")),
+        J::AsOf { .. } => return Err(unsupported("MATCH_CONDITION (put it into ON)")),
         J::StraightJoin(_) => return Err(unsupported("STRAIGHT_JOIN")),
         J::ArrayJoin | J::LeftArrayJoin | J::InnerArrayJoin => return Err(unsupported("ARRAY JOIN")),
     })
@@ -118,29 +120,46 @@ impl Lowering<'_> {
         let beside = before.as_ref().or(outer);
         let reach = if is_lateral(&relation) { beside } else { outer };
         let mut left = self.table_factor(relation, reach)?;
-        for ast::Join { relation, global, join_operator } in joins {
-            refuse_any(&[(global, "GLOBAL JOIN")])?;
+        // `sql` spells ASOF as GLOBAL, which the parser knows.
+        for ast::Join { relation, global: is_asof, join_operator } in joins {
             let (join_type, constraint) = kind_of(join_operator)?;
             let right = if is_lateral(&relation) {
-                let keeps_right = !matches!(join_type, JoinType::Inner | JoinType::Left);
-                refuse_any(&[(keeps_right, "LATERAL in a join other than an inner or a left one")])?;
                 self.table_factor(relation, Some(&Names::new(&left.scope, left.plan.schema(), beside)))?
             } else {
                 self.table_factor(relation, outer)?
             };
-            left = self.join(left, right, join_type, constraint, outer)?;
+            let must_stand_alone = is_asof || !matches!(join_type, JoinType::Inner | JoinType::Left);
+            if must_stand_alone
+                && outer_references(&right.plan).iter().any(|used| is_bound_by(used, left.plan.schema()))
+            {
+                return Err(unsupported("LATERAL in a join other than an inner or a left one"));
+            }
+            let sides = self.sides(left, right, join_type, constraint, outer)?;
+            left = if is_asof { self.asof_join(sides, join_type)? } else { self.plain_join(sides, join_type)? };
         }
         Ok(left)
     }
 
     pub(super) fn join(
         &mut self,
+        left: Joined,
+        right: Joined,
+        join_type: JoinType,
+        constraint: JoinConstraint,
+        outer: Option<&Names>,
+    ) -> Result<Joined> {
+        let sides = self.sides(left, right, join_type, constraint, outer)?;
+        self.plain_join(sides, join_type)
+    }
+
+    fn sides(
+        &mut self,
         mut left: Joined,
         mut right: Joined,
         join_type: JoinType,
         constraint: JoinConstraint,
         outer: Option<&Names>,
-    ) -> Result<Joined> {
+    ) -> Result<Sides> {
         let both = left.plan.schema().join(right.plan.schema())?;
         let mut tests = Vec::new();
         let mut scope = Scope::default();
@@ -167,12 +186,13 @@ impl Lowering<'_> {
         if !matches!(join_type, JoinType::LeftSemi | JoinType::LeftAnti) {
             scope.extend(right.scope);
         }
-        let test = tests.into_iter().reduce(Expr::and).map(|test| self.condition(test, &both, "ON")).transpose()?;
-        // Without a condition, DataFusion takes only an inner join.
-        let test = test.or((join_type != JoinType::Inner).then(|| lit(true)));
-        let on = datafusion::logical_expr::JoinConstraint::On;
-        let nulls = NullEquality::NullEqualsNothing;
-        let join = Join::try_new(left.plan.into(), right.plan.into(), Vec::new(), test, join_type, on, nulls, false)?;
-        Ok(Joined { plan: LogicalPlan::Join(join), scope })
+        Ok(Sides { left: left.plan, right: right.plan, tests, is_by_names: !key_names.is_empty(), scope })
+    }
+
+    pub(super) fn plain_join(&mut self, sides: Sides, join_type: JoinType) -> Result<Joined> {
+        let Sides { left, right, tests, is_by_names: _, scope } = sides;
+        let both = left.schema().join(right.schema())?;
+        let test = conjunction(tests).map(|test| self.condition(test, &both, "ON")).transpose()?;
+        Ok(Joined { plan: joined(left, right, join_type, test.into_iter().collect())?, scope })
     }
 }

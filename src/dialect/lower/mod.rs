@@ -5,11 +5,14 @@
 //! computed into a column first, never copied.
 
 mod aggregation;
+mod asof;
 mod calls;
+mod expansion;
 mod expression;
 mod from;
 mod grouping;
 mod joins;
+mod lambdas;
 mod literals;
 mod lookup;
 mod merge;
@@ -17,11 +20,15 @@ mod mutation;
 mod nodes;
 mod ordering;
 mod parameter_rows;
+mod pivot;
 mod query;
+mod samples;
 mod select;
 mod sets;
 mod stars;
+mod summary;
 mod syntax;
+mod table_functions;
 mod unnest;
 mod windows;
 
@@ -79,6 +86,18 @@ struct Heading {
 /// A FROM clause, or a part of one.
 struct Joined {
     plan: LogicalPlan,
+    scope: Scope,
+}
+
+/// Two items that are about to be joined.
+struct Sides {
+    left: LogicalPlan,
+    right: LogicalPlan,
+    /// As they were written.
+    tests: Vec<Expr>,
+    /// The tests are those of `USING` or `NATURAL`.
+    is_by_names: bool,
+    /// The join's.
     scope: Scope,
 }
 

@@ -2,13 +2,12 @@
 
 use arrow::datatypes::DataType;
 use datafusion::common::tree_node::TreeNode;
-use datafusion::common::{Column, DFSchema, Spans, TableReference};
+use datafusion::common::{Column, DFSchema, TableReference};
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
-use datafusion::logical_expr::{Expr, ExprSchemable, Filter, LogicalPlan, Projection, Subquery, SubqueryAlias, cast};
+use datafusion::logical_expr::{Expr, ExprSchemable, Filter, LogicalPlan, Projection, SubqueryAlias, cast};
 
 use super::Lowering;
 use crate::dialect::rules::{self, Position};
-use crate::dialect::upstream::{check_subquery, with_unique_correlations};
 use crate::error::{Error, Result};
 
 pub fn columns_of(plan: &LogicalPlan) -> Vec<Expr> {
@@ -121,16 +120,6 @@ impl Lowering<'_> {
             *value = computed.add(ruled, self);
         }
         computed.onto(plan)
-    }
-
-    pub(super) fn subquery(&mut self, mut plan: LogicalPlan) -> Result<Subquery> {
-        let outer_ref_columns = plan.all_out_ref_exprs();
-        if !outer_ref_columns.is_empty() {
-            plan = with_unique_correlations(plan, || self.unique_name("#correlated"))?;
-        }
-        let subquery = Subquery { outer_ref_columns, subquery: plan.into(), spans: Spans::new() };
-        check_subquery(&subquery)?;
-        Ok(subquery)
     }
 
     /// Gives the plan's columns an identity: a qualifier that no other relation of the statement has.

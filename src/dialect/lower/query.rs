@@ -1,5 +1,6 @@
 //! A query: its common tables, its body, its order and its limit.
 
+use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
@@ -19,7 +20,9 @@ use super::ordering::order_keys;
 use super::{Lowering, Subplan, refuse_any, unsupported};
 use crate::dialect::names::{Names, Scope, common_table_name};
 use crate::dialect::rules::{self, Position};
+use crate::dialect::subqueries::{Shared, is_volatile};
 use crate::error::{Error, Result};
+use crate::model::Name;
 use crate::sql::{has_subquery, path_of};
 
 /// A table of a `WITH` clause.
@@ -28,19 +31,14 @@ pub struct CommonTable {
     reads: usize,
 }
 
-/// Whether two runs of the plan could give different rows.
-fn is_volatile(plan: &LogicalPlan) -> Result<bool> {
-    let visit =
-        |expr: &Expr| Ok(if expr.is_volatile() { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue });
-    Ok(plan.apply_with_subqueries(|node| node.apply_expressions(visit))? == TreeNodeRecursion::Stop)
-}
-
-fn reads_table(query: &Query, identity: &str) -> bool {
-    let is_it = |name: &ast::ObjectName| match path_of(name).first() {
-        Some(name) if name.text == identity => ControlFlow::Break(()),
-        _ => ControlFlow::Continue(()),
-    };
-    ast::visit_relations(query, is_it).is_break()
+/// How often the query names each table.
+fn readers_in(query: &Query) -> HashMap<String, usize> {
+    let mut readers = HashMap::new();
+    let _: ControlFlow<()> = ast::visit_relations(query, |name| {
+        *readers.entry(Name::joined(&path_of(name)).text).or_default() += 1;
+        ControlFlow::Continue(())
+    });
+    readers
 }
 
 /// A recursion finds duplicates by their bits.
@@ -53,6 +51,7 @@ fn with_canonical_floats(plan: LogicalPlan) -> Result<LogicalPlan> {
 
 impl Lowering<'_> {
     pub fn query(&mut self, query: Query, outer: Option<&Names>) -> Result<Subplan> {
+        let readers = if query.with.is_some() { readers_in(&query) } else { HashMap::new() };
         let Query {
             with,
             body,
@@ -70,7 +69,7 @@ impl Lowering<'_> {
             (format_clause.is_some(), "a FORMAT clause"),
             (!pipe_operators.is_empty(), "this form of query"),
         ])?;
-        self.with(with, outer)?;
+        self.with(with, &readers, outer)?;
         let order = order_keys(order_by)?;
         let rows = match *body {
             SetExpr::Select(select) => self.select(*select, order, outer)?,
@@ -82,25 +81,28 @@ impl Lowering<'_> {
         self.limit(rows, limit_clause, fetch)
     }
 
-    fn with(&mut self, with: Option<With>, outer: Option<&Names>) -> Result<()> {
+    fn with(&mut self, with: Option<With>, readers: &HashMap<String, usize>, outer: Option<&Names>) -> Result<()> {
         let Some(With { with_token: _, recursive, cte_tables }) = with else { return Ok(()) };
         for Cte { alias, query, from, materialized, closing_paren_token: _ } in cte_tables {
             refuse_any(&[(from.is_some(), "FROM after a common table")])?;
             // Both are advice on speed, and change no row.
             let (None | Some(CteAsMaterialized::Materialized | CteAsMaterialized::NotMaterialized)) = materialized;
             let identity = alias.name.value.clone();
-            let mut rows = if recursive && reads_table(&query, &identity) {
+            let mut rows = if recursive && readers_in(&query).contains_key(&identity) {
                 self.recursive(*query, &alias, outer)?
             } else {
                 self.query(*query, outer)?
             };
             rename(&mut rows.columns, &alias, common_table_name(&identity))?;
+            if readers.get(&identity) > Some(&1) && is_volatile(&rows.plan) {
+                rows.plan = Shared::plan(identity.clone(), rows.plan);
+            }
             self.common_tables.insert(identity, CommonTable { rows, reads: 0 });
         }
         Ok(())
     }
 
-    /// Each reference runs the table's query anew.
+    /// Each reference runs the table's query anew, unless that calls a function such as `random()`.
     pub(super) fn read_common_table(&mut self, identity: &str) -> Result<Subplan> {
         let name = common_table_name(identity);
         let table = self.common_tables.get_mut(identity);
@@ -109,16 +111,11 @@ impl Lowering<'_> {
         if table.reads > 1 {
             self.copies.copy_plan(&table.rows.plan)?;
         }
-        if table.reads == 2 && is_volatile(&table.rows.plan)? {
-            return Err(Error::unsupported(format!(
-                "'{name}' calls a function such as random() and is read twice, so its rows would differ; \
-                 store them with CREATE TABLE ... AS first"
-            )));
-        }
         Ok(table.rows.clone())
     }
 
     fn recursive(&mut self, query: Query, alias: &ast::TableAlias, outer: Option<&Names>) -> Result<Subplan> {
+        let readers = readers_in(&query);
         let Query {
             with,
             body,
@@ -145,7 +142,7 @@ impl Lowering<'_> {
                 return Err(unsupported("BY NAME in a recursive query"));
             }
         };
-        self.with(with, outer)?;
+        self.with(with, &readers, outer)?;
         let identity = alias.name.value.clone();
         let Subplan { plan: first, mut columns } = self.body(*left, outer)?;
         rename(&mut columns, alias, common_table_name(&identity))?;

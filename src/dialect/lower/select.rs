@@ -82,14 +82,14 @@ impl Lowering<'_> {
         }
 
         let windows = Windows::of(named_window)?;
-        let Joined { mut plan, scope } = self.tables(from, outer)?;
+        let Joined { mut plan, scope } = self.sampled_tables(from, outer)?;
         let input = plan.schema().clone();
         let names = Names { windows: Some(&windows), ..Names::new(&scope, &input, outer) };
+        let mut outputs = self.outputs(projection, &names)?;
         if let Some(test) = selection {
-            let test = self.expression(test, &names)?;
+            let test = self.expression(test, &Names { aliases: &outputs, ..names })?;
             plan = self.filter(plan, test, "WHERE")?;
         }
-        let mut outputs = self.outputs(projection, &names)?;
 
         let schema = Output::schema(&outputs, &input)?;
         let seeing =
@@ -122,7 +122,7 @@ impl Lowering<'_> {
     fn outputs(&mut self, items: Vec<SelectItem>, names: &Names) -> Result<Vec<Output>> {
         let mut outputs = Vec::new();
         for item in items {
-            let more = self.item_outputs(item, outputs.len() + 1, names)?;
+            let more = self.item_outputs(item, outputs.len() + 1, &Names { aliases: &outputs, ..*names })?;
             self.copies.select(more.len(), names.schema.fields().len())?;
             outputs.extend(more);
         }

@@ -11,6 +11,7 @@ use datafusion::sql::sqlparser::ast::{SetExpr, SetOperator, SetQuantifier, Value
 
 use super::nodes::{check_row_wise, columns_of, project};
 use super::select::distinct_names;
+use super::windows::row_number;
 use super::{Heading, Lowering, Subplan, refuse_any, unsupported};
 use crate::dialect::names::{Names, Scope, Visibility};
 use crate::dialect::rules::{self, Position};
@@ -87,8 +88,8 @@ impl Lowering<'_> {
             SetOperator::Intersect => JoinType::LeftSemi,
             SetOperator::Except | SetOperator::Minus => JoinType::LeftAnti,
         };
-        refuse_any(&[(!is_distinct, "EXCEPT ALL or INTERSECT ALL"), (is_by_name, "BY NAME other than after UNION")])?;
-        self.compare_sets(left, right, join_type)
+        refuse_any(&[(is_by_name, "BY NAME other than after UNION")])?;
+        self.compare_sets(left, right, join_type, is_distinct)
     }
 
     pub(super) fn without_duplicates(&mut self, rows: Subplan) -> Result<Subplan> {
@@ -137,18 +138,36 @@ impl Lowering<'_> {
         Ok(LogicalPlan::Union(Union::try_new_with_loose_types(inputs)?))
     }
 
-    /// `INTERSECT` or `EXCEPT`, in which NULL equals NULL.
-    fn compare_sets(&mut self, left: Subplan, right: Subplan, join_type: JoinType) -> Result<Subplan> {
-        let plan = self.qualified(left.plan, "left")?;
-        let left = self.without_duplicates(Subplan { plan, columns: left.columns })?;
-        let right = self.qualified(right.plan, "right")?;
-        let both = left.plan.schema().join(right.schema())?;
-        let pairs = columns_of(&left.plan).into_iter().zip(columns_of(&right));
-        let keys = pairs.map(|(ours, theirs)| rules::comparable(ours, theirs, &both, self.context.zone)).collect();
+    /// `INTERSECT` or `EXCEPT`, in which NULL equals NULL. With `ALL`, the nth of equal rows meets only an nth.
+    fn compare_sets(
+        &mut self,
+        left: Subplan,
+        right: Subplan,
+        join_type: JoinType,
+        is_distinct: bool,
+    ) -> Result<Subplan> {
+        let columns = left.columns;
+        let mut left = self.qualified(left.plan, "left")?;
+        let own_columns = columns_of(&left);
+        if is_distinct {
+            left = self.distinct(left, own_columns.clone())?;
+        }
+        let mut right = self.qualified(right.plan, "right")?;
+        let both = left.schema().join(right.schema())?;
+        let pairs = own_columns.iter().cloned().zip(columns_of(&right));
+        let mut keys: Vec<_> =
+            pairs.map(|(ours, theirs)| rules::comparable(ours, theirs, &both, self.context.zone)).collect();
+        if !is_distinct {
+            let [mut ours, mut theirs] =
+                [own_columns.clone(), columns_of(&right)].map(|all| row_number(all, Vec::new()));
+            left = self.windows(left, &mut [], vec![&mut ours])?;
+            right = self.windows(right, &mut [], vec![&mut theirs])?;
+            keys.push((ours, theirs));
+        }
         let nulls = NullEquality::NullEqualsNull;
-        let join =
-            Join::try_new(left.plan.into(), right.into(), keys, None, join_type, JoinConstraint::On, nulls, false)?;
-        Ok(Subplan { plan: LogicalPlan::Join(join), columns: left.columns })
+        let join = Join::try_new(left.into(), right.into(), keys, None, join_type, JoinConstraint::On, nulls, false)?;
+        let plan = LogicalPlan::Join(join);
+        Ok(Subplan { plan: if is_distinct { plan } else { project(plan, own_columns)? }, columns })
     }
 
     fn values(&mut self, values: Values, outer: Option<&Names>) -> Result<Subplan> {
@@ -185,7 +204,7 @@ impl Lowering<'_> {
         Ok(Subplan { plan: self.stacked(terms.collect(), &columns)?, columns })
     }
 
-    fn constant_rows(&self, mut rows: Vec<Vec<Expr>>, columns: &[Heading]) -> Result<LogicalPlan> {
+    pub(super) fn constant_rows(&self, mut rows: Vec<Vec<Expr>>, columns: &[Heading]) -> Result<LogicalPlan> {
         let empty = DFSchema::empty();
         let mut fields = Vec::new();
         for (position, heading) in columns.iter().enumerate() {

@@ -1,7 +1,8 @@
 //! Which forms of expression the dialect has. The others are refused here, in the user's own words.
 
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, BinaryOperator, CeilFloorKind, DateTimeField, Expr, Interval, Subscript, UnaryOperator, Value,
+    BinaryOperator, CeilFloorKind, DateTimeField, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments,
+    Interval, UnaryOperator, Value,
 };
 
 use super::{refuse_any, unsupported};
@@ -15,6 +16,19 @@ pub fn path_in(expr: &Expr) -> Option<Path> {
         Expr::CompoundIdentifier(parts) => Some(parts.iter().map(name_of).collect()),
         _ => None,
     }
+}
+
+pub fn value_of(argument: &FunctionArg) -> Option<&Expr> {
+    if let FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) = argument { Some(value) } else { None }
+}
+
+pub fn arguments_of(call: &Function) -> &[FunctionArg] {
+    if let FunctionArguments::List(list) = &call.args { &list.args } else { &[] }
+}
+
+pub fn has_clauses(call: &Function) -> bool {
+    let has_inner = matches!(&call.args, FunctionArguments::List(list) if list.duplicate_treatment.is_some() || !list.clauses.is_empty());
+    has_inner || call.filter.is_some() || call.over.is_some() || call.null_treatment.is_some()
 }
 
 /// Looks at the expression's own fields, not at those of its parts.
@@ -43,12 +57,7 @@ pub fn check(expr: &mut Expr) -> Result<()> {
             substring_from.is_none() && substring_for.is_none(),
             "SUBSTRING without a start or a length",
         )]),
-        E::CompoundFieldAccess { root: _, access_chain } => {
-            let is_path = |access: &AccessExpr| {
-                matches!(access, AccessExpr::Subscript(Subscript::Index { index: E::JsonAccess { .. } }))
-            };
-            refuse_any(&[(access_chain.iter().any(is_path), "this subscript (put spaces around the colon of a slice)")])
-        }
+        E::CompoundFieldAccess { root: _, access_chain: _ } => Ok(()),
         E::Tuple(values) => refuse_any(&[(values.is_empty(), "an empty row")]),
         E::Struct { values: _, fields } => refuse_any(&[(!fields.is_empty(), "STRUCT with a list of types")]),
         E::Like { any, negated: _, expr: _, pattern: _, escape_char: _ }
@@ -76,7 +85,7 @@ pub fn check(expr: &mut Expr) -> Result<()> {
         E::UnaryOp { op, expr: _ } => Err(unsupported(format_args!("the operator {op}"))),
         E::Value(value) => check_value(&mut value.value),
         E::Interval(interval) => check_interval(interval),
-        E::Collate { .. } => Err(unsupported("COLLATE (text is compared by its bytes)")),
+        E::Collate { .. } => Err(unsupported("COLLATE (text is compared by its bytes; use lower or strip_accents)")),
         E::JsonAccess { .. } => Err(unsupported("a path after a colon")),
         E::IsNormalized { .. } => Err(unsupported("IS NORMALIZED")),
         E::InUnnest { .. } => Err(unsupported("IN UNNEST (use = ANY)")),
@@ -86,7 +95,7 @@ pub fn check(expr: &mut Expr) -> Result<()> {
         E::MatchAgainst { .. } => Err(unsupported("MATCH ... AGAINST (use full_text_search)")),
         E::OuterJoin(_) => Err(unsupported("(+) (use LEFT JOIN)")),
         E::Prior(_) => Err(unsupported("PRIOR")),
-        E::Lambda(_) => Err(unsupported("a lambda")),
+        E::Lambda(_) => Err(unsupported("a lambda here")),
         E::MemberOf(_) => Err(unsupported("MEMBER OF")),
         E::GroupingSets(_) | E::Cube(_) | E::Rollup(_) => {
             Err(Error::invalid("ROLLUP, CUBE and GROUPING SETS can stand only as items of GROUP BY"))
@@ -104,6 +113,7 @@ fn check_operator(op: &BinaryOperator) -> Result<()> {
         Op::PGBitwiseShiftLeft | Op::PGBitwiseShiftRight | Op::AtArrow | Op::ArrowAt => Ok(()),
         Op::PGRegexMatch | Op::PGRegexIMatch | Op::PGRegexNotMatch | Op::PGRegexNotIMatch => Ok(()),
         Op::PGLikeMatch | Op::PGILikeMatch | Op::PGNotLikeMatch | Op::PGNotILikeMatch => Ok(()),
+        Op::Arrow | Op::LongArrow | Op::HashArrow | Op::HashLongArrow | Op::DuckIntegerDivide => Ok(()),
         Op::Custom(name) if OWN_OPERATORS.contains(&name.as_str()) => Ok(()),
         other => Err(unsupported(format_args!("the operator {other}"))),
     }
@@ -122,14 +132,8 @@ fn check_value(value: &mut Value) -> Result<()> {
 }
 
 fn check_interval(interval: &Interval) -> Result<()> {
-    let Interval { value, leading_field: _, leading_precision, last_field, fractional_seconds_precision } = interval;
-    let mut amount = value.as_ref();
-    while let Expr::UnaryOp { op: UnaryOperator::Plus | UnaryOperator::Minus, expr } = amount {
-        amount = expr;
-    }
-    let is_literal = matches!(amount, Expr::Value(amount) if matches!(amount.value, Value::Number(_, false) | Value::SingleQuotedString(_)));
+    let Interval { value: _, leading_field: _, leading_precision, last_field, fractional_seconds_precision } = interval;
     refuse_any(&[
-        (!is_literal, "INTERVAL with a computed amount (cast a text to INTERVAL)"),
         (last_field.is_some(), "INTERVAL with a range of units"),
         (leading_precision.is_some() || fractional_seconds_precision.is_some(), "INTERVAL with a precision"),
     ])

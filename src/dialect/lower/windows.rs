@@ -1,5 +1,7 @@
 //! Computes the window functions of a SELECT into columns.
 
+use std::collections::BTreeMap;
+
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::expr::{WindowFunction, WindowFunctionParams};
@@ -7,10 +9,12 @@ use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, Window};
 
 use super::Lowering;
 use super::nodes::{Computed, check_row_wise, column, has_window};
+use crate::dialect::functions::FRAME_ORDER;
 use crate::dialect::names::Output;
 use crate::dialect::rules;
-use crate::dialect::upstream::window_function;
+use crate::dialect::upstream::{Exclusion, FrameOptions, window_function};
 use crate::error::Result;
+use crate::sql::FRAME_EXCLUSION;
 
 pub fn row_number(partition_by: Vec<Expr>, order_by: Vec<SortExpr>) -> Expr {
     let mut call = WindowFunction::new(row_number_udwf(), Vec::new());
@@ -22,6 +26,21 @@ pub fn row_number(partition_by: Vec<Expr>, order_by: Vec<SortExpr>) -> Expr {
 struct WindowCall {
     function: WindowFunction,
     name: String,
+}
+
+/// Takes out the keys of the partition that stand for `EXCLUDE`, and for an order within the function's parentheses.
+fn take_frame_options(params: &mut WindowFunctionParams) -> FrameOptions {
+    let mut options = FrameOptions::default();
+    for key in std::mem::take(&mut params.partition_by) {
+        match &key {
+            Expr::ScalarFunction(call) if call.name() == FRAME_ORDER => options.order = Some(key),
+            Expr::ScalarFunction(call) if call.name() == FRAME_EXCLUSION => {
+                options.exclusion = Exclusion::named(call.args[0].as_literal().and_then(|words| words.try_as_str()?));
+            }
+            _ => params.partition_by.push(key),
+        }
+    }
+    options
 }
 
 impl WindowCall {
@@ -64,13 +83,23 @@ impl Lowering<'_> {
         for expr in outputs.iter_mut().map(|output| &mut output.value).chain(later) {
             *expr = self.gather_windows(std::mem::take(expr), &before, &mut calls)?;
         }
+        let mut options: BTreeMap<_, _> =
+            calls.iter_mut().map(|call| (call.name.clone(), take_frame_options(&mut call.function.params))).collect();
+        let plan = self.compute(plan, options.values_mut().filter_map(|options| options.order.as_mut()))?;
         let mut plan = self.compute_window_keys(plan, &mut calls)?;
         calls.sort_by_key(|call| std::cmp::Reverse(call.key_count()));
         while let Some(keys) = calls.first().map(|first| first.function.params.clone()) {
             let mut functions = Vec::new();
-            for call in calls.extract_if(.., |call| call.shares_sort_with(&keys)) {
+            for mut call in calls.extract_if(.., |call| call.shares_sort_with(&keys)) {
+                let options = options.remove(&call.name).unwrap_or_default();
+                // `first_value` and its like are aggregate functions too, and only those take such options.
+                if options != FrameOptions::default()
+                    && let Some(aggregate) = self.context.functions.aggregate(call.function.fun.name())
+                {
+                    call.function.fun = aggregate.clone().into();
+                }
                 let function = self.value(call.function.into(), &plan)?;
-                functions.push(window_function(function, plan.schema())?.alias(call.name));
+                functions.push(window_function(function, options, plan.schema())?.alias(call.name));
             }
             plan = LogicalPlan::Window(Window::try_new(functions, plan.into())?);
         }

@@ -6,7 +6,7 @@ use datafusion::common::{DFSchema, ExprSchema};
 use datafusion::functions::core::expr_fn::get_field;
 use datafusion::logical_expr::{Expr, ExprSchemable};
 
-use super::{Attribute, Outputs, Reference, Source, Visibility, Windows};
+use super::{Attribute, Output, Outputs, Precedence, Reference, Source, Visibility, Windows};
 use crate::error::{Error, Result, suggestion};
 use crate::model::Name;
 
@@ -80,6 +80,10 @@ pub struct Names<'a> {
     pub schema: &'a DFSchema,
     pub outputs: Option<Outputs<'a>>,
     pub windows: Option<&'a Windows>,
+    /// The parameters of the lambdas around the expression, which hide all else. The innermost are last.
+    pub parameters: &'a [Output],
+    /// Outputs that may be used again, where no column has the name.
+    pub aliases: &'a [Output],
     /// What the enclosing query offers to a correlated one.
     pub outer: Option<&'a Names<'a>>,
 }
@@ -97,11 +101,15 @@ pub fn field_of(value: &Expr, name: &Name, schema: &DFSchema) -> Result<Option<E
 
 impl<'a> Names<'a> {
     pub fn new(scope: &'a Scope, schema: &'a DFSchema, outer: Option<&'a Names<'a>>) -> Self {
-        Self { scope, schema, outputs: None, windows: None, outer }
+        Self { scope, schema, outputs: None, windows: None, parameters: &[], aliases: &[], outer }
     }
 
     /// `[qualifier.]column[.field]...`, in the innermost query that has it.
     pub fn resolve(&self, path: &[Name]) -> Result<Reference> {
+        let parameter = self.parameters.iter().rfind(|parameter| path[0].matches(&parameter.name));
+        if let Some(reference) = self.within(parameter, path)? {
+            return Ok(reference);
+        }
         if let Some(reference) = self.resolve_here(path)? {
             return Ok(reference);
         }
@@ -110,9 +118,29 @@ impl<'a> Names<'a> {
                 return Ok(Reference { value: as_outer(reference.value, level.schema)?, ..reference });
             }
         }
+        let alias = Outputs { all: self.aliases, precedence: Precedence::Column }.named(&path[0])?;
+        match self.within(alias.map(|position| &self.aliases[position]), path)? {
+            Some(Reference { value, label, .. }) if value.is_volatile() => Err(Error::unsupported(format!(
+                "'{label}' calls a function such as random(), and would differ each time; select it in a subquery"
+            ))),
+            Some(reference) => Ok(reference),
+            None => Err(self.not_found(path)),
+        }
+    }
+
+    fn not_found(&self, path: &[Name]) -> Error {
         let known = self.scope.columns.iter().map(|column| column.name.as_str());
-        let hint = path.last().map(|last| suggestion(&last.text, known)).unwrap_or_default();
-        Err(Error::invalid(format!("column '{}' was not found{hint}", Name::joined(path))))
+        let mut hint = path.last().map(|last| suggestion(&last.text, known)).unwrap_or_default();
+        if hint.is_empty() && matches!(path, [only] if only.quoted) {
+            hint = "; double quotes make a name, and text takes single quotes".into();
+        }
+        Error::invalid(format!("column '{}' was not found{hint}", Name::joined(path)))
+    }
+
+    /// The path, if its first name is this output's.
+    fn within(&self, output: Option<&Output>, path: &[Name]) -> Result<Option<Reference>> {
+        let Some(Output { name, value }) = output.cloned() else { return Ok(None) };
+        self.fields(Reference { value, label: name.clone(), column: Some(name) }, &path[1..])
     }
 
     /// The longest qualifier that leads anywhere wins, so a table comes before a struct of its name.

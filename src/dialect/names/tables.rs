@@ -10,7 +10,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use crate::error::{Error, Kind, Result};
-use crate::sql::{Argument, Parsed, Relation, TableRef, marked_relation, marker, path_of, register};
+use crate::sql::{Argument, Parsed, Relation, TableRef, mark_of, marker, path_of, register};
 
 const MOST_TABLES: usize = 1100;
 
@@ -125,10 +125,10 @@ impl VisitorMut for Marker<'_> {
             let message = format!("the statement joins over {MOST_TABLES} tables");
             return ControlFlow::Break(Error::new(Kind::LimitExceeded, message));
         }
-        if marked_relation(factor).is_some() {
+        let TableFactor::Table { name, args: None, .. } = factor else { return ControlFlow::Continue(()) };
+        if mark_of(name).is_some() {
             return ControlFlow::Continue(());
         }
-        let TableFactor::Table { name, args: None, .. } = factor else { return ControlFlow::Continue(()) };
         let path = path_of(name);
         let mut innermost_first = self.visible.iter().rev();
         let declared = match &path[..] {

@@ -3,7 +3,7 @@
 use datafusion::sql::sqlparser::ast::{Ident, NamedWindowDefinition, NamedWindowExpr, WindowSpec, WindowType};
 
 use crate::error::{Error, Result};
-use crate::sql::name_of;
+use crate::sql::{marker_of, name_of};
 
 /// The windows of one SELECT, each complete.
 #[derive(Default)]
@@ -35,14 +35,16 @@ impl Windows {
         let Some(name) = &own.window_name else { return Ok(own) };
         let base = self.named(name)?.clone();
         let orders_twice = !own.order_by.is_empty() && !base.order_by.is_empty();
-        if !own.partition_by.is_empty() || orders_twice || (own.window_frame.is_some() && base.window_frame.is_some()) {
+        let has_partition = own.partition_by.iter().any(|key| marker_of(key).is_none());
+        if has_partition || orders_twice || (own.window_frame.is_some() && base.window_frame.is_some()) {
             let message =
                 format!("a window that extends '{}' may add only an order or a frame that it lacks", name.value);
             return Err(Error::invalid(message));
         }
         let order_by = [base.order_by, own.order_by].concat();
         let window_frame = own.window_frame.or(base.window_frame);
-        Ok(WindowSpec { order_by, window_frame, ..base })
+        let partition_by = [base.partition_by, own.partition_by].concat();
+        Ok(WindowSpec { window_name: None, partition_by, order_by, window_frame })
     }
 
     pub fn write_out(&self, over: &mut WindowType) -> Result<()> {

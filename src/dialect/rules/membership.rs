@@ -1,23 +1,30 @@
 //! `IN`, `ANY` and `ALL` over a subquery, which are NULL where an unknown value could have decided them.
 //!
 //! DataFusion plans them as joins that are only ever true or false. That is right for `IN` within a filter, and for a
-//! `NOT IN` that is a whole condition of one. Any other form becomes an `EXISTS`, or a test against a list.
+//! `NOT IN` that is a whole condition of one. Any other form becomes an `EXISTS`, a total, or a test against a list.
 
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{DFSchema, not_impl_err};
+use datafusion::common::{DFSchema, ScalarValue, not_impl_err};
 use datafusion::error::Result;
-use datafusion::functions_aggregate::expr_fn::array_agg;
+use datafusion::functions::core::expr_fn::coalesce;
+use datafusion::functions_aggregate::expr_fn::{array_agg, max};
 use datafusion::functions_nested::expr_fn::array_has;
 use datafusion::logical_expr::expr::{Exists, InSubquery, ScalarFunction, SetComparison, SetQuantifier};
 use datafusion::logical_expr::{
-    BinaryExpr, Expr, ExprSchemable, Filter, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, binary_expr,
+    BinaryExpr, Case, Expr, ExprSchemable, Filter, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, binary_expr,
+    cast, lit,
 };
 
 use super::any_of::AnyOf;
+use super::rows::{all, any, cells_of};
 use super::{Position, has_subquery};
 use crate::dialect::functions::mended;
 use crate::dialect::names::as_outer;
-use crate::dialect::upstream::opaque;
+use crate::dialect::subqueries::as_subquery;
+use crate::dialect::upstream::{lazy_test, opaque};
 use crate::model::types::children;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -90,7 +97,7 @@ fn negated(test: Expr) -> Expr {
 fn in_subquery(test: InSubquery, schema: &DFSchema, place: Usage) -> Result<Expr> {
     let InSubquery { expr: tested, subquery, negated } = test;
     let is_correlated = !subquery.outer_ref_columns.is_empty();
-    let is_join_key = tested.any_column_refs() && !tested.is_volatile() && !has_subquery(&tested) && !is_correlated;
+    let is_join_key = tested.any_column_refs() && can_move_in(&tested) && !is_correlated && !has_rows(&subquery);
     let (op, quantifier) = match (negated, place) {
         (false, Usage::Condition | Usage::Alternative) if is_join_key => {
             return Ok(Expr::InSubquery(InSubquery::new(tested, subquery, false)));
@@ -111,24 +118,67 @@ fn shows_its_nulls(key: &Expr, schema: &DFSchema) -> bool {
     !is_nullable(key) || key.column_refs().into_iter().any(|used| is_nullable(&used.clone().into()))
 }
 
-fn set_comparison(test: SetComparison, schema: &DFSchema, place: Usage) -> Result<Expr> {
-    let SetComparison { expr: tested, subquery, op, quantifier } = test;
+/// Whether it has several columns, as in `(a, b) IN (SELECT x, y ...)`.
+fn has_rows(subquery: &Subquery) -> bool {
+    subquery.subquery.schema().fields().len() > 1
+}
+
+/// Whether the subquery can compute it for each of its own rows.
+fn can_move_in(tested: &Expr) -> bool {
+    !tested.is_volatile() && !has_subquery(tested)
+}
+
+/// An `IN` without a join.
+pub fn as_list_test(test: InSubquery) -> Result<Expr> {
+    let found = list_test(SetComparison::new(test.expr, test.subquery, Operator::Eq, SetQuantifier::Any))?;
+    Ok(if test.negated { !found } else { found })
+}
+
+fn total(rows: Arc<LogicalPlan>, call: Expr) -> Result<Expr> {
+    let total = LogicalPlanBuilder::from(rows).aggregate(Vec::<Expr>::new(), [call.alias("#verdict")])?;
+    Ok(Expr::ScalarSubquery(as_subquery(total.build()?)))
+}
+
+fn list_test(SetComparison { expr: tested, subquery, op, quantifier }: SetComparison) -> Result<Expr> {
     let item = Expr::Column(subquery.subquery.schema().qualified_field(0).into());
-    if subquery.outer_ref_columns.is_empty() {
-        let items =
-            LogicalPlanBuilder::from(subquery.subquery.clone()).aggregate(Vec::<Expr>::new(), [array_agg(item)])?;
-        let list = Expr::ScalarSubquery(subquery.with_plan(items.build()?.into()));
-        return Ok(AnyOf::call(*tested, op, quantifier, list, true));
+    Ok(AnyOf::call(*tested, op, quantifier, total(subquery.subquery, array_agg(item))?, true))
+}
+
+/// The comparison with one row of the subquery. Both sides have their types already.
+fn comparison(tested: Expr, op: Operator, subquery: &Subquery) -> Result<Expr> {
+    let mut items = subquery.subquery.schema().columns().into_iter().map(Expr::Column);
+    let Some(cells) = cells_of(&tested).filter(|_| has_rows(subquery)) else {
+        return Ok(binary_expr(tested, op, items.next().unwrap_or_default()));
+    };
+    let tests = cells.iter().cloned().zip(items).map(|(cell, item)| binary_expr(cell, op, item)).collect();
+    match op {
+        Operator::Eq => Ok(all(tests)),
+        Operator::NotEq => Ok(any(tests)),
+        _ => not_impl_err!("a row can be compared with a subquery's rows only by IN, = and <>; write EXISTS"),
     }
-    if place == Usage::Value || tested.is_volatile() || has_subquery(&tested) {
-        return not_impl_err!("a correlated IN, ANY or ALL works only under AND, OR and NOT in a filter; write a join");
+}
+
+fn set_comparison(test: SetComparison, schema: &DFSchema, place: Usage) -> Result<Expr> {
+    if !has_rows(&test.subquery) && (test.subquery.outer_ref_columns.is_empty() || !can_move_in(&test.expr)) {
+        return list_test(test);
+    }
+    let SetComparison { expr: tested, subquery, op, quantifier } = test;
+    if !can_move_in(&tested) {
+        return not_impl_err!("a row before IN cannot hold a subquery or random(); select it in a subquery first");
+    }
+    let holds = comparison(as_outer(*tested, schema)?, op, &subquery)?;
+    let is_all = quantifier == SetQuantifier::All;
+    if place == Usage::Value {
+        // The best row says whether one decides it, and else whether one might have.
+        let decides = if is_all { !holds } else { holds };
+        let rank = coalesce(vec![cast(decides, DataType::Int64) * lit(2_i64), lit(1_i64)]);
+        let best = Some(total(subquery.subquery, max(rank))?.into());
+        let verdicts = [(2_i64, Some(!is_all)), (1, None)];
+        let verdicts = verdicts.map(|(rank, verdict)| (lit(rank).into(), lit(ScalarValue::Boolean(verdict)).into()));
+        return Ok(lazy_test(Case::new(best, verdicts.into(), Some(lit(is_all).into()))));
     }
     // A filter only has to know whether there is a row that decides it.
-    let holds = binary_expr(as_outer(*tested, schema)?, op, item);
-    let is_all = quantifier == SetQuantifier::All;
     let decides = if is_all { holds.is_not_true() } else { holds };
     let rows = LogicalPlan::Filter(Filter::try_new(decides, subquery.subquery)?);
-    let subquery =
-        Subquery { outer_ref_columns: rows.all_out_ref_exprs(), subquery: rows.into(), spans: subquery.spans };
-    Ok(Expr::Exists(Exists::new(subquery, is_all)))
+    Ok(Expr::Exists(Exists::new(as_subquery(rows), is_all)))
 }

@@ -12,6 +12,7 @@ mod exact;
 mod extremes;
 mod guarding;
 mod keys;
+mod lambdas;
 mod membership;
 mod once;
 mod operators;
@@ -32,7 +33,7 @@ use datafusion::logical_expr::{AggregateUDF, Expr, ScalarUDF, Subquery};
 
 pub use any_of::compared_with_list;
 pub use choices::coerced;
-pub use common::{common_type, converted};
+pub use common::{common_type, compared_type, converted};
 pub use comparison::comparable;
 pub use guarding::may_fail;
 pub use keys::NANOS_PER_DAY;
@@ -40,7 +41,10 @@ pub use keys::{
     CANONICAL_FLOAT, GroupKey, float_aliases, group_key, has_range_offset, is_span, key_bytes, sort_key, window_key,
     with_canonical_floats,
 };
+pub use lambdas::{Lambda, LambdaKind};
+pub use membership::as_list_test;
 pub use operators::Operators;
+pub use rows::cells_of;
 pub use timestamps::{is_zoned, local_part, unit_nanos};
 
 use super::{functions, upstream};
@@ -67,7 +71,7 @@ pub fn aggregates() -> impl Iterator<Item = Arc<AggregateUDF>> {
 
 pub fn apply(expr: Expr, schema: &DFSchema, zone: &Zone, position: Position) -> Result<Expr> {
     let guard = |part| guard_comparisons(part, schema, zone).map(Transformed::yes);
-    let expr = upstream::keep_totals(expr)?.transform_up(guard).data()?;
+    let expr = expr.transform_up(guard).data()?;
     complete(expr, schema, zone, position)
 }
 

@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema};
@@ -87,19 +88,20 @@ fn is_captured(expr: &Expr) -> bool {
     }
 }
 
+/// An expression as a function of all that it reads.
 #[derive(Debug)]
-struct Closure {
+pub(super) struct Closure {
     /// An expression on the columns of `arguments`.
     body: Expr,
     arguments: SchemaRef,
-    result: DataType,
+    pub result: DataType,
     signature: Signature,
     compiled: OnceLock<Arc<dyn PhysicalExpr>>,
 }
 
 impl Closure {
     /// The function, and what to call it with.
-    fn of(body: Expr, schema: &DFSchema) -> Result<(Self, Vec<Expr>)> {
+    pub fn of(body: Expr, schema: &DFSchema) -> Result<(Self, Vec<Expr>)> {
         let mut captured = Vec::new();
         let mut fields = Vec::new();
         let capture = |part: Expr| {
@@ -136,6 +138,12 @@ impl Closure {
         let compiled = create_physical_expr(&body, &columns, &properties)?;
         Ok(self.compiled.get_or_init(|| compiled))
     }
+
+    /// `call` gives only the session's settings.
+    pub fn evaluate(&self, columns: &[ArrayRef], rows: usize, call: &ScalarFunctionArgs) -> Result<ArrayRef> {
+        let values = self.compiled(call)?.evaluate(&conform(columns, rows, &self.arguments)?)?;
+        Ok(conform_array(&values.into_array(rows)?, &self.result)?)
+    }
 }
 
 impl PartialEq for Closure {
@@ -169,7 +177,6 @@ impl ScalarUDFImpl for Closure {
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let rows = call.number_rows;
         let columns = call.args.iter().map(|argument| argument.to_array(rows)).collect::<Result<Vec<_>>>()?;
-        let values = self.compiled(&call)?.evaluate(&conform(&columns, rows, &self.arguments)?)?;
-        Ok(conform_array(&values.into_array(rows)?, &self.result)?.into())
+        Ok(self.evaluate(&columns, rows, &call)?.into())
     }
 }

@@ -17,7 +17,7 @@ use super::dates::keep_hours;
 use super::keys::is_span;
 use super::rows::cells_of;
 use super::timestamps::is_time_of_day;
-use crate::dialect::functions::shifted_time;
+use crate::dialect::functions::{scaled_interval, shifted_time};
 use crate::model::types::children;
 use crate::sql::{DISTINCT_FROM, EUCLIDEAN_DISTANCE, NEGATIVE_PRODUCT, NOT_DISTINCT_FROM};
 
@@ -40,7 +40,17 @@ impl ExprPlanner for Operators {
                 return planned(cast(trunc().call(vec![left / right]), ANY_INTEGER));
             }
         }
+        // A product of numbers is no interval, and finding the type of a long one takes long.
+        let is_product =
+            matches!(&left, Expr::BinaryExpr(inner) if matches!(inner.op, Operator::Multiply | Operator::Divide));
+        let is_number = |of: &DataType| of.is_numeric() || of.is_null();
         match &op {
+            Op::Multiply if is(&right, is_span) && is(&left, is_number) => {
+                return planned(scaled_interval(right, left, false));
+            }
+            Op::Multiply | Op::Divide if !is_product && is(&right, is_number) && is(&left, is_span) => {
+                return planned(scaled_interval(left, right, op == Op::Divide));
+            }
             Op::Plus | Op::Minus if is(&right, is_span) && is(&left, is_time_of_day) => {
                 return planned(shifted_time(left, right, op == Op::Plus));
             }

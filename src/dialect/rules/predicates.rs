@@ -74,16 +74,25 @@ fn guard_list(InList { expr, list, negated }: InList, schema: &DFSchema, zone: &
     if kept.is_empty() { for_any_value(*expr, negated) } else { Ok(expr.in_list(kept, negated)) }
 }
 
-/// Gives the tested value and the subquery's column one type.
-fn guard_subquery(tested: Expr, subquery: Subquery, schema: &DFSchema, zone: &Zone) -> Result<(Expr, Subquery)> {
+/// Gives the tested value and the subquery's column one type, or each cell of a row and its column.
+fn guard_subquery(mut tested: Expr, subquery: Subquery, schema: &DFSchema, zone: &Zone) -> Result<(Expr, Subquery)> {
     let inner = subquery.subquery.clone();
-    let [only] = &inner.schema().columns()[..] else { return Ok((tested, subquery)) };
-    let column = Expr::Column(only.clone());
-    let types = (type_of(&tested, schema), type_of(&column, inner.schema()));
-    let (tested, changed) = unified(tested, column.clone(), types, zone);
-    if changed == column {
+    let columns: Vec<_> = inner.schema().columns().into_iter().map(Expr::Column).collect();
+    let cells = match &mut tested {
+        Expr::ScalarFunction(row) if columns.len() > 1 => &mut row.args[..],
+        only => std::slice::from_mut(only),
+    };
+    let mut items = Vec::new();
+    for (cell, column) in cells.iter_mut().zip(&columns) {
+        let types = (type_of(cell, schema), type_of(column, inner.schema()));
+        let item;
+        (*cell, item) = unified(std::mem::take(cell), column.clone(), types, zone);
+        items.push(item);
+    }
+    if items == columns {
         return Ok((tested, subquery));
     }
-    let projection = Projection::try_new(vec![changed.alias("#item")], inner)?;
+    let items = items.into_iter().enumerate().map(|(position, item)| item.alias(format!("#compared {position}")));
+    let projection = Projection::try_new(items.collect(), inner)?;
     Ok((tested, subquery.with_plan(LogicalPlan::Projection(projection).into())))
 }

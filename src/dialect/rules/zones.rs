@@ -85,6 +85,14 @@ pub fn guard_call(mut expr: Expr, schema: &DFSchema, zone: &Zone) -> Expr {
                 return crate::dialect::upstream::opaque(cast(expr, given));
             }
         }
+        Expr::ScalarFunction(call)
+            if matches!(call.name(), "date_diff" | "date_sub" | "age" | "last_day" | "strftime") =>
+        {
+            for argument in &mut call.args {
+                *argument = on_session_clock(std::mem::take(argument), schema, zone);
+            }
+            align_zones(&mut call.args, schema, zone);
+        }
         // The right side comes first, since the left one of a long chain is deep.
         Expr::BinaryExpr(BinaryExpr { left, op: Operator::Minus, right })
             if matches!(right.get_type(schema), Ok(DataType::Timestamp(..) | DataType::Date32)) =>

@@ -31,12 +31,6 @@ async fn aggregates() {
 }
 
 #[tokio::test]
-async fn correlations() {
-    let inner = "SELECT a.id FROM t a JOIN t b ON b.id = a.id + 1 WHERE b.id = t.id";
-    assert_wrong(&format!("SELECT count(*) FROM t WHERE id IN ({inner})"), "0").await;
-}
-
-#[tokio::test]
 async fn dependencies() {
     let query = "SELECT DISTINCT g.x FROM (SELECT x FROM t WHERE x > 0 GROUP BY x) g LEFT JOIN t ON t.x = g.x";
     assert_wrong(query, "7").await;
@@ -79,10 +73,4 @@ async fn shifts() {
     let rows = "(VALUES (1, 1), (2, 2), (3, 3), (4, 4), (5, NULL), (6, NULL), (7, NULL), (8, 8), (9, 9)) v(id, x)";
     let query = format!("SELECT lead(x, 2) IGNORE NULLS OVER (ORDER BY id) FROM {rows} ORDER BY id");
     assert_wrong(&query, "3 4 8 9 9 9 9 NULL NULL").await;
-}
-
-#[tokio::test]
-async fn subqueries() {
-    let query = "SELECT (SELECT max(c) FROM (SELECT count(*) c FROM t u WHERE u.x = t.id)) FROM t ORDER BY id";
-    assert_wrong(query, "0 0 0 0").await;
 }

@@ -4,7 +4,6 @@
 //! upgrade its failing tests tell which repairs to delete.
 
 mod aggregates;
-mod correlations;
 mod dependencies;
 mod expressions;
 #[cfg(test)]
@@ -15,7 +14,6 @@ mod logic;
 mod patterns;
 mod rewrites;
 mod shifts;
-mod subqueries;
 
 use std::sync::Arc;
 
@@ -24,13 +22,12 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{AggregateUDF, Expr, ScalarUDF, WindowUDF};
 
 pub use aggregates::{of_all_rows, of_distinct_rows, without_shortcuts};
-pub use correlations::with_unique_correlations;
 pub use dependencies::has_dependencies;
 pub use expressions::{hide_from_simplifier, lazy_test};
+pub use frames::{Exclusion, FrameOptions};
 pub use logic::{keep_nulls, opaque};
 pub use patterns::translate_pattern;
 pub use rewrites::{Optimizers, analyzed};
-pub use subqueries::{check_lateral, check_subquery, keep_totals};
 
 /// The functions that the repairs put into plans.
 pub fn scalars() -> impl Iterator<Item = Arc<ScalarUDF>> {
@@ -39,14 +36,14 @@ pub fn scalars() -> impl Iterator<Item = Arc<ScalarUDF>> {
 
 pub fn windows(aggregates: &[Arc<AggregateUDF>]) -> impl Iterator<Item = Arc<WindowUDF>> {
     let all = aggregates.iter().map(without_shortcuts).chain(aggregates.iter().cloned());
-    all.map(|function| frames::sliding(function, false)).chain(shifts::SHIFTS.clone())
+    all.map(frames::sliding).chain(shifts::SHIFTS.clone())
 }
 
 /// A call of a window function that has passed the rules, in a form that DataFusion computes rightly.
-pub fn window_function(call: Expr, schema: &DFSchema) -> Result<Expr> {
+pub fn window_function(call: Expr, options: FrameOptions, schema: &DFSchema) -> Result<Expr> {
     let Expr::WindowFunction(call) = call else { return Ok(call) };
     match super::rules::coerced(shifts::guard(*call, schema)?.into(), schema)? {
-        Expr::WindowFunction(call) => Ok(frames::guard(*call).into()),
+        Expr::WindowFunction(call) => Ok(frames::guard(*call, options).into()),
         other => Ok(other),
     }
 }

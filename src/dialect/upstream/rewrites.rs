@@ -5,7 +5,7 @@
 //! | `eliminate_group_by_constant` | It makes a row out of none. Upstream: apache/datafusion#22132 |
 //! | `eliminate_duplicated_expr` | It drops sort keys by functional dependencies: see `dependencies` |
 //! | `extract_leaf_expressions`, `push_down_leaf_projections` | They lose track of a struct's field in a join key |
-//! | `replace_distinct_aggregate`, `rewrite_set_comparison` | The dialect plans these itself |
+//! | `replace_distinct_aggregate`, `rewrite_set_comparison`, `scalar_subquery_to_join`, `decorrelate_lateral_join` | The dialect plans these itself |
 
 use std::sync::Arc;
 
@@ -27,13 +27,11 @@ type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 type PlanTest = fn(&LogicalPlan) -> bool;
 
 /// In the order in which they run.
-const ALL: [&str; 17] = [
+const ALL: [&str; 15] = [
     "optimize_unions",
     "simplify_expressions",
     "eliminate_join",
     "decorrelate_predicate_subquery",
-    "scalar_subquery_to_join",
-    "decorrelate_lateral_join",
     "extract_equijoin_predicate",
     "eliminate_filter",
     "eliminate_cross_join",
@@ -47,14 +45,8 @@ const ALL: [&str; 17] = [
     "optimize_projections",
 ];
 
-/// Without these a plan cannot run: `now()` has no value, a subquery no join, and `NOT IN` no key.
-const NEEDED: [&str; 5] = [
-    "simplify_expressions",
-    "decorrelate_predicate_subquery",
-    "scalar_subquery_to_join",
-    "decorrelate_lateral_join",
-    "extract_equijoin_predicate",
-];
+/// Without these a plan cannot run: `now()` has no value, `IN` no join, and `NOT IN` no key.
+const NEEDED: [&str; 3] = ["simplify_expressions", "decorrelate_predicate_subquery", "extract_equijoin_predicate"];
 
 /// What a filter and a projection of one table need, in an order that needs one pass.
 const STREAMING: [&str; 5] =
@@ -136,6 +128,8 @@ fn must_stay(plan: &LogicalPlan) -> bool {
     match node {
         LogicalPlan::Aggregate(aggregate) => matches!(aggregate.group_expr[..], [] | [Expr::GroupingSet(_)]),
         LogicalPlan::Join(join) => join.filter.as_ref().is_some_and(Expr::is_volatile),
+        // Its rows have other readers.
+        LogicalPlan::Extension(_) => true,
         _ => false,
     }
 }

@@ -7,7 +7,7 @@ use datafusion::common::ScalarValue;
 use crate::activity::{Activity, Call, Length, SHORT_TEXT_BYTES};
 use crate::bind::Binder;
 use crate::clock::{Clock, SystemClock};
-use crate::dialect::{self, Context};
+use crate::dialect::{self, Context, SessionNames};
 use crate::embed::StatementModels;
 use crate::engine::parts::Parts;
 use crate::error::Result;
@@ -56,7 +56,10 @@ impl<'a> Run<'a> {
         models: Arc<StatementModels>,
         now_nanos: i64,
     ) -> Context<'a> {
-        self.parts.planner.context(&self.call.settings.time_zone, now_nanos, parameters, models)
+        let mut context = self.parts.planner.context(&self.call.settings.time_zone, now_nanos, parameters, models);
+        let (catalog, schema) = self.parts.sources.catalogs.current_names(&self.call.settings);
+        context.names = SessionNames { user: self.call.principal.name().into(), catalog, schema };
+        context
     }
 
     pub fn binder(self, context: &'a Context<'a>) -> Binder<'a> {

@@ -122,7 +122,7 @@ pub async fn describe(run: Run<'_>, text: &str, bound: Option<Parameters>) -> Re
     let parsed = run.parse_only(text).await?;
     let count = parsed.parameter_count;
     let values = match bound.or_else(|| (count == 0).then(Parameters::none)) {
-        Some(bound) if parsed.statement.is_read() => Some(row_values(&bound.one_row(count).await?, 0)?),
+        Some(bound) if parsed.statement.is_read() => Some(row_values(&bound.rows(count).await?[0], 0)?),
         _ => None,
     };
     let mut types = argument_types(&parsed);

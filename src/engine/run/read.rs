@@ -119,25 +119,49 @@ pub async fn pin(
     parameters: Parameters,
     endpoints: usize,
 ) -> Result<Pinned> {
-    let row = parameters.one_row(parsed.parameter_count).await?;
-    let parameters = if parsed.parameter_count == 0 { Vec::new() } else { ipc::encode(&row)? };
-    let mut read = pb::PinnedRead {
-        statement: Some(pb::StatementText { text: Some(Text::Plain(text.into())), parameters }),
-        settings: run.call.settings.explicit().clone().into_iter().collect(),
-        now_nanos: SystemClock.now_nanos(),
-        ..pb::PinnedRead::default()
+    let rows = parameters.rows(parsed.parameter_count).await?;
+    let now_nanos = SystemClock.now_nanos();
+    let unpinned = |row: &RecordBatch| -> Result<pb::PinnedRead> {
+        let parameters = if parsed.parameter_count == 0 { Vec::new() } else { ipc::encode(row)? };
+        Ok(pb::PinnedRead {
+            statement: Some(pb::StatementText { text: Some(Text::Plain(text.into())), parameters }),
+            settings: run.call.settings.explicit().clone().into_iter().collect(),
+            now_nanos,
+            ..pb::PinnedRead::default()
+        })
     };
-    let planned = plan(run, parsed, &row, &read, None).await?;
+    let mut read = unpinned(&rows[0])?;
+    let planned = plan(run, parsed, &rows[0], &read, None).await?;
     read.pins = planned.pins.clone();
     read.embeddings = planned.embeddings.clone().unwrap_or_default();
     let schema = schema_of(&planned)?;
-    let reads = if endpoints > 1 && can_be_split(&planned, parsed) {
+    let mut reads = if endpoints > 1 && rows.len() == 1 && can_be_split(&planned, parsed) {
         let part_count = endpoints.min(MOST_ENDPOINTS) as u32;
         (0..part_count).map(|part_index| pb::PinnedRead { part_index, part_count, ..read.clone() }).collect()
     } else {
         run.parts.plans.offer(run.call, &read, run.activity.meter().text_bytes(), planned);
         vec![read]
     };
+    // All rows of parameters see the same versions, unless they may choose others.
+    let is_plain = |relation: &Relation| matches!(relation, Relation::Table(table) if table.is_plain());
+    let shared_pins = parsed.relations.iter().all(is_plain).then(|| reads[0].pins.clone());
+    for row in &rows[1..] {
+        let mut read = unpinned(row)?;
+        let planned = plan(run, parsed, row, &read, shared_pins.as_deref()).boxed().await?;
+        if !schema_of(&planned)?
+            .fields()
+            .iter()
+            .map(|field| field.data_type())
+            .eq(schema.fields().iter().map(|field| field.data_type()))
+        {
+            return Err(Error::invalid(
+                "these rows of parameters give results with different columns; run them one by one",
+            ));
+        }
+        read.pins = planned.pins;
+        read.embeddings = planned.embeddings.unwrap_or_default();
+        reads.push(read);
+    }
     Ok(Pinned { schema, reads, holds_secrets: parsed.holds_secrets })
 }
 

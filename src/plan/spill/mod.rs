@@ -9,6 +9,7 @@ mod file;
 mod join;
 mod pieces;
 mod sets;
+mod shared;
 mod spool;
 mod tops;
 mod window;
@@ -27,6 +28,7 @@ use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 
+pub use shared::SharedPlanner;
 pub use tops::{may_hold_top, without_tops};
 
 use crate::resources::Use;
