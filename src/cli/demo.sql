@@ -22,3 +22,23 @@ UPDATE orders SET status = 'shipped' WHERE id <= 3;
 DELETE FROM orders WHERE id = 4;
 ALTER TABLE orders CREATE BRANCH experiment;
 UPDATE orders@branch(experiment) SET quantity = quantity * 2;
+
+-- The manual's other tables.
+CREATE TABLE people AS
+SELECT * FROM (VALUES (1, 'Ada'), (2, 'Bo'), (3, 'Chen'), (4, 'Dara'), (5, 'Emil'), (6, 'Zoë')) AS v(id, name);
+
+CREATE TABLE items (id BIGINT, name VARCHAR, vec FLOAT[2]);
+INSERT INTO items VALUES (1, 'oak', [1, 0]), (2, 'ash', [2, 0]), (3, 'yew', [3, 0]), (4, 'fir', [4, 0]);
+
+CREATE TABLE docs (id BIGINT, author BIGINT, tenant VARCHAR, year BIGINT, body VARCHAR, tags VARCHAR[], vec FLOAT[3]);
+INSERT INTO docs
+SELECT id, 1 + id % 6, ['acme', 'birchwood'][1 + id % 2], 2015 + id % 11, 'The ' || tree || ' tree by the ' || place,
+       [tree, place], [abs(sin(id)), abs(sin(id * 2)), abs(cos(id * 3))]
+FROM (SELECT value AS id, ['oak', 'ash', 'yew', 'fir', 'elm'][1 + value % 5] AS tree,
+             ['river', 'road', 'church', 'mill', 'gate', 'school', 'shore'][1 + value % 7] AS place
+      FROM generate_series(1, 300));
+CREATE INDEX near ON docs (vec) USING ANN;
+
+CREATE DATABASE sales;
+CREATE DATABASE sales.eu;
+CREATE TABLE sales.eu.vat AS SELECT * FROM (VALUES ('DE', 19), ('DK', 25), ('FR', 20)) AS v("Country", "Standard Rate");

@@ -38,6 +38,6 @@ def test_the_readmes_statements_run_on_it(serve):
 
 def test_without_a_folder_it_leaves_nothing_behind(serve, tmp_path):
     demo = serve(command="demo", env={"TMPDIR": str(tmp_path)})
-    assert demo.sql.column("SHOW TABLES") == ["orders", "products"]
+    assert demo.sql.column("SHOW TABLES") == ["docs", "items", "orders", "people", "products"]
     assert demo.stop() == 0
     assert list(tmp_path.iterdir()) == []
