@@ -27,7 +27,7 @@ class Call:
     """`sql` and `duck` are a function's name, or an expression with `{0}`, `{1}`… for the arguments.
 
     The right value is that of `right(*arguments)` if it is given, and else DuckDB's. The function under test
-    is the first that `sql` calls, unless `name` says otherwise.
+    is the first that `sql` calls, unless `name` says otherwise. An operator goes by its expression.
     """
 
     def __init__(
@@ -46,7 +46,7 @@ class Call:
         self.right = right
         self.differences = but
         self.aliases = aliases
-        self.name = name or re.findall(r"(\w+)\(", self.sql)[0]
+        self.name = name or [*re.findall(r"(\w+)\(", self.sql), self.sql][0]
 
     def _expression(self, text: str) -> str:
         places = ", ".join(f"{{{n}}}" for n in range(len(self.pools)))

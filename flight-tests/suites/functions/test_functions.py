@@ -7,6 +7,7 @@ from suites.functions.group_sweep import GroupSweep
 from suites.functions.sweep import Sweep
 from suites.functions.table import AGGREGATES, SCALARS, WINDOWS
 from suites.functions.table.aggregates import GROUPING_QUERIES
+from suites.functions.table.rows import OF_ROWS
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +35,11 @@ def test_a_window_function(engines, tables, call):
     assert_none(GroupSweep(engines, tables, call).window_faults())
 
 
+@pytest.mark.parametrize(("name", "arguments", "right"), OF_ROWS)
+def test_a_function_that_gives_rows(engines, name, arguments, right):
+    engines.check(Case(f"SELECT {name}({arguments})", right=right))
+
+
 @pytest.mark.parametrize("sql", GROUPING_QUERIES)
 def test_grouping(engines, sql):
     engines.check(Case(sql, [-1, None, -1]))
@@ -47,6 +53,7 @@ def test_every_function_has_an_entry(engines):
         for call in calls
         for name in [call.name, *call.aliases.split()]
     }
+    covered |= {(name, "scalar") for name, *_ in OF_ROWS}
     listed = {(row["function_name"], row["kind"]) for row in engines.sql.dicts("SHOW FUNCTIONS")}
     assert {kind for _, kind in listed} == set(kinds)
     assert sorted(listed - covered - {("grouping", "aggregate")}) == []

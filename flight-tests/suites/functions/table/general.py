@@ -3,6 +3,7 @@
 from suites.functions.answers import REFUSED
 from suites.functions.arguments import (
     BOOLEANS,
+    BYTES,
     DATES,
     DECIMALS,
     DOUBLES,
@@ -10,14 +11,19 @@ from suites.functions.arguments import (
     INTEGERS,
     ITEMS,
     LISTS,
+    NESTED_LISTS,
     TEXT_ITEMS,
     TEXTS,
+    TIMES,
     TIMESTAMPS,
     UNSIGNED,
+    WIDE_DECIMALS,
     doubles,
+    sql_type,
     texts,
 )
 from suites.functions.calls import FAR_YEAR, Call
+from suites.functions.hashes import hash_of
 
 PAIRS = [
     (ITEMS, ITEMS),
@@ -27,6 +33,19 @@ PAIRS = [
     (UNSIGNED, ITEMS),
     (DATES, TIMESTAMPS),
     (LISTS, LISTS),
+]
+HASHED = [
+    INTEGERS,
+    UNSIGNED,
+    DOUBLES,
+    WIDE_DECIMALS,
+    BOOLEANS,
+    TEXTS,
+    BYTES,
+    DATES,
+    TIMESTAMPS,
+    TIMES,
+    NESTED_LISTS,
 ]
 NUMERALS = texts("12", "-128", "128", "", "twelve")
 
@@ -66,4 +85,22 @@ CALLS = [
     # This server has no model. `suites/search` has servers that do.
     Call("embed('nothing', {0})", texts("oak", "an old elm"), right=lambda _: REFUSED),
     Call("version() <> ''"),
+    *(Call("if", BOOLEANS, *pair, aliases="iff") for pair in [PAIRS[0], PAIRS[3], PAIRS[6]]),
+    Call("if({0} = 1, 0, 10 / ({0} % 5 - 1))", ITEMS),
+    Call('struct_pack(a := {0}, "B c" := {1})', ITEMS, LISTS),
+    Call("struct_extract(struct_pack(a := {0}), 'a')", TEXTS),
+    *(Call(f"typeof({{0}}::{sql_type(kind.kind)})", kind) for kind in [DOUBLES, DECIMALS, TIMESTAMPS, LISTS]),
+    Call("typeof({0}::JSON)", texts("1")),
+    Call("typeof(struct_pack(a := 1))", right=lambda: "STRUCT<a BIGINT>"),
+    *(Call("hash", kind, right=hash_of) for kind in HASHED),
+    Call("hash", ITEMS, TEXT_ITEMS, right=hash_of),
+    Call(
+        "length(gen_random_uuid()::TEXT) = 36 AND gen_random_uuid() <> gen_random_uuid()",
+        name="gen_random_uuid",
+        aliases="uuidv4",
+    ),
+    Call("current_database", right=lambda: "lance", aliases="current_catalog"),
+    Call("current_schema", right=lambda: "default"),
+    Call("current_user", right=lambda: "anonymous", aliases="session_user"),
+    Call("(current_user || session_user)", right=lambda: "anonymous" * 2, name="current_user"),
 ]

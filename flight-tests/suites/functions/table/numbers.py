@@ -1,7 +1,7 @@
 """Functions of numbers."""
 
 import math
-from decimal import ROUND_CEILING, ROUND_DOWN, ROUND_FLOOR, ROUND_HALF_UP, Context, Decimal
+from decimal import ROUND_CEILING, ROUND_DOWN, ROUND_FLOOR, ROUND_HALF_EVEN, ROUND_HALF_UP, Context, Decimal
 from typing import Any
 
 import numpy as np
@@ -83,6 +83,7 @@ NO_REAL_POWER = Difference(
     "PostgreSQL refuses a root of a negative number", where(lambda x, y: x < 0 and y % 1)
 )
 SIGN_OF_NAN = Difference("As for PostgreSQL's NUMERIC", where(math.isnan), lambda _: math.nan)
+NO_REMAINDER = Difference("An error, as in PostgreSQL", where(lambda _, y: y == 0), lambda *_: REFUSED)
 BIGINT_FACTORIAL = Difference("The result is a BIGINT", where(lambda n: n > 20))
 
 CALLS = [
@@ -118,6 +119,29 @@ CALLS = [
         duck="factorial({0}::INT)",
         but=[BIGINT_FACTORIAL],
     ),
+    *(Call("sign", kind) for kind in [DOUBLES, INTEGERS, WIDE_DECIMALS]),
+    Call("ceiling", DOUBLES),
+    *(Call(name, DOUBLES) for name in ["isinf", "isfinite", "signbit", "even"]),
+    *(Call(name, kind) for name in ["isinf", "even"] for kind in [SMALL, DECIMALS]),
+    *(
+        Call(name, doubles(0.5, 1.0, 5.0, -2.5, 170.0, 1e300, math.inf, math.nan))
+        for name in ["gamma", "lgamma"]
+    ),
+    Call("gamma", doubles(0.0, -0.0), right=strict(lambda zero: math.copysign(math.inf, zero))),
+    Call("nextafter({0}, {1}) - {0}", FEW_DOUBLES, FEW_DOUBLES),
+    *(Call(name, FEW_DOUBLES, doubles(2.0, -0.75, 1e300)) for name in ["fmod", "fdiv"]),
+    *(
+        Call("round_even", kind, PLACES, right=rounded(ROUND_HALF_EVEN), aliases="roundbankers")
+        for kind in [doubles(1.25, 2.5, -15.0, 0.35, 1e300, math.inf, math.nan), DECIMALS]
+    ),
+    *(Call("bit_count", kind) for kind in [INTEGERS, TINY_INTEGERS]),
+    Call("bit_count", UNSIGNED, right=strict(int.bit_count)),
+    *(Call(name, INTEGERS, INTEGERS) for name in ["add", "subtract", "multiply", "divide", "xor"]),
+    Call("{0} // {1}", INTEGERS, INTEGERS, name="divide"),
+    Call("{0} // {1}", FEW_DOUBLES, FEW_DOUBLES, name="divide"),
+    Call("mod", SMALL, SMALL, but=[NO_REMAINDER]),
+    Call("mod", DECIMALS, integers(2, -7)),
+    *(Call(name, SMALL, SMALL) for name in ["greatest_common_divisor", "least_common_multiple"]),
     Call("pi"),
     Call("random() BETWEEN 0 AND 1", aliases="rand"),
 ]

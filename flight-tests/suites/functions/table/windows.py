@@ -28,6 +28,7 @@ CALLS = [
         for name in ["rank", "dense_rank", "percent_rank", "cume_dist"]
         for order, kind in [("ORDER BY a", DOUBLES), ("ORDER BY a DESC", TEXTS), ("", INTEGERS)]
     ),
+    GroupCall("rank_dense() OVER (PARTITION BY g ORDER BY a)", TEXTS),
     *(GroupCall(f"ntile({n}) {BY_ID}", INTEGERS) for n in [1, 4, 99, GREATEST]),
     *(GroupCall(f"ntile({n}) {BY_ID}", INTEGERS, but=NO_BUCKETS) for n in [0, -1, "NULL"]),
     GroupCall(f"lag(a, 1, id) {BY_ID}", INTEGERS, but=CONSTANT_DEFAULT),
