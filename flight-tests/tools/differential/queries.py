@@ -168,10 +168,7 @@ class Queries:
         while _is_rounded_by_duckdb(left.column.type.arrow, right.column.type.arrow):
             left, right = self._pair(a)
         b, negation = right.source, self.random.choice(("", "NOT "))
-        # A subquery cannot name a struct field of the outer query: see docs/differences.md.
-        match self.random.choice(
-            ("in", "scalar") if left.column.nested else ("in", "exists", "scalar", "any")
-        ):
+        match self.random.choice(("in", "exists", "scalar", "any")):
             case "any":
                 operator = self.random.choice((" = ", " <> ", " < ", " >= ")) + self.random.choice(
                     ("ANY", "ALL")
@@ -191,7 +188,9 @@ class Queries:
     def _set_operation(self, a: Source) -> Query:
         left = self._scalar(a)
         b = Source(a.table, "b", self.random.choice(self.tables[a.table].steps).number)
-        operator = self.random.choice((" UNION ", " UNION ALL ", " INTERSECT ", " EXCEPT "))
+        operator = self.random.choice((" UNION", " INTERSECT", " EXCEPT")) + self.random.choice(
+            (" ", " ALL ")
+        )
         first = sql("SELECT ", left, " AS v FROM ", a, self._where(a))
         second = sql("SELECT ", Field(b, left.column), " AS v FROM ", b, self._where(b))
         return Query("set", sql(first, operator, second))

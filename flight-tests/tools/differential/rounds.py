@@ -8,6 +8,8 @@ from random import Random
 
 from tools.differential import shrink, trials
 from tools.differential.answers import Answer
+from tools.differential.everyday.statements import EverydayStatements
+from tools.differential.everyday.tables import everyday_tables
 from tools.differential.names.gambles import Gambles
 from tools.differential.names.queries import NameQueries
 from tools.differential.names.tables import namesakes
@@ -81,6 +83,10 @@ def _wide(engines: Engines, random: Random) -> Round:
     return _reads(Sandbox(engines), tables, WideQueries(random, kind).any)
 
 
+def _everyday(engines: Engines, random: Random) -> Round:
+    return _reads(Sandbox(engines), everyday_tables(random), EverydayStatements(random).any)
+
+
 def _is_worn(table: Table) -> bool:
     """Where ids are mostly repeated, most joined writes would be refused."""
     ids = table.rows["id"]
@@ -116,4 +122,5 @@ GENERATORS = {
     "names": Statements("queries over tables, columns and fields that share their names", _names, 100),
     "writes": Statements("INSERT, UPDATE, DELETE and MERGE on such tables", _writes, 60),
     "wide": Statements("queries as wide as the dialect, each under several settings", _wide, 20),
+    "everyday": Statements("subqueries anywhere, and the forms and functions of analysts", _everyday, 50),
 }

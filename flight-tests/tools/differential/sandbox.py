@@ -59,13 +59,19 @@ class Sandbox:
         self.engines = engines
         self.tables: dict[str, Table] = {}
         self._commits: dict[str, set[Path]] = {}
+        self._is_optimized = optimized
+        self._open_oracle()
+
+    def _open_oracle(self) -> None:
         self.oracle = new_oracle()
         self.oracle.execute(
             """ATTACH ':memory:' AS lance; CREATE SCHEMA lance."default"; USE lance."default";
             SET default_null_order = 'NULLS_LAST_ON_ASC_FIRST_ON_DESC'"""
         )
-        if optimized:
+        if self._is_optimized:
             self.oracle.execute("PRAGMA enable_optimizer")
+        for name, table in self.tables.items():
+            self._put_native(name, table)
 
     def close(self) -> None:
         for name in self.tables:
@@ -89,17 +95,24 @@ class Sandbox:
         lance.write_dataset(
             table.rows, self._path(name), max_rows_per_file=table.fragment_rows, enable_stable_row_ids=True
         )
+        self._put_native(name, table)
+        self.tables[name], self._commits[name] = table, self._manifests(name)
+
+    def _put_native(self, name: str, table: Table) -> None:
         self.oracle.register("loaded", table.rows)
         self.oracle.execute(
             f"""CREATE SCHEMA IF NOT EXISTS "{name.split(".")[0]}";
             CREATE OR REPLACE TABLE lance.{name} AS FROM loaded"""
         )
-        self.tables[name], self._commits[name] = table, self._manifests(name)
 
     def ask_oracle(self, text: str) -> Answer:
         try:
             return rows_of(self.oracle.execute(text).to_arrow_table())
         except duckdb.Error as error:
+            if isinstance(error, duckdb.InternalException | duckdb.FatalException):
+                # After such a fault of its own, DuckDB may refuse every statement.
+                self.oracle.close()
+                self._open_oracle()
             return Refusal(str(error))
 
     def stored(self, name: str) -> Rows:

@@ -36,6 +36,8 @@ class Role(Enum):
     PLAIN = auto()
     PREDICATE = auto()
     """Any predicate inside it, or TRUE, can take its place."""
+    VALUE = auto()
+    """An integer. Any value inside it, or a constant, can take its place."""
     RELATION = auto()
     """Any relation inside it can take its place."""
     LIST = auto()
@@ -43,6 +45,8 @@ class Role(Enum):
     OPTIONAL = auto()
     SUBQUERY = auto()
     """What is inside it is not valid outside, as when it names tables that are only in scope there."""
+    VARIANTS = auto()
+    """Its first part is a template for each engine, where `$1` and so on stand for its other parts."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,18 @@ def fill(template: str, **parts: Part) -> Node:
     """The template, with each `$name` replaced by that part."""
     pieces = re.split(r"\$(\w+)", template)
     return sql(*(parts[piece] if n % 2 else piece for n, piece in enumerate(pieces)))
+
+
+def variants(server: str, duckdb: str, **parts: Part) -> Node:
+    """Like `fill`, with a template for each engine. A cut in a part is a cut in both."""
+    used = [name for name in parts if re.search(rf"\${name}\b", server + " " + duckdb)]
+
+    def numbered(template: str) -> str:
+        return re.sub(r"\$(\w+)", lambda name: f"${used.index(name[1]) + 1}", template)
+
+    return sql(
+        Spelling(numbered(server), numbered(duckdb)), *map(parts.__getitem__, used), role=Role.VARIANTS
+    )
 
 
 def listed(*items: Part) -> Node:
@@ -88,6 +104,9 @@ def spell(part: Part, table: Callable[[Source], str] = attrgetter("table"), *, d
             return f"{table(part)} AS {part.alias}"
         case Field():
             return f"{part.source.alias}.{part.column.path}"
+        case Node(role=Role.VARIANTS):
+            texts = [spell(child, table, duckdb=duckdb) for child in part.parts]
+            return re.sub(r"\$(\d+)", lambda number: texts[int(number[1])], texts[0])
         case Node():
             separator = ", " if part.role is Role.LIST else ""
             return separator.join(spell(child, table, duckdb=duckdb) for child in part.parts)
@@ -117,6 +136,9 @@ def smaller(node: Node) -> Iterator[Node]:
     """Every tree that is one cut away, the boldest cuts first."""
     if node.role is Role.PREDICATE:
         yield sql("TRUE")
+        yield from _inside(node, node.role)
+    elif node.role is Role.VALUE:
+        yield sql("(1 + 1)")
         yield from _inside(node, node.role)
     elif node.role is Role.RELATION:
         yield from reversed(list(_inside(node, node.role)))

@@ -25,7 +25,9 @@ def engines(serve_module: Servers) -> Engines:
     return start_engines(serve_module, "default")
 
 
-@pytest.mark.parametrize(("generator", "count"), [("names", 100), ("writes", 60), ("wide", 40)])
+@pytest.mark.parametrize(
+    ("generator", "count"), [("names", 100), ("writes", 60), ("wide", 40), ("everyday", 80)]
+)
 def test_a_short_run_agrees(engines: Engines, generator: str, count: int) -> None:
     report = run(
         engines, Plan(count, seed=1, round_size=10, shrunk_kinds=1, max_kinds=3, generator=generator)
@@ -57,6 +59,13 @@ def test_a_join_of_the_wrong_kind_is_found_and_shrunk(engines: Engines) -> None:
     kind, statement = first_failure(faulty, "names", seed=1)
     assert kind.startswith("server: wrong rows")
     assert "FULL JOIN" in statement and len(statement) < 250, statement
+
+
+def test_a_wrong_subquery_is_found_and_shrunk(engines: Engines) -> None:
+    faulty = misreading(engines, lambda text: text.replace("NOT EXISTS", "EXISTS"))
+    kind, statement = first_failure(faulty, "everyday", seed=1)
+    assert "wrong rows" in kind
+    assert "NOT EXISTS" in statement and len(statement) < 400, statement
 
 
 def test_an_answer_to_a_bad_name_is_found(engines: Engines) -> None:

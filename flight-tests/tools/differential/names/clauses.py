@@ -147,8 +147,8 @@ class Clauses:
         return inner, sql(" FROM ", inner.text, " WHERE ", link, also)
 
     def total(self, outer: Scope) -> Node:
-        """A correlated subquery that gives one number. It may not hang on the key of a FULL JOIN."""
-        inner, rest = self._correlated(outer, 1)
+        """A correlated subquery that gives one number."""
+        inner, rest = self._correlated(outer, self.random.choice((1, 1, 2)))
         function = self.random.choice(("max", "min", "count"))
         tree = sql(f"(SELECT {function}(", inner.number(self.random), ")", rest, ")")
         return sql(tree, role=Role.SUBQUERY, label="a subquery")
@@ -165,7 +165,7 @@ class Clauses:
                 )
                 test = sql(left, f" {negation}IN (", query, ")")
             case "correlated in":
-                test = sql(left, " IN (SELECT ", inner.number(self.random), rest, ")")
+                test = sql(left, f" {negation}IN (SELECT ", inner.number(self.random), rest, ")")
             case _:
                 test = sql(left, self.random.choice(COMPARISONS), self.total(outer))
         return predicate(sql(test, role=Role.SUBQUERY), label="a subquery")

@@ -72,26 +72,24 @@ def _row_comparison(random: Random) -> Node:
     return predicate(text, label="a row comparison")
 
 
-def membership(random: Random, kind: Kind, other: Part, *, as_value: bool = False) -> Node:
-    """A test against the rows of `other`, whose `x` is of the same kind. IN cannot serve as a value."""
+def membership(random: Random, kind: Kind, other: Part) -> Node:
+    """A test against the rows of `other`, whose `x` is of the same kind."""
     left, right = random.choice((("x", "x"), ("x", "x"), ("id", "g"), ("g", "g"), ("id", "id")))
     constant = random.choice(("NULL", *(kind.literals if right == "x" else ("1", "7"))))
-    values = (
+    forms = (
         ("EXISTS", f"EXISTS (SELECT 1 FROM $b WHERE b.{right} = a.{left}$also)"),
         ("EXISTS", f"NOT EXISTS (SELECT 1 FROM $b WHERE b.{right} = a.{left}$also)"),
         ("EXISTS", "EXISTS (SELECT 1 FROM $b)"),
         ("EXISTS over totals", "EXISTS (SELECT 1 FROM $b WHERE b.id = a.g GROUP BY CUBE (b.g))"),
         ("a scalar subquery", f"{left} < (SELECT max({right}) FROM $b)"),
         ("a scalar subquery", "g >= (SELECT count(x) FROM $b WHERE b.g = a.id)"),
-    )
-    filters = (
         *[("IN", f"{left} IN (SELECT {right} FROM $b)")] * 2,
         ("NOT IN", f"{left} NOT IN (SELECT {right} FROM $b)"),
         ("NOT IN", f"{left} IS NOT NULL AND {left} NOT IN (SELECT {right} FROM $b)"),
         ("NOT IN", "id > 0 AND id NOT IN (SELECT g FROM $b)"),
         ("a constant NOT IN", f"{constant} NOT IN (SELECT {right} FROM $b)"),
     )
-    label, form = random.choice(values if as_value else values + filters)
+    label, form = random.choice(forms)
     also = optional(" AND ", condition(random, kind, 0)) if random.random() < 0.3 else sql()
     test = sql(fill(form, b=sql(other, " AS b"), also=also), role=Role.SUBQUERY)
     return predicate(test, label=f"{label} on {kind.name}" if left == "x" else label)

@@ -24,7 +24,12 @@ def _rounded(answer: Answer) -> Answer:
     """The last digits of means and variances depend on the order of the rows."""
     if isinstance(answer, Refusal):
         return answer
-    return [tuple(float(f"{round(v, 7):.9g}") if isinstance(v, float) else v for v in row) for row in answer]
+    return [tuple(_shortened(v) if isinstance(v, float) else v for v in row) for row in answer]
+
+
+def _shortened(value: float) -> float:
+    """The nudge keeps a fraction such as 1/256 from lying just between two roundings."""
+    return float(f"{round(value + 1.37e-9, 7):.9g}")
 
 
 @dataclass(frozen=True)

@@ -216,5 +216,5 @@ class WideQueries:
     def _three_ways(self, a: Relation) -> Statement:
         test = condition(self.random, a.kind, 2)
         if self._chance(0.2):
-            test = membership(self.random, a.kind, self.relations.like(a).tree, as_value=True)
+            test = membership(self.random, a.kind, self.relations.like(a).tree)
         return ThreeWays("three ways", sql(sql("SELECT id, g, x", _from(a)), " WHERE ", test))

@@ -20,7 +20,7 @@ from tools.differential.wide.kinds import (
 )
 
 JOINS = ("JOIN", "JOIN", "LEFT JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN")
-SET_OPERATIONS = ("UNION", "UNION ALL", "INTERSECT", "EXCEPT")
+SET_OPERATIONS = ("UNION", "UNION ALL", "INTERSECT", "INTERSECT ALL", "EXCEPT", "EXCEPT ALL")
 GROUPING_SETS = (
     "ROLLUP (a.g, a.x)",
     "CUBE (a.g, a.x)",

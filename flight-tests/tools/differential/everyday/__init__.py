@@ -1,0 +1,1 @@
+"""What analysts type: subqueries anywhere, the forms of DuckDB and PostgreSQL, and their functions."""
