@@ -9,8 +9,7 @@ import duckdb
 import pyarrow as pa
 
 from harness.server import Server
-from tools.differential.answers import Refusal, Rows, agrees, rows_of
-from tools.differential.world import asker
+from tools.differential.answers import Rows, agrees, rows_of
 
 LATE = datetime(2025, 12, 31, 17, 30)
 TABLES = {
@@ -49,13 +48,6 @@ class Both:
     def check(self, sql: str, same: str | None = None, *, ordered: bool = False) -> None:
         """`same` is the query for DuckDB, where it lacks the form."""
         self.compare(rows_of(self.server.flight.get(sql)), same or sql, ordered=ordered)
-
-    def check_unless_unsupported(self, sql: str) -> None:
-        got = asker(self.server)(sql, True)
-        if isinstance(got, Refusal):
-            assert got.message.startswith("ERR_NOT_SUPPORTED")
-        else:
-            self.compare(got, sql)
 
     def check_refusal(self, sql: str, cause: str) -> None:
         failed = self.server.sql.fails(sql)

@@ -77,12 +77,9 @@ def test_a_form_that_duckdb_lacks(both, sql, same):
     both.check(sql, same)
 
 
-@pytest.mark.parametrize(
-    ("sql", "cause"),
-    [
-        ("SELECT 1 FROM a JOIN b USING (x)", "x"),
-        ("SELECT 1 FROM f, unnest(l)", "unnest(list)"),
-    ],
-)
-def test_what_would_be_wrong_is_refused_with_its_cause(both, sql, cause):
-    both.check_refusal(sql, cause)
+def test_a_key_that_one_side_lacks_is_refused(both):
+    both.check_refusal("SELECT 1 FROM a JOIN b USING (x)", "x")
+
+
+def test_a_table_joins_the_items_of_its_lists(both):
+    both.check("SELECT e FROM f, unnest(l) AS items(e)")

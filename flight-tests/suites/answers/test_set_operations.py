@@ -9,18 +9,9 @@ import pytest
         # A join's run-time filter must keep the NULL keys.
         "SELECT k FROM t INTERSECT SELECT k FROM u",
         "SELECT k FROM t EXCEPT SELECT k FROM u",
-    ],
-)
-def test_the_answer_is_duckdbs(both, sql):
-    both.check(sql)
-
-
-@pytest.mark.parametrize(
-    "sql",
-    [
         "SELECT k FROM t EXCEPT ALL SELECT 2",
         "SELECT k FROM t INTERSECT ALL SELECT 2",
     ],
 )
-def test_what_datafusion_misplans_is_right_or_refused(both, sql):
-    both.check_unless_unsupported(sql)
+def test_the_answer_is_duckdbs(both, sql):
+    both.check(sql)

@@ -39,25 +39,16 @@ def test_the_answer_is_duckdbs(both, sql):
     both.check(sql)
 
 
-def test_what_datafusion_misplans_is_right_or_refused(both):
-    both.check_unless_unsupported("SELECT id FROM t WHERE k NOT IN (SELECT k FROM u) OR id = 0")
-
-
 @pytest.mark.parametrize(
-    ("sql", "cause"),
+    "sql",
     [
-        ("SELECT 1 FROM a WHERE EXISTS (SELECT 1 FROM b WHERE b.id = a.id LIMIT 1 OFFSET 1)", "OFFSET"),
-        (
-            "SELECT 1 FROM a WHERE EXISTS"
-            " (SELECT 1 FROM (SELECT rank() OVER (ORDER BY y) r FROM b WHERE b.id = a.id) WHERE r = 1)",
-            "a window function",
-        ),
-        (
-            "SELECT 1 FROM a WHERE EXISTS"
-            " (SELECT 1 FROM (SELECT y FROM b WHERE b.id >= a.id ORDER BY y LIMIT 1) WHERE y > 250)",
-            "LIMIT",
-        ),
+        "SELECT id FROM t WHERE k NOT IN (SELECT k FROM u) OR id = 0",
+        "SELECT id FROM a WHERE EXISTS (SELECT 1 FROM b WHERE b.id = a.id LIMIT 1 OFFSET 1)",
+        "SELECT id FROM a WHERE EXISTS"
+        " (SELECT 1 FROM (SELECT rank() OVER (ORDER BY y) r FROM b WHERE b.id = a.id) WHERE r = 1)",
+        "SELECT id FROM a WHERE EXISTS"
+        " (SELECT 1 FROM (SELECT y FROM b WHERE b.id >= a.id ORDER BY y LIMIT 1) WHERE y > 250)",
     ],
 )
-def test_what_would_be_wrong_is_refused_with_its_cause(both, sql, cause):
-    both.check_refusal(sql, cause)
+def test_what_datafusion_alone_would_misplan_is_right(both, sql):
+    both.check(sql)

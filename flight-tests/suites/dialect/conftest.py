@@ -7,6 +7,7 @@ import pytest
 from harness.server import Servers
 from suites.dialect.engines import Engines
 from suites.dialect.samples import Samples
+from suites.dialect.shops import open_shops
 
 
 @pytest.fixture(scope="module")
@@ -15,6 +16,11 @@ def engines(serve_module: Servers, tmp_path_factory: pytest.TempPathFactory) -> 
     engines = Engines(serve_module(warehouse), warehouse)
     with engines.duckdb:
         yield engines
+
+
+@pytest.fixture(scope="module")
+def shops(engines: Engines) -> Engines:
+    return open_shops(engines)
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,17 @@ from suites.dialect.orders import ORDERS, load_orders
 IDS = "SELECT id FROM orders"
 MERGE = "MERGE INTO orders o USING staging.orders s ON o.id = s.id"
 
+HONOURED = {
+    "SELECT count(*) FROM orders TABLESAMPLE BERNOULLI (0)": [0],
+    "SELECT count(*) FROM orders o TABLESAMPLE (1 ROWS)": [1],
+    "SELECT count(*) FROM (SELECT * FROM orders) o TABLESAMPLE BERNOULLI (0)": [0],
+    "SELECT * FROM generate_series(7, 8) WITH ORDINALITY": [(7, 1), (8, 2)],
+    "SELECT * FROM unnest([7, 8]) WITH ORDINALITY": [(7, 1), (8, 2)],
+    "SELECT * FROM orders PIVOT (sum(v) FOR id IN (1, 2))": [(10, 20)],
+    "SELECT n FROM staging.orders UNPIVOT (n FOR k IN (id, v))": [1, 9, 11, 99],
+    "SELECT array_agg(id ORDER BY id DESC) OVER () FROM orders LIMIT 1": [[3, 2, 1]],
+    "SELECT sum(v) OVER (ORDER BY id ROWS 1 PRECEDING EXCLUDE CURRENT ROW) FROM orders": [None, 10, 20],
+}
 # The rows that each gives if it is honoured. Ignoring the clause gives others.
 QUERIES = {
     f"{IDS} ORDER BY id FETCH FIRST 2 ROWS ONLY": [1, 2],
@@ -36,16 +47,9 @@ QUERIES = {
     "SELECT * EXCEPT (v) FROM orders": [1, 2, 3],
     "SELECT * ILIKE 'i%' FROM orders": [1, 2, 3],
     "SELECT k FROM (SELECT * RENAME (id AS k) FROM orders)": [1, 2, 3],
-    "SELECT count(*) FROM orders TABLESAMPLE BERNOULLI (0)": [0],
-    "SELECT count(*) FROM orders o TABLESAMPLE (1 ROWS)": [1],
-    "SELECT count(*) FROM (SELECT * FROM orders) o TABLESAMPLE BERNOULLI (0)": [0],
-    "SELECT * FROM generate_series(7, 8) WITH ORDINALITY": [(7, 1), (8, 2)],
-    "SELECT * FROM unnest([7, 8]) WITH ORDINALITY": [(7, 1), (8, 2)],
     "SELECT * FROM unnest([7, 8]) WITH OFFSET": [(7, 0), (8, 1)],
     "SELECT * FROM (VALUES (1)) v(a TEXT)": ["1"],
     "WITH w(a TEXT) AS (SELECT 1) SELECT * FROM w": ["1"],
-    "SELECT * FROM orders PIVOT (sum(v) FOR id IN (1, 2))": [(10, 20)],
-    "SELECT n FROM staging.orders UNPIVOT (n FOR k IN (id, v))": [1, 9, 11, 99],
     "SELECT count(*) FROM orders a CROSS JOIN orders b ON a.id = b.id": [3],
     "SELECT id FROM orders SEMI JOIN staging.orders s USING (id)": [1],
     "SELECT id FROM orders ANTI JOIN staging.orders s USING (id)": [2, 3],
@@ -53,7 +57,6 @@ QUERIES = {
     "SELECT sum(v) FILTER (WHERE id > 1) OVER () FROM orders": [50, 50, 50],
     "SELECT count(DISTINCT id / 2) OVER () FROM orders": [2, 2, 2],
     "SELECT array_agg(id ORDER BY id LIMIT 2) FROM orders": [[1, 2]],
-    "SELECT array_agg(id ORDER BY id DESC) OVER () FROM orders LIMIT 1": [[3, 2, 1]],
     "SELECT array_agg(id) WITHIN GROUP (ORDER BY id DESC) FROM orders": [[3, 2, 1]],
     "SELECT array_agg(nullif(id, 2) IGNORE NULLS ORDER BY id) FROM orders": [[1, 3]],
     "SELECT array_agg(nullif(id, 2) ORDER BY id) IGNORE NULLS FROM orders": [[1, 3]],
@@ -62,7 +65,6 @@ QUERIES = {
     "SELECT percentile_cont(0) WITHIN GROUP (ORDER BY v DESC) FROM orders": [30],
     "SELECT sum(v) OVER (w ROWS CURRENT ROW) FROM orders WINDOW w AS (ORDER BY id)": [10, 20, 30],
     "SELECT sum(v) OVER (w ORDER BY id) FROM orders WINDOW w AS (PARTITION BY id / 2)": [10, 20, 50],
-    "SELECT sum(v) OVER (ORDER BY id ROWS 1 PRECEDING EXCLUDE CURRENT ROW) FROM orders": [None, 10, 20],
     "SELECT CAST(DATE '2025-03-04' AS TEXT FORMAT 'YYYY')": ["2025"],
     "SELECT 'a%' LIKE 'a!%' ESCAPE '!', 'A%' ILIKE 'a!%' ESCAPE '!'": [(True, True)],
     "SELECT 'a%' SIMILAR TO 'a!%' ESCAPE '!'": [True],
@@ -196,6 +198,11 @@ def writable(engines):
     load_orders(engines)
 
 
+@pytest.mark.parametrize("sql", HONOURED)
+def test_a_clause_of_a_query_is_honoured(engines, sql):
+    engines.check(Case(sql, right=HONOURED[sql]))
+
+
 @pytest.mark.parametrize("sql", QUERIES)
 def test_a_clause_of_a_query_is_honoured_or_refused(engines, sql):
     engines.check(Case(sql, right=QUERIES[sql], may_refuse=True))
@@ -213,8 +220,6 @@ def test_a_clause_that_cannot_be_honoured_is_refused(engines, sql):
         "POSITIONAL JOIN staging.orders s",
         "positional JOIN staging.orders s",
         "PASTE JOIN staging.orders s",
-        "ASOF JOIN staging.orders s USING (id)",
-        "ASOF LEFT JOIN staging.orders s USING (id)",
         "ASOF JOIN staging.orders s MATCH_CONDITION (1 >= s.id)",
         "ANY JOIN staging.orders s USING (id)",
         "ANY LEFT JOIN staging.orders s USING (id)",
@@ -223,6 +228,12 @@ def test_a_clause_that_cannot_be_honoured_is_refused(engines, sql):
 )
 def test_an_unknown_kind_of_join_is_not_an_alias(engines, left, join):
     engines.refusal(f"SELECT count(*) FROM {left} {join}")
+
+
+@pytest.mark.parametrize("left", ["orders", "orders o", "(SELECT * FROM orders)"])
+@pytest.mark.parametrize("join", ["ASOF JOIN", "ASOF LEFT JOIN"])
+def test_asof_is_not_an_alias(engines, left, join):
+    assert engines.sql.column(f"SELECT s.v FROM {left} {join} staging.orders s USING (id)") == [11, 11, 11]
 
 
 @pytest.mark.parametrize("alias", ["AS positional", '"asof"'])

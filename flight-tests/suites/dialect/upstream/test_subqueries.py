@@ -127,7 +127,7 @@ def test_a_correlation_tests_the_column_that_it_names(engines, sql):
 @pytest.mark.parametrize(
     ("sql", "right"),
     [
-        # Some correlated `NOT IN` slip past our refusal
+        # A correlated `NOT IN`
         ("SELECT id FROM t WHERE id NOT IN (SELECT k FROM u WHERE u.v > t.id) ORDER BY id", [(2,), (3,)]),
         ("SELECT id FROM t WHERE id NOT IN (SELECT k FROM u WHERE u.k = t.id) ORDER BY id", [(3,)]),
         ("SELECT id FROM t WHERE 7 NOT IN (SELECT v FROM u WHERE u.k = t.id) ORDER BY id", [(1,), (3,)]),
@@ -174,5 +174,5 @@ def test_a_recursive_query_keeps_the_columns_that_it_needs(samples):
     ],
     ids=by_query,
 )
-def test_a_hard_correlation_is_right_or_refused(samples, sql, right):
-    samples.check_unless_refused(sql, right)
+def test_a_hard_correlation_is_right(samples, sql, right):
+    samples.check(sql, right)
