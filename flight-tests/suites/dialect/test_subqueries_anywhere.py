@@ -6,6 +6,8 @@ import pytest
 from suites.dialect.engines import Case
 
 LIKE_DUCKDB = [
+    "SELECT id FROM s ORDER BY (SELECT max(n) FROM k), id DESC",
+    "SELECT id FROM s ORDER BY (SELECT max(n) FROM k) - id",
     "SELECT id, (SELECT city FROM k WHERE k.shop = s.shop) FROM s",
     "SELECT shop, (SELECT id FROM s WHERE k.shop = s.shop ORDER BY ts DESC LIMIT 1) FROM k",
     "SELECT shop, (SELECT id FROM s WHERE k.shop = s.shop ORDER BY ts DESC LIMIT 1 OFFSET 1) FROM k",
@@ -90,6 +92,8 @@ WORKED_OUT = {
     ],
     "SELECT count(*) FROM (SELECT random() r FROM s) x WHERE (SELECT count(*) FROM k WHERE n > x.r) = 3": [5],
     "WITH r AS (SELECT id, random() v FROM s) SELECT count(*) FROM r a JOIN r b ON a.v = b.v": [5],
+    "SELECT (SELECT count(EXISTS (SELECT grouping(shop) FROM k WHERE n = s.id GROUP BY CUBE (shop))) "
+    "FROM k) FROM s": [4] * 5,
     # Only the rows that reach a subquery can make it fail.
     "SELECT (SELECT id FROM s WHERE s.shop = k.shop) FROM k WHERE shop = 'b'": [3],
     "SELECT CASE WHEN shop <> 'a' THEN (SELECT id FROM s WHERE s.shop = k.shop) END FROM k": [
