@@ -28,7 +28,9 @@ OF_ONE = [
     "strftime(x, '%Z')",
     "strptime(strftime(x, '%Y-%m-%d %H:%M:%S%z'), '%Y-%m-%d %H:%M:%S%z')",
     "hour(strptime('2024-07-01 12:00+00', '%Y-%m-%d %H:%M%z'))",
-    "date_add(x, INTERVAL '1 day'), date_add(x, INTERVAL '24 hours')",
+    # In one query, DuckDB takes these two for the same expression.
+    "date_add(x, INTERVAL '1 day')",
+    "date_add(x, INTERVAL '24 hours')",
     "x + INTERVAL (id) DAY, x - id * INTERVAL '1 month', x + to_hours(id)",
     "date_trunc('days', x), date_part('hours', x)",
     "time_bucket(INTERVAL '30 minutes', x), time_bucket(INTERVAL '1 day', x)",

@@ -22,7 +22,7 @@ QUERIES = [
     "SELECT id, json_extract(doc, '$.items'), json_extract_string(doc, 'plan') FROM {}",
     "SELECT id, json(doc), json_valid(doc), json_type(doc), json_keys(doc), json_array_length(doc) FROM {}",
     "SELECT id, json_exists(doc, '$.seats'), json_value(doc, '$.plan'), json_keys(doc, 'who') FROM {}",
-    "SELECT id, (doc -> 'seats')::INT FROM {}",
+    "SELECT id, (doc ->> 'seats')::INT FROM {}",
     "SELECT id FROM {} WHERE (doc ->> 'seats')::INT > 3 OR (doc ->> 'plan') = 'free'",
     "SELECT doc ->> 'plan' AS plan, count(*) FROM {} GROUP BY plan",
     "SELECT id, json_object('plan', doc -> 'plan', 'all', doc::JSON) FROM {}",
@@ -45,7 +45,7 @@ VALUES = {
     "json_get_float(json_get(doc, 'items'), '0')": 1.0,
     "json_array_contains(doc, '$.items', 'b')": True,
     "json_extract(doc, '$.items[*].c')": "[2.5]",
-    "json_array(json_array_elements(doc -> 'items' -> 3 -> 'c'))": "[2.5]",
+    "json_array(json_array_elements(doc -> 'items' -> 3 -> 'c')::JSON)": "[2.5]",
 }
 
 

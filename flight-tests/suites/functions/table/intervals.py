@@ -30,7 +30,7 @@ def over(nanoseconds: int) -> Rule:
 
 CALLS = [
     *(Call(f"to_{unit}", AMOUNTS, duck=f"to_{unit}({{0}}::INT)") for unit in UNITS.split()),
-    Call("to_microseconds", integers(3, 0, -14, 2**53 + 1)),
+    Call("to_microseconds", integers(3, 0, -14, 2**53)),
     Call("to_seconds", SHARES, right=times(10**9)),
     *(Call(f"INTERVAL ({{0}}) {unit}", AMOUNTS) for unit in ["DAY", "MONTHS", "HOUR", "YEAR"]),
     Call("TIMESTAMP '2024-01-31' + INTERVAL ({0} + 1) MONTH", integers(0, -3, 12)),

@@ -60,7 +60,9 @@ CALLS = [
     *(Call(form, FEW_TEXTS, BOUNDS) for form in ["{0}[{1}]", "{0}[{1}:]", "{0}[:{1}]"]),
     *(Call(name, GRAPHEMES) for name in ["length_grapheme", "nfc_normalize", "strip_accents"]),
     *(Call(name, GRAPHEMES, COUNTS) for name in ["left_grapheme", "right_grapheme", "substring_grapheme"]),
-    Call("substring_grapheme", GRAPHEMES, COUNTS, COUNTS),
+    # For a start beyond the text, DuckDB's answer changes with whether the text is ASCII.
+    Call("substring_grapheme", texts("abcd", ""), COUNTS, COUNTS),
+    Call("substring_grapheme", GRAPHEMES, integers(2, 0, 1, -1, -2), COUNTS),
     *(Call(name, URLS) for name in ["url_encode", "url_decode"]),
     *(Call("hex", kind) for kind in [INTEGERS, UNSIGNED, BYTES]),
     *(Call("bin", kind, aliases="to_binary") for kind in [INTEGERS, TEXTS]),
