@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use arrow::datatypes::Schema;
 use datafusion::catalog::TableProvider;
@@ -15,7 +16,7 @@ use crate::activity::{Activity, Call};
 use crate::auth::{Permit, Right};
 use crate::catalog::{Catalog, Table};
 use crate::dialect::{Context, Input, SourceName};
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::model::{Name, Path, Selector, TableName, digest128, pb};
 use crate::read::Share;
 use crate::snapshot::{Snapshot, Timeline};
@@ -30,6 +31,15 @@ pub struct Bound {
 }
 
 impl Bound {
+    /// Whether it is a view that reads this table.
+    pub fn is_view_of(&self, table: &TableName) -> bool {
+        fn reads(pin: &pb::Pin, table: &TableName) -> bool {
+            TableName::new(&pin.catalog, &pin.database, &pin.table) == *table
+                || pin.within.iter().any(|pin| reads(pin, table))
+        }
+        self.pin.within.iter().any(|pin| reads(pin, table))
+    }
+
     /// Keeps the place of one that is bound later.
     pub(super) fn pending() -> Self {
         Self::new(EmptyTable::new(Schema::empty().into()), SourceName::Unnamed, None)
@@ -37,7 +47,7 @@ impl Bound {
 
     pub(super) fn new(provider: impl TableProvider + 'static, name: SourceName, snapshot: Option<&Snapshot>) -> Self {
         Self {
-            input: Input { provider: Arc::new(provider), name },
+            input: Input::new(Arc::new(provider), name),
             pin: snapshot.map(Snapshot::pin).unwrap_or_default(),
             snapshot: snapshot.cloned(),
         }
@@ -64,7 +74,11 @@ pub struct Binder<'a> {
     /// Only the columns are wanted: windows are not made ready, and unknown parameters select the latest version.
     pub is_preparing: bool,
     /// Equal references share one snapshot, however they are spelled.
-    chosen: Mutex<HashMap<Choice, Arc<OnceCell<Snapshot>>>>,
+    chosen: Arc<Mutex<HashMap<Choice, Arc<OnceCell<Snapshot>>>>>,
+    /// The views whose definitions lead here, the outermost first.
+    pub(super) within: Vec<TableName>,
+    /// By the whole statement.
+    pub(super) views_bound: Arc<AtomicUsize>,
 }
 
 pub fn damaged_ticket() -> Error {
@@ -89,7 +103,35 @@ impl<'a> Binder<'a> {
             with_row_ids: false,
             share: Share::ALL,
             is_preparing: false,
-            chosen: Mutex::default(),
+            chosen: Arc::default(),
+            within: Vec::new(),
+            views_bound: Arc::default(),
+        }
+    }
+
+    /// For the relations of a view. They share their snapshots with the statement's.
+    pub(super) fn entering<'b>(&'b self, view: TableName, call: &'b Call) -> Binder<'b> {
+        Binder {
+            is_preparing: self.is_preparing,
+            chosen: self.chosen.clone(),
+            within: self.within.iter().cloned().chain([view]).collect(),
+            views_bound: self.views_bound.clone(),
+            ..Binder::new(self.sources, call, self.activity, self.context)
+        }
+    }
+
+    pub async fn view(&self, path: &[Name]) -> Result<Option<Arc<pb::StoredView>>> {
+        self.sources.catalogs.view(&self.call.principal, &self.call.settings, path).await
+    }
+
+    /// Like [`Self::find`], for a statement that no view will do for.
+    pub async fn find_table(&self, path: &[Name]) -> Result<(Arc<Catalog>, Table)> {
+        match self.find(path, None).await {
+            Err(missing) if missing.kind() == Kind::TableNotFound => Err(match self.view(path).await? {
+                Some(view) => Error::invalid(format!("'{}' is a view, and this takes a table", view.full_name())),
+                None => missing,
+            }),
+            found => found,
         }
     }
 
@@ -167,7 +209,7 @@ impl<'a> Binder<'a> {
                 "only the latest version of a table or of a branch can be changed; a tag, version, time or window cannot",
             ));
         }
-        let (catalog, found) = self.find(&table.path, None).await?;
+        let (catalog, found) = self.find_table(&table.path).await?;
         let permit = self.call.principal.permit(&found.name, right)?;
         catalog.check_writable()?;
         let timeline = self.sources.snapshots.timeline(&permit, found)?;

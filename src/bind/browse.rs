@@ -1,17 +1,24 @@
 //! Walks the catalogs, databases and tables that a caller may see. Tables are opened only for their columns.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt};
 
+use super::binder::Binder;
 use super::sources::Sources;
+use super::views::view_columns;
+use crate::activity::Call;
 use crate::auth::Principal;
 use crate::catalog::Catalog;
+use crate::clock::{Clock, SystemClock};
+use crate::embed::StatementModels;
 use crate::error::{Error, Result};
-use crate::model::TableName;
+use crate::model::{TableName, pb};
 use crate::read::Layout;
 use crate::snapshot::Snapshot;
+use crate::write::Properties;
 
 const TABLES_AT_ONCE: usize = 16;
 /// No name is longer, and clients send whole statements as patterns.
@@ -67,11 +74,22 @@ pub struct TableFilter {
     pub table: NamePattern,
 }
 
-/// A table in a listing.
+/// A table or a view in a listing.
 pub struct TableEntry {
     pub name: TableName,
     /// None if the columns were not asked for, or the table cannot be opened.
     pub schema: Option<SchemaRef>,
+    /// A table's is known only with its columns.
+    pub comment: Option<String>,
+    /// None for a table.
+    pub view: Option<Arc<pb::StoredView>>,
+}
+
+/// A name in a database.
+pub struct Member {
+    pub name: String,
+    /// None for a table.
+    pub view: Option<Arc<pb::StoredView>>,
 }
 
 /// The key that a table declares.
@@ -117,10 +135,11 @@ impl Sources {
         open.await.or_else(|error| if error.kind().is_passing() { Err(error) } else { Ok(None) })
     }
 
-    /// The columns of the key that a table declares and Lance does not enforce, in the key's order.
-    pub async fn primary_keys(&self, caller: &Principal, filter: &TableFilter) -> Result<Vec<PrimaryKey>> {
+    /// The columns of the key that a table declares, in the key's order.
+    pub async fn primary_keys(self: &Arc<Self>, call: &Call, filter: &TableFilter) -> Result<Vec<PrimaryKey>> {
+        let caller = &call.principal;
         let mut keys = Vec::new();
-        for TableEntry { name, .. } in self.tables(caller, filter, false).await? {
+        for TableEntry { name, .. } in self.tables(call, filter, false).await? {
             let Some(catalog) = self.catalogs.stored(&name.catalog).await? else { continue };
             let Some(head) = self.head(caller, &catalog, &name).await? else { continue };
             let schema = head.dataset().schema();
@@ -131,26 +150,62 @@ impl Sources {
         Ok(keys)
     }
 
+    /// The tables and views of a database, by name. A table hides a view of its name.
+    pub async fn members(&self, caller: &Principal, catalog: &Catalog, database: &str) -> Result<Vec<Member>> {
+        let views = self.catalogs.views.visible(caller, &catalog.name, database);
+        let (tables, views) = futures::try_join!(catalog.visible_tables(caller, database), views)?;
+        let mut all: BTreeMap<_, _> = views.into_iter().map(|view| (view.name.clone(), Some(view))).collect();
+        all.extend(tables.into_iter().map(|table| (table, None)));
+        Ok(all.into_iter().map(|(name, view)| Member { name, view }).collect())
+    }
+
+    /// None for a view that the caller cannot read, or that no longer works.
+    async fn columns_of_view(self: &Arc<Self>, call: &Call, view: &pb::StoredView) -> Result<Option<SchemaRef>> {
+        let activity = self.activities.begin(call, "prepare", "the columns of a view");
+        // The listing has its turn, and its line in the audit log.
+        activity.exempt();
+        activity.end_quietly(Ok(()))?;
+        let models = StatementModels::new(self.models.clone(), call.principal.clone(), activity.budget.clone());
+        let now_nanos = SystemClock.now_nanos();
+        let context =
+            self.planner.context(&call.settings.time_zone, now_nanos, Some(&[]), Arc::new(models.for_preparing()));
+        let binder = Binder::new(self, call, &activity, &context);
+        let columns = activity.run(view_columns(&binder, view)).await;
+        columns.map(Some).or_else(|error| if error.kind().is_passing() { Err(error) } else { Ok(None) })
+    }
+
+    async fn entry(self: &Arc<Self>, call: &Call, catalog: Arc<Catalog>, mut entry: TableEntry) -> Result<TableEntry> {
+        if let Some(view) = &entry.view {
+            entry.schema = self.columns_of_view(call, view).await?;
+        } else if let Some(head) = self.head(&call.principal, &catalog, &entry.name).await? {
+            entry.schema = Some(Layout::of(&head).schema.clone());
+            entry.comment = Properties::comment(&head);
+        }
+        Ok(entry)
+    }
+
     pub async fn tables(
-        &self,
-        caller: &Principal,
-        TableFilter { catalog, database, table }: &TableFilter,
+        self: &Arc<Self>,
+        call: &Call,
+        filter: &TableFilter,
         with_columns: bool,
     ) -> Result<Vec<TableEntry>> {
-        let mut names = Vec::new();
-        let databases = self.databases(caller, catalog, database).await?;
+        let caller = &call.principal;
+        let mut entries = Vec::new();
+        let databases = self.databases(caller, &filter.catalog, &filter.database).await?;
         let is_alone = databases.len() == 1;
         for (catalog, database) in databases {
-            let listed = catalog.visible_tables(caller, &database).await;
-            let tables = table.keep(or_nothing(listed, &format!("{}.{database}", catalog.name), is_alone)?);
-            names.extend(tables.iter().map(|table| (catalog.clone(), TableName::new(&catalog.name, &database, table))));
+            let listed = self.members(caller, &catalog, &database).await;
+            let members = or_nothing(listed, &format!("{}.{database}", catalog.name), is_alone)?;
+            for Member { name, view } in members.into_iter().filter(|member| filter.table.matches(&member.name)) {
+                let name = TableName::new(&catalog.name, &database, &name);
+                let comment = view.as_ref().and_then(|view| view.comment.clone());
+                let entry = TableEntry { name, schema: None, comment, view };
+                let catalog = catalog.clone();
+                entries
+                    .push(async move { if with_columns { self.entry(call, catalog, entry).await } else { Ok(entry) } });
+            }
         }
-        let entry = |(catalog, name): (Arc<Catalog>, TableName)| async move {
-            let head = if with_columns { self.head(caller, &catalog, &name).await? } else { None };
-            let schema = head.map(|head| Layout::of(&head).schema.clone());
-            Ok::<_, Error>(TableEntry { name, schema })
-        };
-        let entries: Vec<_> = names.into_iter().map(entry).collect();
         futures::stream::iter(entries).buffered(TABLES_AT_ONCE).try_collect().await
     }
 }

@@ -7,6 +7,7 @@ mod search;
 mod sources;
 mod subquery;
 mod tables;
+mod views;
 
 use futures::FutureExt;
 
@@ -15,12 +16,13 @@ pub use browse::{NamePattern, PrimaryKey, TableEntry, TableFilter};
 pub use listing::job_id;
 pub use search::search;
 pub use sources::{Limits, Sources};
+pub use views::view_columns;
 
 use crate::activity::Call;
 use crate::auth::Right;
 use crate::catalog::INFORMATION_SCHEMA;
 use crate::dialect::Input;
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::model::pb;
 use crate::snapshot::Snapshot;
 use crate::sql::{Parsed, Relation, TableFunction, TableRef};
@@ -82,8 +84,25 @@ async fn named(binder: &Binder<'_>, table: &TableRef, pin: Option<&pb::Pin>) -> 
         }
         return listing::information(binder, catalog.first(), name).await;
     }
-    match &table.window {
+    if let Some(pb::Pin { view: Some(view), within, .. }) = pin {
+        return views::read(binder, view, Some(within)).await;
+    }
+    let stored = match &table.window {
         Some(window) => tables::changes(binder, table, window, pin).await,
         None => tables::stored(binder, table, pin).await,
+    };
+    // Views are sought last, so that they cost a table nothing.
+    match stored {
+        Err(missing) if missing.kind() == Kind::TableNotFound && pin.is_none() => {
+            let view = binder.view(&table.path).await?.ok_or(missing)?;
+            if !table.is_plain() {
+                return Err(Error::invalid(format!(
+                    "'{}' is a view, which has no versions, tags, branches or changes; select those within it",
+                    view.full_name()
+                )));
+            }
+            views::read(binder, &view, None).await
+        }
+        stored => stored,
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::activity::{Activities, Call};
 use crate::auth::Admin;
 use crate::catalog::Catalogs;
+use crate::embed::Models;
 use crate::error::{Error, Kind, Result};
 use crate::index::Jobs;
 use crate::ledger::Ledger;
@@ -34,6 +35,7 @@ pub struct Sources {
     pub activities: Arc<Activities>,
     /// For the subqueries among a search's arguments.
     pub planner: Arc<Planner>,
+    pub models: Arc<Models>,
     pub limits: Limits,
 }
 

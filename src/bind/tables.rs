@@ -1,14 +1,14 @@
-//! Binds stored tables: by name, by location, and as the changes in a window.
+//! Binds stored tables: by name, by location, and as the changes in a window. And Parquet files.
 
 use super::binder::{Binder, Bound, damaged_ticket};
 use crate::catalog::{TableKind, s3_options};
 use crate::dialect::SourceName;
 use crate::error::{Error, Result};
-use crate::model::{Increment, SearchRequest, Window, pb};
-use crate::read::{ChangeTable, SnapshotTable};
+use crate::model::{Increment, SearchRequest, Selector, Window, pb};
+use crate::read::{ChangeTable, ParquetFiles, SnapshotTable};
 use crate::snapshot::{Changes, Snapshot, Timeline};
 use crate::sql::{ArgumentList, TableFunction, TableRef};
-use crate::storage::Location;
+use crate::storage::{Location, Place};
 
 fn scannable(binder: &Binder<'_>, snapshot: &Snapshot, name: SourceName) -> Bound {
     let table = SnapshotTable {
@@ -35,8 +35,22 @@ pub async fn changes(
 ) -> Result<Bound> {
     let Binder { sources, context, .. } = binder;
     let selector = binder.selector(table)?;
-    let window = Window::new(context.arguments("@incr", bounds, &[])?, context.zone)?;
+    let mut arguments = context.arguments("@incr", bounds, &[])?;
     let timeline = binder.readable(&table.path, pin).await?;
+    for (tag_key, version_key) in [("startTag", "startVersion"), ("endTag", "endVersion")] {
+        // A ticket has the versions that the tags stood for.
+        let Some(tag) = arguments.text(tag_key)?.filter(|_| pin.is_none() && !binder.is_preparing) else { continue };
+        if arguments.has(version_key) {
+            return Err(arguments.error(format!("give '{tag_key}' or '{version_key}', not both")));
+        }
+        let by_tag = Selector::new(None, Some(tag.into()), None, None, context.zone)?;
+        let tagged = timeline.select(&by_tag, context.zone).await?;
+        if tagged.timeline.branch.as_deref() != selector.branch() {
+            return Err(arguments.error(format!("'{tag_key}' names a tag on another branch")));
+        }
+        arguments.add(version_key, tagged.version().into());
+    }
+    let window = Window::new(arguments, context.zone)?;
     if !selector.is_head() {
         return Err(Error::invalid("@incr goes with a branch, and not with a tag, a version or a time"));
     }
@@ -83,10 +97,14 @@ pub async fn by_location(
     let is_local = function == TableFunction::Local;
     let key = if is_local { "file_path" } else { "uri" };
     let mut arguments = binder.context.arguments(&owner, arguments, &[key])?;
-    let location = Location::parse(&arguments.required_text(key)?, "".as_ref())?;
-    arguments.choice("format", &[("lance", ())])?;
+    let text = arguments.required_text(key)?;
+    let is_parquet =
+        arguments.choice("format", &[("lance", false), ("parquet", true)])?.unwrap_or(text.ends_with(".parquet"));
+    let (text, pattern) = if is_parquet { ParquetFiles::split_pattern(&text) } else { (text.as_str(), None) };
+    let location = Location::parse(text, "".as_ref())?;
     let storage = if is_local { Default::default() } else { s3_options(&mut arguments)? };
-    let selector = SearchRequest::selector(&mut arguments, binder.context.zone)?;
+    let selector =
+        if is_parquet { Selector::default() } else { SearchRequest::selector(&mut arguments, binder.context.zone)? };
     arguments.finish()?;
     if is_local && location.local().is_none() {
         return Err(arguments.error("'file_path' must be a path"));
@@ -94,9 +112,32 @@ pub async fn by_location(
     if !is_local && !location.uri().starts_with("s3://") {
         return Err(arguments.error("'uri' must begin with s3://"));
     }
+    if is_parquet {
+        let place = binder.sources.catalogs.place(&admin, &location, storage).await?;
+        return parquet(binder, &place, pattern, pin, SourceName::Alias(function.name().into())).await;
+    }
     let kind = if is_local { TableKind::Local } else { TableKind::S3 };
     let table = binder.sources.catalogs.by_location(&admin, kind, location, storage).await?;
     let timeline = binder.sources.snapshots.timeline(&admin.permit(&table.name), table)?;
     let snapshot = binder.snapshot(&timeline, selector, pin).await?;
     Ok(scannable(binder, &snapshot, SourceName::Alias(function.name().into())))
+}
+
+/// Files have no versions, so a ticket can only tell that they are still the same.
+async fn parquet(
+    binder: &Binder<'_>,
+    place: &Place,
+    pattern: Option<&str>,
+    pin: Option<&pb::Pin>,
+    name: SourceName,
+) -> Result<Bound> {
+    let files = ParquetFiles::list(place, pattern).await?;
+    files.locations(&place.location).try_for_each(|file| binder.sources.catalogs.check_allowed(&file))?;
+    let pinned = pb::PinnedVersion { fingerprint: files.fingerprint(), ..Default::default() };
+    if pin.is_some_and(|pin| pin.snapshot != Some(pinned)) {
+        return Err(ParquetFiles::changed());
+    }
+    let mut bound = Bound::new(files.table().await?, name, None);
+    bound.pin.snapshot = Some(pinned);
+    Ok(bound)
 }

@@ -328,6 +328,25 @@ impl Backend for Folder {
         [kept.parent().unwrap_or(kept), kept, folder].into_iter().try_for_each(sync_parent)
     }
 
+    async fn rename_table(&self, table: &Table, to: &TableName) -> Result<()> {
+        let listed = self.listed.read(self.root().await?, &self.storage).await?;
+        if listed.tables.contains_key(&(table.name.database.clone(), table.name.table.clone())) {
+            return Err(super::cannot_rename("a table that Lance's directory manifest lists"));
+        }
+        let new = self.declare(to).await?;
+        let Some((old, new)) = table.place.location.local().zip(new.place.location.local()) else {
+            return Err(super::cannot_rename("a table on an object store"));
+        };
+        std::fs::rename(old, new).map_err(|error| match error.kind() {
+            ErrorKind::DirectoryNotEmpty | ErrorKind::NotADirectory => {
+                Error::new(Kind::AlreadyExists, format!("the folder of '{to}' is taken"))
+            }
+            ErrorKind::NotFound => Error::new(Kind::TableNotFound, format!("table '{}' was not found", table.name)),
+            _ => error.into(),
+        })?;
+        sync_parent(new)
+    }
+
     async fn trash(&self) -> Result<Option<&Trash>> {
         let open = async || {
             let place = self.root().await?.join([trash::FOLDER])?;

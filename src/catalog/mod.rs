@@ -8,6 +8,7 @@ mod properties;
 mod rest;
 mod tombstone;
 mod trash;
+mod views;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -143,6 +144,11 @@ pub trait Backend: Send + Sync {
     /// Unless it is to `purge` the files, it keeps them if it can.
     async fn drop_table(&self, table: &Table, purge: bool) -> Result<()>;
 
+    /// Within its database.
+    async fn rename_table(&self, _: &Table, _: &TableName) -> Result<()> {
+        Err(cannot_rename("a REST catalog's table"))
+    }
+
     /// None if it keeps no dropped table.
     async fn trash(&self) -> Result<Option<&Trash>> {
         Ok(None)
@@ -155,6 +161,12 @@ pub trait Backend: Send + Sync {
     async fn create_database(&self, database: &str) -> Result<()>;
 
     async fn drop_database(&self, database: &str) -> Result<()>;
+}
+
+pub fn cannot_rename(what: &str) -> Error {
+    Error::unsupported(format!(
+        "{what} cannot be renamed; copy it with CREATE TABLE new AS SELECT * FROM old, or name it with CREATE VIEW"
+    ))
 }
 
 /// In a search among all tables, one that stays out of reach must not fail every search. A failure of storage does.
@@ -214,6 +226,8 @@ impl Catalog {
 pub struct Catalogs {
     configured: Vec<Arc<Catalog>>,
     created: created::Created,
+    pub views: views::Views,
+    state: Arc<State>,
     storage: Arc<Storage>,
     fence: Arc<Fence>,
     /// The servers that SQL may name: those of `fence`, and those that configured catalogs use.
@@ -240,7 +254,9 @@ impl Catalogs {
         }
         Self {
             configured: options.into_iter().map(|options| Catalog::new(options, &storage, &fence).into()).collect(),
-            created: created::Created::new(state, vault),
+            created: created::Created::new(state.clone(), vault),
+            views: views::Views::new(state.clone()),
+            state,
             storage,
             fence: fence.into(),
             servers,
@@ -261,17 +277,55 @@ impl Catalogs {
         Ok(options)
     }
 
+    /// A location that SQL names.
+    pub async fn place(&self, _: &Admin, location: &Location, storage: StorageOptions) -> Result<Place> {
+        let source = CatalogSource::Folder(location.clone());
+        let options = self.admit(CatalogOptions { name: String::new(), source, storage, read_only: true })?;
+        self.storage.open(location, &options.storage, None).await
+    }
+
+    /// A file in an allowed folder may be a link that leads out of it.
+    pub fn check_allowed(&self, file: &Location) -> Result<()> {
+        self.fence.check("a file", file)
+    }
+
+    /// Where `COPY` may make a file: in no table, and not in the shared state.
+    pub async fn place_for_file(&self, admin: &Admin, location: &Location, storage: StorageOptions) -> Result<Place> {
+        let place = self.place(admin, location, storage.clone()).await?;
+        let refuse = |what| Err(Error::new(Kind::PermissionDenied, format!("COPY does not write into {what}")));
+        let real = location.real();
+        if self.state.holds(&real) {
+            return refuse("the shared state");
+        }
+        for folder in std::iter::successors(Some(real), Location::parent) {
+            let name = folder.uri().rsplit('/').next().unwrap_or_default();
+            if name.ends_with(".lance") || [trash::FOLDER, "__manifest"].contains(&name) {
+                return refuse("a table");
+            }
+            // A namespace gives a table's folder any name.
+            let has_versions = match folder.local() {
+                Some(folder) => folder.join("_versions").is_dir(),
+                None if self.fence.allows(&folder) => {
+                    place.store.inner.list(Some(&folder.path()?.join("_versions"))).try_next().await?.is_some()
+                }
+                None => false,
+            };
+            if has_versions {
+                return refuse("a table");
+            }
+        }
+        Ok(place)
+    }
+
     /// The dataset of `local()` or `s3()`.
     pub async fn by_location(
         &self,
-        _: &Admin,
+        admin: &Admin,
         kind: TableKind,
         location: Location,
         storage: StorageOptions,
     ) -> Result<Table> {
-        let source = CatalogSource::Folder(location.clone());
-        let options = self.admit(CatalogOptions { name: String::new(), source, storage, read_only: true })?;
-        let place = self.storage.open(&location, &options.storage, None).await?;
+        let place = self.place(admin, &location, storage).await?;
         let name = TableName { table: place.path.filename().unwrap_or_default().into(), ..TableName::default() };
         Ok(Table { name, place, kind, managed: None, fence: Some(self.fence.clone()), only_declared: false })
     }

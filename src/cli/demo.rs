@@ -40,7 +40,10 @@ pub fn run(listen: Option<String>, dir: Option<PathBuf>) -> Result<()> {
         .map_err(|error| Error::invalid(format!("cannot create {}: {error}", folder.display())))?;
     let config = Config::load(&Flags { warehouse: Some(folder.to_string_lossy().into()), listen, ..Flags::default() })?;
     // Tables from an earlier run, or anyone else's of these names, are left as they are.
-    if !["products.lance", "orders.lance"].iter().any(|table| folder.join(table).exists()) {
+    if !["products.lance", "orders.lance", "people.lance", "items.lance", "docs.lance", "sales"]
+        .iter()
+        .any(|table| folder.join(table).exists())
+    {
         let runtime = tokio::runtime::Builder::new_multi_thread().thread_stack_size(64 << 20).enable_all().build()?;
         std::thread::scope(|scope| {
             let filling = std::thread::Builder::new()

@@ -1,9 +1,14 @@
 //! The commands.
 
 mod client;
+mod completion;
 mod demo;
+mod export;
+mod interactive;
+mod load;
 mod output;
 mod process;
+mod runner;
 mod shell;
 
 use std::io::IsTerminal;
@@ -53,6 +58,8 @@ enum Command {
     },
     /// Run SQL on a server; a shell if neither -c nor -f is given
     Sql(shell::Options),
+    /// Load Parquet, CSV or JSON Lines files into a table, as one commit
+    Load(load::Options),
     /// Print a JWT signed with auth.secret
     Token {
         #[arg(long, value_name = "FILE", env = "LANCEGATE_CONFIG")]
@@ -111,7 +118,8 @@ fn run(command: Command) -> Result<ExitCode> {
             server::run(config, |_| {})?;
         }
         Command::Demo { listen, dir } => demo::run(listen, dir)?,
-        Command::Sql(options) => return shell::run(options),
+        Command::Sql(options) => shell::run(options)?,
+        Command::Load(options) => load::run(options)?,
         Command::Token { config, subject, role, ttl } => println!("{}", token(load(config)?, &subject, role, ttl)?),
         Command::HashPassword => println!("{}", hash_password(&read_password()?)?),
         Command::CheckConfig { file } => {

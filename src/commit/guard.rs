@@ -135,7 +135,8 @@ impl Guard {
         if self.progress.lock().open.is_some() {
             return Err(Error::new(Kind::Storage, "an earlier attempt to commit is not settled"));
         }
-        if *exclusive && manifest.version != base.as_ref().map_or(0, |base| base.version()) + 1 {
+        let last_seen = self.commit.last_seen.or(base.as_ref().map(Snapshot::version)).unwrap_or(0);
+        if *exclusive && manifest.version != last_seen + 1 {
             return Err(conflict("another commit came first"));
         }
         if let Some(base) = base.as_ref().filter(|_| self.commit.relies_on_fields) {

@@ -40,6 +40,8 @@ pub struct Commit {
     base: Option<Snapshot>,
     /// Any other commit since `base` is a conflict, even one that Lance could rebase over.
     exclusive: bool,
+    /// For an exclusive commit: a version after `base` that it was checked against, and may follow.
+    last_seen: Option<u64>,
     /// It was prepared for the fields of `base`, and brings none of its own.
     relies_on_fields: bool,
     /// None for the holder of its permit.
@@ -53,6 +55,7 @@ impl Commit {
             timeline: base.timeline.clone(),
             base: Some(base.clone()),
             exclusive: false,
+            last_seen: None,
             relies_on_fields: true,
             authors: None,
             approver: None,
@@ -64,6 +67,7 @@ impl Commit {
             timeline: timeline.clone(),
             base: None,
             exclusive: true,
+            last_seen: None,
             relies_on_fields: false,
             authors: None,
             approver: None,
@@ -72,6 +76,10 @@ impl Commit {
 
     pub fn exclusive(self, exclusive: bool) -> Self {
         Self { exclusive, ..self }
+    }
+
+    pub fn right_after(self, seen: &Snapshot) -> Self {
+        Self { exclusive: true, last_seen: Some(seen.version()), ..self }
     }
 
     /// For a commit that several callers share.

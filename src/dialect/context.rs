@@ -21,15 +21,33 @@ use super::rules::{self, Position};
 use super::types::Types;
 use super::{Functions, SourceName, size};
 use crate::error::{Error, Result, suggestion};
-use crate::model::Embedder;
 use crate::model::time::Zone;
-use crate::sql::{ColumnDefinition, TableFunction};
+use crate::model::{Embedder, marks};
+use crate::sql::{ColumnDefinition, Statement, TableFunction};
 
 /// One of a statement's relations, bound to its rows.
 #[derive(Clone, Debug)]
 pub struct Input {
+    /// A view's has no rows and no columns.
     pub provider: Arc<dyn TableProvider>,
     pub name: SourceName,
+    pub view: Option<Arc<BoundView>>,
+}
+
+impl Input {
+    pub fn new(provider: Arc<dyn TableProvider>, name: SourceName) -> Self {
+        Self { provider, name, view: None }
+    }
+}
+
+/// A view's query, which is lowered wherever the view is read.
+#[derive(Debug)]
+pub struct BoundView {
+    pub query: Statement,
+    /// One for each of the query's relations.
+    pub inputs: Vec<Input>,
+    /// Names for the first of its columns.
+    pub columns: Vec<String>,
 }
 
 /// What `current_user`, `current_database()` and `current_schema()` give.
@@ -119,7 +137,11 @@ impl<'a> Context<'a> {
             .build_schema(vec![definition])
             .map_err(|error| Error::from(error).context(format_args!("column '{}'", column.name)))?;
         size::check_written_type(schema.field(0).data_type())?;
-        Ok(schema.field(0).clone().with_nullable(column.nullable))
+        let mut field = schema.field(0).clone().with_nullable(column.nullable);
+        let default = column.default.as_deref().map(marks::default_mark).transpose()?;
+        field.metadata_mut().extend(default.map(|default| (marks::DEFAULT.into(), default)));
+        field.metadata_mut().extend(column.comment.clone().map(|comment| (marks::COMMENT.into(), comment)));
+        Ok(field)
     }
 
     /// For an expression whose only names are those of `slots`.

@@ -7,8 +7,10 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::datasource::{MemTable, provider_as_source};
+use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::planner::ContextProvider;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
+use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use datafusion::sql::sqlparser::ast;
 
 use super::context::{Context, Input};
@@ -16,7 +18,9 @@ use super::lower::{Action, Lowering, check_pairwise, make_exact};
 use super::rules::Position;
 use super::{size, subqueries, upstream};
 use crate::error::{Error, Result};
-use crate::sql::Statement;
+use crate::model::marks;
+use crate::model::types::{rewrite_types, without_views};
+use crate::sql::{Statement, all_of};
 
 /// A statement as a plan, whose types are settled.
 pub struct Lowered {
@@ -25,6 +29,11 @@ pub struct Lowered {
     pub actions: Vec<Action>,
     /// While a statement is being prepared, the types that it suggests for its parameters.
     pub parameter_types: HashMap<usize, DataType>,
+}
+
+/// The schema that clients are told, and that every batch is brought to.
+pub fn result_schema(plan: &LogicalPlan) -> SchemaRef {
+    marks::for_result(rewrite_types(plan.schema().as_arrow(), without_views)).into()
 }
 
 impl Context<'_> {
@@ -53,7 +62,10 @@ impl Context<'_> {
         let mut statement = statement.explained().clone();
         make_exact(|visitor| statement.visit_trees(visitor));
         let (plan, actions) = match statement {
-            Statement::Mutate(mutation) => lowering.mutation(mutation)?,
+            Statement::Mutate(mutation) => {
+                lowering.returns_rows = !mutation.returning().is_empty();
+                lowering.mutation(mutation)?
+            }
             other => {
                 let query = other.into_query().ok_or_else(|| Error::internal("a statement without a query"))?;
                 (lowering.query(query, None)?.plan, Vec::new())
@@ -83,6 +95,17 @@ impl Context<'_> {
         let schema = Arc::new(DFSchema::try_from(schema.clone())?);
         let value = Lowering::new(self, &[], &parameter).on_columns(expr.clone(), &schema, Position::Value)?;
         self.simplified(value, schema)
+    }
+
+    /// A value on the columns of `schema`, which are named as in a query, ready to run on its batches.
+    pub fn compiled(&self, expr: &ast::Expr, schema: &SchemaRef) -> Result<Arc<dyn PhysicalExpr>> {
+        let value = self.expression(expr, schema, |index| self.parameter(index))?;
+        Ok(create_physical_expr(&value, &DFSchema::try_from(schema.clone())?, &ExecutionProps::new())?)
+    }
+
+    /// The columns of one relation.
+    pub fn columns_of(&self, input: Input) -> Result<SchemaRef> {
+        Ok(result_schema(&self.lower(&Statement::Query(all_of(0)?), &[input])?.plan))
     }
 
     /// Like [`Self::expression`], for a test of rows.

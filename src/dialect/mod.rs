@@ -21,9 +21,9 @@ mod types;
 mod upstream;
 
 pub use arguments::json;
-pub use context::{Context, Input, SessionNames};
+pub use context::{BoundView, Context, Input, SessionNames};
 pub use distinct::{holds_distinct_sets, without_distinct_sets};
-pub use entry::Lowered;
+pub use entry::{Lowered, result_schema};
 pub use functions::Functions;
 pub use lower::{Action, KeyLookup, LEADING_COLUMNS};
 pub use names::SourceName;

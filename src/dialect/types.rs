@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
-use datafusion::common::plan_err;
+use datafusion::common::{not_impl_err, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::planner::TypePlanner;
 use datafusion::sql::sqlparser::ast::{ArrayElemTypeDef, DataType as Sql, ExactNumberInfo, TimezoneInfo};
@@ -72,6 +72,12 @@ impl Types {
                 DataType::Float64
             }
             Sql::Float(_) | Sql::Real | Sql::Float32 => DataType::Float32,
+            Sql::HugeInt | Sql::UHugeInt | Sql::Int128 => {
+                return not_impl_err!("there is no HUGEINT; use DECIMAL(38, 0)");
+            }
+            Sql::Bit(_) | Sql::BitVarying(_) | Sql::VarBit(_) => {
+                return not_impl_err!("there is no BIT; use an integer, and bin() to show it");
+            }
             Sql::Array(ArrayElemTypeDef::SquareBracket(item, Some(length))) => match self.of(item)? {
                 Some(item) => vector(item, *length)?,
                 None => return Ok(None),
@@ -79,6 +85,9 @@ impl Types {
             Sql::Custom(name, arguments) => match (name.to_string().to_uppercase().as_str(), &arguments[..]) {
                 ("FLOAT16" | "HALF", []) => DataType::Float16,
                 ("UINTEGER", []) => DataType::UInt32,
+                ("SERIAL" | "BIGSERIAL" | "SMALLSERIAL", []) => {
+                    return plan_err!("there are no sequences; write UUID DEFAULT gen_random_uuid(), or give the ids");
+                }
                 ("VECTOR", [length]) => vector(DataType::Float32, length.parse().unwrap_or(0))?,
                 _ => return Ok(None),
             },
@@ -91,6 +100,10 @@ impl TypePlanner for Types {
     fn plan_type_field(&self, sql: &Sql) -> Result<Option<FieldRef>> {
         if matches!(sql, Sql::JSON | Sql::JSONB) {
             return Ok(Some(json_field().into()));
+        }
+        if matches!(sql, Sql::Uuid) {
+            let mark = [(crate::model::marks::UUID.into(), "true".into())];
+            return Ok(Some(Field::new("", DataType::Utf8, true).with_metadata(mark.into()).into()));
         }
         Ok(self.of(sql)?.map(|data_type| Field::new("", data_type, true).into()))
     }

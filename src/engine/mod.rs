@@ -179,17 +179,12 @@ impl Engine {
         self.parts.sources.databases(caller, catalog, database).await
     }
 
-    pub async fn tables(
-        &self,
-        caller: &Principal,
-        filter: &TableFilter,
-        with_columns: bool,
-    ) -> Result<Vec<TableEntry>> {
-        self.parts.sources.tables(caller, filter, with_columns).await
+    pub async fn tables(&self, call: &Call, filter: &TableFilter, with_columns: bool) -> Result<Vec<TableEntry>> {
+        self.parts.sources.tables(call, filter, with_columns).await
     }
 
-    pub async fn primary_keys(&self, caller: &Principal, filter: &TableFilter) -> Result<Vec<PrimaryKey>> {
-        self.parts.sources.primary_keys(caller, filter).await
+    pub async fn primary_keys(&self, call: &Call, filter: &TableFilter) -> Result<Vec<PrimaryKey>> {
+        self.parts.sources.primary_keys(call, filter).await
     }
 }
 

@@ -45,7 +45,6 @@ pub struct Parts {
     pub has_state: bool,
     pub committer: Arc<Committer>,
     pub indexer: Arc<Indexer>,
-    pub models: Arc<Models>,
     pub planner: Arc<Planner>,
     pub plans: PlanCache,
     pub groups: Arc<Groups>,
@@ -65,6 +64,7 @@ impl Parts {
             jobs: indexer.jobs.clone(),
             activities: Activities::new(options.activity, planner.pool.clone()),
             planner: planner.clone(),
+            models,
             limits: options.bind,
         };
         Ok(Self {
@@ -74,7 +74,6 @@ impl Parts {
             groups: Groups::new(committer.clone()),
             committer,
             indexer,
-            models,
             planner,
             plans: PlanCache::new(),
             recent_writes: RecentWrites::default(),

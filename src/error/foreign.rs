@@ -208,6 +208,12 @@ fn from_arrow(error: &ArrowError) -> Error {
         ArrowError::ExternalError(source) => classify(source.as_ref()).unwrap_or_else(|| Error::internal(source)),
         ArrowError::IoError(_, source) => from_io(source),
         ArrowError::OffsetOverflowError(_) => too_large_for_a_batch(),
+        ArrowError::CastError(message) if message == "Cannot cast timezone to different timezone" => {
+            Error::invalid("a clock change in the zone skips or repeats this time; write it with its offset")
+        }
+        ArrowError::NotYetImplemented(message) if message.starts_with("Row format support") => {
+            Error::unsupported("values of this type, such as maps, cannot be compared")
+        }
         ArrowError::NotYetImplemented(message) => Error::unsupported(for_caller(message)),
         _ => Error::invalid(for_caller(&error.to_string())),
     }
@@ -272,6 +278,17 @@ convert! {
     ArrowError => from_arrow,
     object_store::Error => from_store,
     std::io::Error => from_io,
+}
+
+impl From<parquet::errors::ParquetError> for Error {
+    fn from(error: parquet::errors::ParquetError) -> Self {
+        match error {
+            parquet::errors::ParquetError::External(cause) => {
+                cause.downcast().map_or_else(|other| Self::invalid(other.to_string()), |own| *own)
+            }
+            other => Self::invalid(other.to_string()),
+        }
+    }
 }
 
 impl From<tokio::task::JoinError> for Error {

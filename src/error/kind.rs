@@ -43,6 +43,7 @@ kinds! {
     SnapshotNotFound 1105 "ERR_SNAPSHOT_NOT_FOUND" NotFound,
     NotFound 1105 "ERR_NOT_FOUND" NotFound,
     AlreadyExists 1105 "ERR_ALREADY_EXISTS" AlreadyExists,
+    DuplicateKey 1105 "ERR_DUPLICATE_KEY" AlreadyExists,
     NotSupported 1105 "ERR_NOT_SUPPORTED" Unimplemented,
     Unauthenticated 1105 "ERR_UNAUTHENTICATED" Unauthenticated,
     PermissionDenied 1105 "ERR_PERMISSION_DENIED" PermissionDenied,

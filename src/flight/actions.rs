@@ -141,7 +141,11 @@ impl Flight {
         for (name, value) in wanted {
             let changes =
                 self.engine.setting(&session.current()?, &name, value.value.map(option_text).as_deref()).await;
-            if changes.and_then(|changes| session.change(changes)).is_err() {
+            if let Err(error) = changes.and_then(|changes| session.change(changes)) {
+                // An option's own error has no status, and drivers would call this one an invalid argument.
+                if error.kind().is_missing_name() {
+                    return Err(error);
+                }
                 let reason =
                     if Settings::canonical_name(&name).is_ok() { Reason::InvalidValue } else { Reason::InvalidName };
                 result.errors.insert(name, options::OptionError { reason: reason.into() });

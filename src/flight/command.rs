@@ -20,7 +20,7 @@ pub fn no_transactions() -> Error {
 
 /// Reads the whole table that these parts name. They are quoted, so they stay names.
 pub fn select_all<S: AsRef<str>>(parts: &[S]) -> String {
-    let quoted: Vec<_> = parts.iter().map(|part| format!("\"{}\"", part.as_ref().replace('"', "\"\""))).collect();
+    let quoted: Vec<_> = parts.iter().map(|part| crate::model::quoted_name(part.as_ref())).collect();
     format!("SELECT * FROM {}", quoted.join("."))
 }
 

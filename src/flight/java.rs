@@ -2,8 +2,8 @@
 
 use arrow::datatypes::{DataType, Field, Schema};
 
-use crate::model::sql_type_name;
 use crate::model::types::rewrite_types;
+use crate::model::{marks, sql_type_name};
 
 const METADATA_PREFIX: &str = "ARROW:FLIGHT:SQL:";
 
@@ -27,6 +27,7 @@ fn described(field: &Field) -> Field {
     if let DataType::Decimal128(precision, scale) | DataType::Decimal256(precision, scale) = field.data_type() {
         entries.extend([("PRECISION", precision.to_string()), ("SCALE", scale.to_string())]);
     }
+    entries.extend(field.metadata().get(marks::COMMENT).map(|comment| ("REMARKS", comment.clone())));
     // Java knows no extension types unless they are registered, and other entries can overwrite a column's label.
     field
         .clone()
@@ -39,4 +40,14 @@ pub fn readable(schema: &Schema) -> Schema {
         schema.fields().iter().map(|field| described(field)).collect::<Vec<_>>(),
         schema.metadata().clone(),
     )
+}
+
+/// For ADBC's GetObjects, which takes a column's type from the same key.
+pub fn with_type_names(schema: &Schema) -> Schema {
+    let named = |field: &std::sync::Arc<Field>| {
+        let mut named = field.as_ref().clone();
+        named.metadata_mut().insert(format!("{METADATA_PREFIX}TYPE_NAME"), sql_type_name(field));
+        named
+    };
+    Schema::new_with_metadata(schema.fields().iter().map(named).collect::<Vec<_>>(), schema.metadata().clone())
 }

@@ -11,7 +11,7 @@ use arrow_flight::{Criteria, FlightDescriptor, FlightInfo};
 use super::command::select_all;
 use super::endpoints::{advertised, flight_info};
 use super::session::Session;
-use super::{Flight, sql_info};
+use super::{Flight, java, sql_info};
 use crate::bind::{NamePattern, TableEntry, TableFilter};
 use crate::engine::ResultStream;
 use crate::error::{Error, Result};
@@ -19,6 +19,7 @@ use crate::model::TableName;
 use crate::model::types::{optional_texts, texts};
 
 const TABLE_TYPE: &str = "TABLE";
+const VIEW_TYPE: &str = "VIEW";
 
 /// Lance has no foreign keys, so those results have no rows. A `?` marks a column that may be NULL.
 fn key_schema(command: &Command) -> Option<Schema> {
@@ -76,16 +77,20 @@ impl Flight {
             table: like(table_name_filter_pattern)?,
         };
         let mut builder = CommandGetTables { include_schema, ..Default::default() }.into_builder();
-        if table_types.is_empty()
-            || table_types.iter().any(|wanted| wanted.eq_ignore_ascii_case(TABLE_TYPE) || wanted == "BASE TABLE")
+        let is_wanted = |kind: &str| {
+            let is_named = |wanted: &String| wanted.strip_prefix("BASE ").unwrap_or(wanted).eq_ignore_ascii_case(kind);
+            table_types.is_empty() || table_types.iter().any(is_named)
+        };
+        for TableEntry { name, schema, view, .. } in
+            self.engine.tables(&session.call, &patterns, include_schema).await?
         {
-            for TableEntry { name, schema } in
-                self.engine.tables(&session.call.principal, &patterns, include_schema).await?
-            {
-                let schema = advertised(&schema.unwrap_or_else(|| Schema::empty().into()), session.jdbc_types);
-                builder
-                    .append(name.catalog, name.database, name.table, TABLE_TYPE, &schema)
-                    .map_err(Error::internal)?;
+            let kind = if view.is_some() { VIEW_TYPE } else { TABLE_TYPE };
+            let mut schema = advertised(&schema.unwrap_or_else(|| Schema::empty().into()), session.jdbc_types);
+            if session.is_go_driver && !session.jdbc_types {
+                schema = java::with_type_names(&schema).into();
+            }
+            if is_wanted(kind) {
+                builder.append(name.catalog, name.database, name.table, kind, &schema).map_err(Error::internal)?;
             }
         }
         builder.build().map_err(Error::internal)
@@ -99,7 +104,7 @@ impl Flight {
             database,
             table: NamePattern::Exact(command.table),
         };
-        let keys = self.engine.primary_keys(&session.call.principal, &patterns).await?;
+        let keys = self.engine.primary_keys(&session.call, &patterns).await?;
         let tables = || keys.iter().flat_map(|key| std::iter::repeat_n(&key.table, key.columns.len()));
         let sequence = keys.iter().flat_map(|key| (1..).take(key.columns.len()));
         let columns = vec![
@@ -139,6 +144,7 @@ impl Flight {
             Command::CommandGetTableTypes(command) => {
                 let mut builder = command.into_builder();
                 builder.append(TABLE_TYPE);
+                builder.append(VIEW_TYPE);
                 builder.build()
             }
             Command::CommandGetSqlInfo(command) => command.into_builder(sql_info::server(&self.engine)?).build(),
@@ -172,7 +178,7 @@ impl Flight {
                 database: NamePattern::Any,
                 table: NamePattern::like(Some(pattern).filter(|pattern| !pattern.is_empty()), true)?,
             };
-            let flight = |TableEntry { name: TableName { catalog, database, table }, schema }| {
+            let flight = |TableEntry { name: TableName { catalog, database, table }, schema, .. }| {
                 let path = vec![catalog, database, table];
                 let schema = schema.unwrap_or_else(|| Schema::empty().into());
                 let ticket = select_all(&path).into();
@@ -184,7 +190,7 @@ impl Flight {
                 )
             };
             self.engine
-                .tables(&session.call.principal, &patterns, true)
+                .tables(&session.call, &patterns, true)
                 .await?
                 .into_iter()
                 .map(flight)

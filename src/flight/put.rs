@@ -22,7 +22,9 @@ use crate::model::types::batch_bytes;
 
 fn ingest_request(command: CommandStatementIngest) -> Result<Ingest> {
     if command.temporary {
-        return Err(Error::unsupported("temporary tables are not supported"));
+        return Err(Error::unsupported(
+            "temporary tables are not supported; to upsert a frame, ingest it with the option on_conflict = update",
+        ));
     }
     let options = command.table_definition_options.unwrap_or_default();
     Ok(Ingest {

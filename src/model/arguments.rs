@@ -37,6 +37,10 @@ impl Arguments {
         Some(self.remaining.remove(position).1)
     }
 
+    pub fn add(&mut self, key: &str, value: Value) {
+        self.remaining.push((key.into(), value));
+    }
+
     pub fn text(&mut self, key: &'static str) -> Result<Option<String>> {
         self.value(key)
             .map(|value| scalar_text(value).ok_or_else(|| self.error(format!("'{key}' must be text"))))

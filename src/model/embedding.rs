@@ -1,7 +1,5 @@
 //! Models that turn text into vectors, as statements and columns refer to them.
 
-use std::collections::HashMap;
-
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field};
 use serde::{Deserialize, Serialize};
@@ -53,8 +51,9 @@ impl Filling {
         }
     }
 
-    pub fn mark(&self, field: Field) -> Result<Field> {
+    pub fn mark(&self, mut field: Field) -> Result<Field> {
         let stored = serde_json::to_string(self).map_err(Error::internal)?;
-        Ok(field.with_metadata(HashMap::from([(Self::KEY.into(), stored)])))
+        field.metadata_mut().insert(Self::KEY.into(), stored);
+        Ok(field)
     }
 }

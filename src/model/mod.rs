@@ -2,10 +2,13 @@
 
 mod arguments;
 mod embedding;
+pub mod files;
 pub mod ipc;
 pub mod json;
 pub mod lossless;
+pub mod marks;
 mod name;
+mod parquet_encoder;
 mod search;
 mod selector;
 mod settings;
@@ -20,7 +23,8 @@ use futures::stream::BoxStream;
 
 pub use arguments::Arguments;
 pub use embedding::{Embedder, Filling};
-pub use name::{Name, Path, TableBranch, TableName, check_new_name, is_plain_segment};
+pub use name::{Name, Path, TableBranch, TableName, check_new_name, is_plain_segment, quoted_name};
+pub use parquet_encoder::ParquetEncoder;
 pub use search::{Fusion, Metric, QueryVectors, SearchKind, SearchRequest, Tuning, VectorQuery};
 pub use selector::{At, Bounds, Increment, Reference, Selector, Window, check_ref_name};
 pub use settings::{Settings, parse_flag};

@@ -123,3 +123,8 @@ pub fn check_new_name(what: &str, name: &str) -> Result<()> {
          and leave out / \\ % ? # $ * and control characters"
     )))
 }
+
+/// As SQL spells it, so that it stays a name.
+pub fn quoted_name(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}

@@ -13,6 +13,7 @@ pub fn sql_type_name(field: &Field) -> String {
     };
     let plain = match field.data_type() {
         _ if lance_arrow::json::is_arrow_json_field(field) => "JSON",
+        T::Utf8 if field.metadata().contains_key(super::marks::UUID) => "UUID",
         T::Boolean => "BOOLEAN",
         T::Int8 => "TINYINT",
         T::Int16 => "SMALLINT",
@@ -46,6 +47,10 @@ pub fn sql_type_name(field: &Field) -> String {
                 "STRUCT<{}>",
                 fields.iter().map(|f| format!("{} {}", f.name(), sql_type_name(f))).collect::<Vec<_>>().join(", ")
             );
+        }
+        T::Map(entries, _) => {
+            let parts = super::types::children(entries.data_type()).iter().map(|part| sql_type_name(part));
+            return format!("MAP<{}>", parts.collect::<Vec<_>>().join(", "));
         }
         other => return other.to_string(),
     };

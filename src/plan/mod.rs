@@ -28,7 +28,7 @@ use futures::{StreamExt, TryStreamExt};
 pub use keys::key_scan;
 pub use length::is_short;
 pub use physical::ForgetExec;
-pub use spill::{may_hold_top, with_spilling, without_tops};
+pub use spill::{Kept, KeptRows, may_hold_top, with_spilling, without_tops};
 
 use crate::dialect::{Context, Functions, Optimizers};
 use crate::error::{Error, Result};

@@ -89,6 +89,10 @@ impl Layout {
         })
     }
 
+    pub fn has_blob(&self, column: &str) -> bool {
+        self.schema.index_of(column).is_ok_and(|column| self.has_blobs[column])
+    }
+
     pub fn row_id(&self) -> usize {
         self.has_blobs.len()
     }

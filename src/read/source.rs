@@ -1,16 +1,18 @@
-//! A plan node for rows that come from one stream: a search's hits, or a window's changes.
+//! A plan node for rows that come from one stream: a search's hits, a window's changes, or files.
 
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
 use datafusion::error::Result as FusionResult;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
+use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, SchedulingType};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -86,5 +88,52 @@ impl ExecutionPlan for SourceExec {
     fn partition_statistics(&self, _: Option<usize>) -> FusionResult<Arc<Statistics>> {
         let num_rows = self.rows.map_or(Precision::Absent, Precision::Inexact);
         Ok(Statistics { num_rows, ..Statistics::new_unknown(&self.schema()) }.into())
+    }
+}
+
+/// A table whose rows are streamed anew for each scan.
+pub struct StreamTable {
+    pub name: &'static str,
+    pub schema: SchemaRef,
+    pub rows: Option<usize>,
+    /// Gives the columns at these positions.
+    pub start: Arc<dyn Fn(Vec<usize>) -> Batches + Send + Sync>,
+}
+
+impl fmt::Debug for StreamTable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+#[async_trait]
+impl TableProvider for StreamTable {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Temporary
+    }
+
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> FusionResult<Arc<dyn ExecutionPlan>> {
+        const FEW_ROWS: usize = 8192;
+        let columns = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
+        let start = self.start.clone();
+        Ok(Arc::new(SourceExec {
+            name: self.name,
+            description: format!("columns={}", columns.len()),
+            properties: properties(self.schema.project(&columns)?.into(), 1),
+            rows: self.rows,
+            is_short: self.rows.is_some_and(|rows| rows <= FEW_ROWS),
+            request: None,
+            start: Box::new(move |_| start(columns.clone())),
+        }))
     }
 }

@@ -96,7 +96,7 @@ impl Snapshot {
             table,
             branch: self.timeline.branch.clone(),
             snapshot: Some(self.pinned()),
-            window: None,
+            ..pb::Pin::default()
         }
     }
 

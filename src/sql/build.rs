@@ -36,6 +36,35 @@ pub fn all_of(relation: usize) -> Result<Box<Query>> {
     Ok(query)
 }
 
+/// The relation at this position, as a FROM clause names it.
+pub fn table(relation: usize, alias: Option<ast::TableAlias>) -> Result<ast::TableFactor> {
+    let mut factor = Parser::new(&GenericDialect).try_with_sql("t")?.parse_table_factor()?;
+    if let ast::TableFactor::Table { name, alias: own, .. } = &mut factor {
+        *name = marker(relation);
+        *own = alias;
+    }
+    Ok(factor)
+}
+
+/// `SELECT items FROM` the first relation.
+pub fn selected(items: &[ast::SelectItem], alias: Option<ast::TableAlias>) -> Result<Box<Query>> {
+    let mut query = all_of(0)?;
+    if let ast::SetExpr::Select(select) = query.body.as_mut() {
+        select.projection = items.to_vec();
+        select.from[0].relation = table(0, alias)?;
+    }
+    Ok(query)
+}
+
+/// `VALUES` with one row of so many values, which may be none.
+pub fn one_row(values: Vec<Expr>) -> Result<Box<Query>> {
+    let mut query = Parser::new(&GenericDialect).try_with_sql("VALUES (1)")?.parse_query()?;
+    if let ast::SetExpr::Values(list) = query.body.as_mut() {
+        list.rows[0].content = values;
+    }
+    Ok(query)
+}
+
 /// `SELECT * FROM (query)`, with a marked alias.
 pub fn about(query: Box<Query>, mark: &str) -> Result<Box<Query>> {
     let mut outer = Parser::new(&GenericDialect).try_with_sql("SELECT * FROM (SELECT 1) AS about")?.parse_query()?;

@@ -1,11 +1,12 @@
-//! Tells statements apart, and reads queries, `INSERT`, `SHOW` and the session's commands.
+//! Tells statements apart, and reads queries, `COPY`, `SHOW` and the session's commands.
 
+use datafusion::sql::sqlparser::ast::SetExpr;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::build::{DESCRIBED, SUMMARIZED, about, all_of};
 use super::cursor::Cursor;
 use super::relation::register;
-use super::{Argument, Insert, Listing, Relation, Statement, definition, mutation};
+use super::{Argument, CopyTo, Listing, Mutation, Relation, Statement, definition, insert, mutation};
 use crate::error::{Error, Result};
 use crate::model::Name;
 
@@ -19,7 +20,8 @@ pub fn statement(cursor: &mut Cursor) -> Result<Statement> {
     };
     let verb = word.value.to_uppercase();
     match verb.as_str() {
-        "SELECT" | "WITH" | "VALUES" | "FROM" => return cursor.query().map(Statement::Query),
+        "WITH" => return after_with(cursor),
+        "SELECT" | "VALUES" | "FROM" => return cursor.query().map(Statement::Query),
         "UPDATE" | "DELETE" | "MERGE" => return mutation::read(cursor).map(Statement::Mutate),
         _ => {}
     }
@@ -27,7 +29,9 @@ pub fn statement(cursor: &mut Cursor) -> Result<Statement> {
     cursor.parser.advance_token();
     match verb.as_str() {
         "EXPLAIN" => explain(cursor),
-        "INSERT" => insert(cursor).map(Statement::Insert),
+        "INSERT" => insert::read(cursor),
+        "COPY" => copy(cursor).map(Statement::Copy),
+        "LOAD" => Err(use_load()),
         "SHOW" => show(cursor).and_then(|listing| read_listing(cursor, listing)),
         "DESCRIBE" | "DESC" if sees_query(cursor) => about(cursor.query()?, DESCRIBED).map(Statement::Query),
         "SUMMARIZE" => summarize(cursor),
@@ -59,11 +63,12 @@ pub fn statement(cursor: &mut Cursor) -> Result<Statement> {
             cursor.take("TABLE");
             Ok(Statement::Refresh(Some(cursor.target()?)))
         }
-        "BEGIN" | "START" | "COMMIT" | "ROLLBACK" | "SAVEPOINT" => {
-            Err(Error::unsupported("transactions are not supported: each statement is one atomic change"))
-        }
-        "COPY" | "LOAD" | "UNLOAD" | "ATTACH" | "INSTALL" | "PREPARE" | "EXECUTE" | "DEALLOCATE" | "GRANT"
-        | "REVOKE" | "CALL" | "ANALYZE" | "COMMENT" => Err(Error::unsupported(format!("{verb} is not supported"))),
+        "BEGIN" | "START" | "COMMIT" | "ROLLBACK" | "SAVEPOINT" => Err(Error::unsupported(
+            "transactions are not supported: each statement is one atomic change; \
+                 turn autocommit on, and make several changes to a table with one MERGE",
+        )),
+        "UNLOAD" | "ATTACH" | "INSTALL" | "PREPARE" | "EXECUTE" | "DEALLOCATE" | "GRANT" | "REVOKE" | "CALL"
+        | "ANALYZE" => Err(Error::unsupported(format!("{verb} is not supported"))),
         _ => definition::read(cursor, &verb)?.ok_or(unknown),
     }
 }
@@ -99,21 +104,50 @@ fn explain(cursor: &mut Cursor) -> Result<Statement> {
     Ok(Statement::Explain { analyze, verbose, statement: statement.into() })
 }
 
-fn insert(cursor: &mut Cursor) -> Result<Insert> {
-    let overwrite = cursor.take("OVERWRITE");
-    if !cursor.take("INTO") && !overwrite {
-        return Err(cursor.expected("INTO or OVERWRITE"));
+/// A query, or a change with common tables.
+fn after_with(cursor: &mut Cursor) -> Result<Statement> {
+    let Some(mut with) = mutation::leading_with(cursor)? else { return cursor.query().map(Statement::Query) };
+    match statement(cursor)? {
+        Statement::Mutate(change) => Ok(Statement::Mutate(Mutation::With(with, change.into()))),
+        Statement::Insert(mut insert) => {
+            *with.body = SetExpr::Query(insert.source);
+            insert.source = with;
+            Ok(Statement::Insert(insert))
+        }
+        _ => Err(Error::syntax("expected INSERT, UPDATE, DELETE or MERGE")),
     }
-    cursor.take("TABLE");
-    let table = cursor.table_ref()?;
-    let lists_columns = cursor.peek(0) == &Token::LParen && matches!(cursor.peek(2), Token::Comma | Token::RParen);
-    let columns = if lists_columns { cursor.parenthesized(|c| c.list(Cursor::name))? } else { Vec::new() };
-    let by_name = columns.is_empty() && cursor.take("BY NAME");
-    let source = cursor.query()?;
-    if cursor.sees("ON") || cursor.sees("RETURNING") {
-        return Err(Error::unsupported("INSERT takes no ON or RETURNING clause; use MERGE to upsert"));
+}
+
+fn use_load() -> Error {
+    Error::unsupported(
+        "load your own files with `lancegate load TABLE FILE`, and the server's with \
+         INSERT INTO t SELECT * FROM local('path', \"format\" = \"parquet\")",
+    )
+}
+
+fn copy(cursor: &mut Cursor) -> Result<CopyTo> {
+    let source = if cursor.peek(0) == &Token::LParen {
+        cursor.subquery()?
+    } else {
+        let table = Relation::Table(cursor.table_ref()?);
+        all_of(register(&mut cursor.relations, table))?
+    };
+    if !cursor.take("TO") {
+        return Err(use_load());
     }
-    Ok(Insert { table, columns, by_name, overwrite, source })
+    let location = cursor.argument()?;
+    cursor.take("WITH");
+    let option = |cursor: &mut Cursor| {
+        let key = Name::joined(&cursor.path()?).text;
+        let has_sign = cursor.take_token(&Token::Eq) || cursor.take_token(&Token::RArrow);
+        // Only a value behind a sign is masked in the log.
+        if !has_sign && !key.eq_ignore_ascii_case("format") {
+            return Err(Error::syntax("COPY takes FORMAT parquet, and other options as \"name\" = 'value'"));
+        }
+        Ok((Some(key), cursor.ref_name()?))
+    };
+    let options = if cursor.at_end() { Vec::new() } else { cursor.parenthesized(|cursor| cursor.list(option))? };
+    Ok(CopyTo { source, location, options })
 }
 
 fn set(cursor: &mut Cursor) -> Result<Statement> {
@@ -148,6 +182,10 @@ fn show(cursor: &mut Cursor) -> Result<Listing> {
         Listing::Databases { catalog: from(cursor).then(|| cursor.name()).transpose()?, like: like(cursor)? }
     } else if cursor.take("TABLES") {
         Listing::Tables { database: if from(cursor) { cursor.path()? } else { Vec::new() }, like: like(cursor)? }
+    } else if cursor.take("VIEWS") {
+        Listing::Views { database: if from(cursor) { cursor.path()? } else { Vec::new() }, like: like(cursor)? }
+    } else if cursor.take_any(&["CREATE TABLE", "CREATE VIEW"]) {
+        Listing::Definition(cursor.table_ref()?)
     } else if cursor.take("DROPPED TABLES") {
         Listing::DroppedTables { database: if from(cursor) { cursor.path()? } else { Vec::new() } }
     } else if cursor.take("COLUMNS") {
@@ -166,7 +204,7 @@ fn show(cursor: &mut Cursor) -> Result<Listing> {
         Listing::Jobs(Some(cursor.argument()?))
     } else {
         let unknown = cursor.expected(
-            "CATALOGS, DATABASES, TABLES, DROPPED TABLES, COLUMNS, INDEX, VARIABLES, FUNCTIONS, PROCESSLIST, LANCE INDEX JOBS or a setting",
+            "CATALOGS, DATABASES, TABLES, VIEWS, CREATE TABLE, DROPPED TABLES, COLUMNS, INDEX, VARIABLES, FUNCTIONS, PROCESSLIST, LANCE INDEX JOBS or a setting",
         );
         let name = if cursor.take("TIME ZONE") { "time_zone".into() } else { cursor.name()?.text };
         Listing::Variables { like: Some(crate::model::Settings::canonical_name(&name).map_err(|_| unknown)?.into()) }

@@ -2,7 +2,7 @@
 
 use datafusion::sql::sqlparser::ast::{self, Ident};
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 
 use super::connectives::reshaped;
 use super::depth::Depth;
@@ -17,6 +17,8 @@ pub struct Cursor {
     pub relations: Vec<Relation>,
     pub depth: Depth,
     limits: Limits,
+    /// What the tokens were read from.
+    text: String,
 }
 
 impl From<ParserError> for Error {
@@ -57,8 +59,9 @@ pub fn path_of(name: &ast::ObjectName) -> Path {
 }
 
 impl Cursor {
-    pub fn new(tokens: Vec<TokenWithSpan>, limits: Limits) -> Self {
-        Self { parser: Self::parser(tokens, limits), relations: Vec::new(), depth: Depth::new(limits.nesting), limits }
+    pub fn new(text: &str, tokens: Vec<TokenWithSpan>, limits: Limits) -> Self {
+        let parser = Self::parser(tokens, limits);
+        Self { parser, relations: Vec::new(), depth: Depth::new(limits.nesting), limits, text: text.into() }
     }
 
     fn parser(tokens: Vec<TokenWithSpan>, limits: Limits) -> Parser<'static> {
@@ -70,6 +73,21 @@ impl Cursor {
     /// Goes on with other tokens, and gives the parser of the earlier ones.
     pub fn restart(&mut self, tokens: Vec<TokenWithSpan>) -> Parser<'static> {
         std::mem::replace(&mut self.parser, Self::parser(tokens, self.limits))
+    }
+
+    /// Where the next token begins.
+    pub fn place(&self) -> Location {
+        self.parser.peek_token_ref().span.start
+    }
+
+    /// The statement's text between two places. That of the end of the text is in line 0.
+    pub fn typed(&self, start: Location, end: Location) -> String {
+        let offset = |Location { line, column }| {
+            let Some(lines_before) = line.checked_sub(1) else { return self.text.len() };
+            let before: usize = self.text.split_inclusive('\n').take(lines_before as usize).map(str::len).sum();
+            before + self.text[before..].chars().take(column as usize - 1).map(char::len_utf8).sum::<usize>()
+        };
+        self.text.get(offset(start)..offset(end)).unwrap_or_default().trim().into()
     }
 
     pub fn peek(&self, ahead: usize) -> &Token {

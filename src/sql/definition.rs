@@ -1,14 +1,12 @@
-//! Reads the statements that define and maintain catalogs, databases, tables and indexes.
+//! Reads the statements that define and maintain catalogs, databases, tables, views and indexes.
 
 use std::time::Duration;
 
-use datafusion::sql::sqlparser::ast::{
-    ColumnOption, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, GeneratedExpressionMode,
-};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-use super::cursor::{Cursor, name_of};
-use super::{Alteration, ColumnDefinition, CreateTable, EmbedCall, IndexChange, Statement};
+use super::columns::{self, check_constraint, column, table_part};
+use super::cursor::Cursor;
+use super::{Alteration, ColumnChange, CreateTable, CreateView, IndexChange, Statement, TableRef};
 use crate::error::{Error, Kind, Result};
 use crate::model::{IfExists, Name, RefKind};
 
@@ -22,7 +20,8 @@ pub fn read(cursor: &mut Cursor, verb: &str) -> Result<Option<Statement>> {
         "CREATE" => create(cursor)?,
         "DROP" => drop_object(cursor)?,
         "ALTER" if cursor.take("TABLE") => Statement::Alter(cursor.target()?, alteration(cursor)?),
-        "ALTER" => return Err(Error::unsupported("only tables can be altered")),
+        "ALTER" => return Err(Error::unsupported("only tables can be altered; for a view, CREATE OR REPLACE it")),
+        "COMMENT" => comment(cursor)?,
         "UNDROP" => {
             cursor.expect("TABLE")?;
             let path = cursor.path()?;
@@ -69,17 +68,18 @@ fn if_exists(cursor: &mut Cursor, replace: bool) -> Result<IfExists> {
 
 fn create(cursor: &mut Cursor) -> Result<Statement> {
     let replace = cursor.take("OR REPLACE");
-    if cursor.take("TABLE") {
-        let if_exists = if_exists(cursor, replace)?;
-        let table = cursor.target()?;
-        let has_columns = cursor.peek(0) == &Token::LParen;
-        let columns = if has_columns { cursor.parenthesized(|c| c.list(column))? } else { Vec::new() };
-        let properties = cursor.properties()?;
-        let source = cursor.take("AS").then(|| cursor.query()).transpose()?;
-        if !has_columns && source.is_none() {
-            return Err(cursor.expected("a list of columns, or AS and a query"));
-        }
-        Ok(Statement::CreateTable(CreateTable { table, if_exists, columns, properties, source }))
+    if cursor.take_any(&["TEMP", "TEMPORARY", "LOCAL TEMPORARY", "GLOBAL TEMPORARY"]) {
+        Err(Error::unsupported(
+            "nothing is temporary, since any replica may get the next statement; use WITH, or make a table and drop it",
+        ))
+    } else if cursor.take_any(&["MACRO", "FUNCTION"]) {
+        Err(Error::unsupported("macros and functions cannot be made; write the expression in place, or in a view"))
+    } else if cursor.take("MATERIALIZED") {
+        Err(Error::unsupported("materialized views are not supported; use CREATE OR REPLACE TABLE ... AS SELECT"))
+    } else if cursor.take("TABLE") {
+        create_table(cursor, replace).map(Statement::CreateTable)
+    } else if cursor.take("VIEW") {
+        create_view(cursor, replace).map(Statement::CreateView)
     } else if cursor.take("INDEX") {
         create_index(cursor, replace)
     } else if !replace && cursor.take_any(&["DATABASE", "SCHEMA"]) {
@@ -89,81 +89,93 @@ fn create(cursor: &mut Cursor) -> Result<Statement> {
         let name = cursor.name()?;
         Ok(Statement::CreateCatalog { name, if_not_exists, properties: cursor.properties()? })
     } else {
-        Err(Error::unsupported("CREATE supports only TABLE, INDEX, DATABASE and CATALOG"))
+        check_constraint(cursor)?;
+        Err(Error::unsupported("CREATE supports only TABLE, VIEW, INDEX, DATABASE and CATALOG"))
+    }
+}
+
+fn create_table(cursor: &mut Cursor, replace: bool) -> Result<CreateTable> {
+    let mut create = CreateTable {
+        if_exists: if_exists(cursor, replace)?,
+        table: cursor.target()?,
+        like: cursor.take("LIKE").then(|| cursor.table_ref()).transpose()?,
+        columns: Vec::new(),
+        key: Vec::new(),
+        properties: Vec::new(),
+        source: None,
+    };
+    if cursor.peek(0) == &Token::LParen {
+        cursor.parenthesized(|cursor| cursor.list(|cursor| table_part(cursor, &mut create)))?;
+    }
+    create.properties = cursor.properties()?;
+    create.source = cursor.take("AS").then(|| cursor.query()).transpose()?;
+    if create.columns.is_empty() && create.like.is_none() && create.source.is_none() {
+        return Err(cursor.expected("a list of columns, or AS and a query"));
+    }
+    Ok(create)
+}
+
+fn create_view(cursor: &mut Cursor, replace: bool) -> Result<CreateView> {
+    let if_exists = if_exists(cursor, replace)?;
+    let path = cursor.path()?;
+    let has_columns = cursor.peek(0) == &Token::LParen;
+    let columns = if has_columns { cursor.parenthesized(|cursor| cursor.list(Cursor::name))? } else { Vec::new() };
+    cursor.expect("AS")?;
+    let start = cursor.place();
+    cursor.query()?;
+    // The query is parsed again from its text, as it will be at each use.
+    cursor.relations.clear();
+    let columns = columns.into_iter().map(|name| name.text).collect();
+    Ok(CreateView { path, if_exists, columns, query: cursor.typed(start, cursor.place()) })
+}
+
+fn comment(cursor: &mut Cursor) -> Result<Statement> {
+    cursor.expect("ON")?;
+    let text = |cursor: &mut Cursor| cursor.expect("IS").and_then(|()| cursor.argument());
+    if cursor.take("TABLE") {
+        Ok(Statement::Alter(cursor.target()?, Alteration::Comment(text(cursor)?)))
+    } else if cursor.take("VIEW") {
+        Ok(Statement::CommentOnView { path: cursor.path()?, text: text(cursor)? })
+    } else if cursor.take("COLUMN") {
+        let mut path = cursor.path()?;
+        let column = path.pop().filter(|_| !path.is_empty()).ok_or_else(|| cursor.expected("table.column"))?;
+        let change = ColumnChange::Comment(text(cursor)?);
+        Ok(Statement::Alter(TableRef { path, ..TableRef::default() }, Alteration::Column { column, change }))
+    } else {
+        Err(cursor.expected("TABLE, VIEW or COLUMN"))
     }
 }
 
 fn create_index(cursor: &mut Cursor, replace: bool) -> Result<Statement> {
     let invalid = |message| Error::new(Kind::IndexInvalid, message);
     let if_exists = if_exists(cursor, replace).map_err(|error| error.with_kind(Kind::IndexInvalid))?;
-    let name = cursor.name()?;
+    let is_named = !cursor.sees("ON") || cursor.sees_at(1, "ON");
+    let name = is_named.then(|| cursor.name()).transpose()?;
     cursor.expect("ON")?;
     let table = cursor.table_ref()?;
     let using = |cursor: &mut Cursor| cursor.take("USING").then(|| cursor.name()).transpose();
     let early = using(cursor)?;
     let mut columns = cursor.parenthesized(|c| c.list(Cursor::path))?;
     let late = using(cursor)?;
-    let method = late.or(early).ok_or_else(|| {
-        invalid("name the kind of index: USING BTREE, BITMAP, ZONEMAP, BLOOMFILTER, LABEL_LIST, NGRAM, INVERTED or ANN")
-    })?;
+    let method = late.or(early).map(|method| method.text.to_uppercase());
     if columns.len() > 1 {
-        return Err(invalid("an index covers exactly one column"));
+        return Err(invalid("an index covers exactly one column; make one for each, and a query uses them together"));
     }
     let column = columns.remove(0);
-    let method = method.text.to_uppercase();
+    let name = name.unwrap_or_else(|| Name::loose(format!("{}_idx", Name::joined(&column))));
     let properties = cursor.properties()?;
     Ok(Statement::Index { table, name, change: IndexChange::Create { if_exists, column, method, properties } })
-}
-
-fn embed_call(expr: &Expr) -> Option<EmbedCall> {
-    let Expr::Function(call) = expr else { return None };
-    let FunctionArguments::List(list) = &call.args else { return None };
-    let [FunctionArg::Unnamed(FunctionArgExpr::Expr(model)), FunctionArg::Unnamed(FunctionArgExpr::Expr(source))] =
-        &list.args[..]
-    else {
-        return None;
-    };
-    let (Expr::Value(name), Expr::Identifier(column)) = (model, source) else { return None };
-    // It has no other clause.
-    let is_plain = expr.to_string().eq_ignore_ascii_case(&format!("embed({model}, {source})"));
-    is_plain.then_some(EmbedCall { model: name.value.clone().into_string()?, source: name_of(column) })
-}
-
-fn column(cursor: &mut Cursor) -> Result<ColumnDefinition> {
-    let refuse = || Error::unsupported("a column takes only NULL or NOT NULL: Lance has no keys, checks or defaults");
-    if ["PRIMARY KEY", "FOREIGN KEY", "CONSTRAINT", "UNIQUE", "CHECK"].iter().any(|words| cursor.sees(words)) {
-        return Err(refuse());
-    }
-    let definition = cursor.parser.parse_column_def()?;
-    let mut nullable = true;
-    let mut filled_by = None;
-    for option in definition.options {
-        match option.option {
-            ColumnOption::NotNull => nullable = false,
-            ColumnOption::Null => {}
-            ColumnOption::Generated {
-                generation_expr: Some(expr),
-                generation_expr_mode: None | Some(GeneratedExpressionMode::Stored),
-                ..
-            } if filled_by.is_none() => {
-                filled_by =
-                    Some(embed_call(&expr).ok_or_else(|| {
-                        Error::unsupported("a column can be computed only AS (embed('model', column))")
-                    })?);
-            }
-            _ => return Err(refuse()),
-        }
-    }
-    Ok(ColumnDefinition { name: definition.name.value, data_type: definition.data_type, nullable, filled_by })
 }
 
 fn drop_object(cursor: &mut Cursor) -> Result<Statement> {
     if cursor.take("TABLE") {
         Ok(Statement::DropTable {
             if_exists: cursor.take("IF EXISTS"),
-            table: cursor.target()?,
+            tables: cursor.list(Cursor::target)?,
             purge: cursor.take("PURGE"),
         })
+    } else if cursor.take("VIEW") {
+        Ok(Statement::DropView { if_exists: cursor.take("IF EXISTS"), paths: cursor.list(Cursor::path)? })
     } else if cursor.take("INDEX") {
         let if_exists = cursor.take("IF EXISTS");
         let name = cursor.name()?;
@@ -179,7 +191,7 @@ fn drop_object(cursor: &mut Cursor) -> Result<Statement> {
     } else if cursor.take("CATALOG") {
         Ok(Statement::DropCatalog { if_exists: cursor.take("IF EXISTS"), name: cursor.name()? })
     } else {
-        Err(Error::unsupported("DROP supports only TABLE, INDEX, DATABASE and CATALOG"))
+        Err(Error::unsupported("DROP supports only TABLE, VIEW, INDEX, DATABASE and CATALOG"))
     }
 }
 
@@ -204,10 +216,20 @@ fn alteration(cursor: &mut Cursor) -> Result<Alteration> {
         let name = cursor.ref_name()?;
         let version = cursor.take_any(&["AS OF VERSION", "VERSION AS OF"]).then(|| cursor.argument()).transpose()?;
         Ok(Alteration::CreateRef { kind, name, if_exists, version })
+    } else if cursor.sees("ADD PRIMARY KEY") || cursor.sees("ADD CONSTRAINT") {
+        Err(Error::unsupported(
+            "a key is declared with its table: CREATE OR REPLACE TABLE t (PRIMARY KEY (id)) AS SELECT * FROM t",
+        ))
+    } else if cursor.take("ALTER") {
+        cursor.take("COLUMN");
+        Ok(Alteration::Column { column: cursor.name()?, change: columns::change(cursor)? })
+    } else if cursor.take("RENAME TO") {
+        Ok(Alteration::Rename(cursor.name()?))
     } else if cursor.take("ADD") {
+        check_constraint(cursor)?;
         cursor.take_any(&["COLUMN", "COLUMNS"]);
         let if_not_exists = cursor.take("IF NOT EXISTS");
-        let columns = columns(cursor, "ADD", column)?;
+        let columns = columns::several(cursor, "ADD", column)?;
         Ok(Alteration::AddColumns { columns, if_not_exists })
     } else if cursor.take("DROP") {
         if let Some(kind) = ref_kind(cursor) {
@@ -216,31 +238,18 @@ fn alteration(cursor: &mut Cursor) -> Result<Alteration> {
         cursor.take_any(&["COLUMN", "COLUMNS"]);
         Ok(Alteration::DropColumns {
             if_exists: cursor.take("IF EXISTS"),
-            columns: columns(cursor, "DROP", Cursor::name)?,
+            columns: columns::several(cursor, "DROP", Cursor::name)?,
         })
-    } else if !cursor.sees("RENAME TO") && cursor.take("RENAME") {
+    } else if cursor.take("RENAME") {
         cursor.take("COLUMN");
         let from = cursor.name()?;
         cursor.take("TO");
         Ok(Alteration::RenameColumn { from, to: cursor.name()?.text })
     } else {
         Err(Error::unsupported(
-            "ALTER TABLE supports ADD, DROP and RENAME COLUMN, CREATE and DROP TAG or BRANCH, and SET and UNSET PROPERTIES",
+            "ALTER TABLE supports ADD, ALTER, DROP and RENAME COLUMN, RENAME TO, CREATE and DROP TAG or BRANCH, and SET and UNSET PROPERTIES",
         ))
     }
-}
-
-/// `(a, b)`, `a, b` or `a, ADD COLUMN b`.
-fn columns<T>(cursor: &mut Cursor, verb: &str, item: fn(&mut Cursor) -> Result<T>) -> Result<Vec<T>> {
-    if cursor.peek(0) == &Token::LParen {
-        return cursor.parenthesized(|cursor| cursor.list(item));
-    }
-    cursor.list(|cursor| {
-        if cursor.take(verb) {
-            cursor.take("COLUMN");
-        }
-        item(cursor)
-    })
 }
 
 fn vacuum(cursor: &mut Cursor) -> Result<Alteration> {

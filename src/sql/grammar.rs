@@ -19,6 +19,9 @@ pub const EUCLIDEAN_DISTANCE: &str = "<->";
 pub const NEGATIVE_PRODUCT: &str = "<#>";
 pub const OWN_OPERATORS: [&str; 4] = [DISTINCT_FROM, NOT_DISTINCT_FROM, EUCLIDEAN_DISTANCE, NEGATIVE_PRODUCT];
 
+/// In sqlparser's order of operators: above IS, LIKE and the comparisons, and below arithmetic and `||`.
+pub const ABOVE_COMPARISONS: u8 = 20;
+
 const STEPS_PER_TOKEN: usize = 8;
 const SPARE_STEPS: usize = 50_000;
 

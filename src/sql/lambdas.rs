@@ -33,7 +33,9 @@ pub fn sees_call(parser: &Parser) -> bool {
 fn lambda(parser: &mut Parser) -> Result<Expr, ParserError> {
     let has_keyword = parser.parse_keyword(Keyword::LAMBDA);
     let is_parenthesized = parser.consume_token(&Token::LParen);
-    let names = parser.parse_comma_separated(Parser::parse_identifier)?;
+    let Ok(names) = parser.parse_comma_separated(Parser::parse_identifier) else {
+        return parser.expected("a lambda, as x -> x + 1", parser.get_current_token().clone());
+    };
     if is_parenthesized {
         parser.expect_token(&Token::RParen)?;
     }

@@ -2,6 +2,7 @@
 
 mod argument;
 mod build;
+mod columns;
 mod command;
 mod connectives;
 mod cursor;
@@ -9,6 +10,7 @@ mod definition;
 mod depth;
 mod filters;
 mod grammar;
+mod insert;
 mod lambdas;
 mod lifting;
 mod mutation;
@@ -22,11 +24,11 @@ mod tokens;
 use datafusion::sql::sqlparser::ast;
 
 pub use argument::{Argument, ArgumentList, parameter_index};
-pub use build::{DESCRIBED, SUMMARIZED, call, has_subquery, is_default};
+pub use build::{DESCRIBED, SUMMARIZED, all_of, call, has_subquery, is_default};
 pub use cursor::{name_of, path_of};
 pub use grammar::{DISTINCT_FROM, EUCLIDEAN_DISTANCE, NEGATIVE_PRODUCT, NOT_DISTINCT_FROM, OWN_OPERATORS};
 pub use lambdas::LAMBDA_FUNCTIONS;
-pub use mutation::Mutation;
+pub use mutation::{Mutation, OnConflict, Upsert};
 pub use relation::{
     Listing, Relation, TableFunction, TableRef, Topic, is_star, mark_of, marked_name, marked_relation, marker,
     marker_of, register,
@@ -66,6 +68,22 @@ impl Parsed {
         }
     }
 
+    /// The query of a `RETURNING` clause. It reads the changed rows as its only relation.
+    pub fn returning(&self) -> Result<Option<Statement>> {
+        let (items, alias) = match &self.statement {
+            Statement::Insert(insert) => (&insert.returning[..], insert.alias.clone()),
+            Statement::Mutate(mutation) => match mutation.target() {
+                Some(ast::TableFactor::Table { alias, .. }) => (mutation.returning(), alias.clone()),
+                _ => return Ok(None),
+            },
+            _ => return Ok(None),
+        };
+        if items.iter().any(has_subquery) {
+            return Err(Error::unsupported("RETURNING takes no subquery; read the other table afterwards"));
+        }
+        (!items.is_empty()).then(|| build::selected(items, alias).map(Statement::Query)).transpose()
+    }
+
     /// Such a statement must get through to a server that is full.
     pub fn only_looks_at_server(&self) -> bool {
         matches!(
@@ -84,12 +102,17 @@ impl Parsed {
 
 /// The parser builds a chain of any length in a loop. One that is refused for its depth must still be dropped, by
 /// recursion, so there is stack for that.
-fn read_all<T>(tokens: tokens::Tokens, limits: Limits, read: impl FnOnce(&mut Cursor) -> Result<T>) -> Result<T> {
+fn read_all<T>(
+    text: &str,
+    tokens: tokens::Tokens,
+    limits: Limits,
+    read: impl FnOnce(&mut Cursor) -> Result<T>,
+) -> Result<T> {
     const STACK_PER_TOKEN: usize = if cfg!(debug_assertions) { 256 } else { 96 };
     const SPARE_STACK: usize = 4 << 20;
     let needed = tokens.list.len() * STACK_PER_TOKEN + SPARE_STACK;
     stacker::maybe_grow(needed, needed + SPARE_STACK, || {
-        let mut cursor = Cursor::new(tokens.list, limits);
+        let mut cursor = Cursor::new(text, tokens.list, limits);
         let tree = read(&mut cursor)?;
         cursor.end().map(|()| tree)
     })
@@ -100,11 +123,12 @@ pub fn parse(text: &str, limits: Limits) -> Result<Parsed> {
     // A sample goes by the ids of its rows.
     let mentions_row_ids = [ROW_ID, ROW_ADDRESS, "TABLESAMPLE", "SAMPLE"].iter().any(|word| tokens.mentions(word));
     let parameter_count = tokens.parameter_count;
-    let (statement, relations) =
-        read_all(tokens, limits, |cursor| Ok((command::statement(cursor)?, std::mem::take(&mut cursor.relations))))?;
+    let (statement, relations) = read_all(text, tokens, limits, |cursor| {
+        Ok((command::statement(cursor)?, std::mem::take(&mut cursor.relations)))
+    })?;
     Ok(Parsed {
         holds_secrets: relations.iter().any(|relation| matches!(relation, Relation::Function(TableFunction::S3, _)))
-            || matches!(statement.explained(), Statement::CreateCatalog { .. }),
+            || matches!(statement.explained(), Statement::CreateCatalog { .. } | Statement::Copy(_)),
         wants_row_ids: mentions_row_ids || matches!(statement.explained(), Statement::Mutate(_)),
         statement,
         relations,
@@ -121,23 +145,28 @@ pub fn parse_filter(text: &str, values: usize, limits: Limits) -> Result<ast::Ex
             "it has {count} placeholders, and 'filter_parameters' has {values} values"
         )));
     }
-    let filter = read_all(tokens, limits, Cursor::expression)?;
+    let filter = read_all(text, tokens, limits, Cursor::expression)?;
     if has_subquery(&filter) {
         return Err(Error::invalid("a filter cannot read other tables; join the search's result instead"));
     }
     Ok(filter)
 }
 
+/// A column's default, as it is stored.
+pub fn parse_default(text: &str) -> Result<ast::Expr> {
+    parse_filter(text, 0, columns::DEFAULT_LIMITS).map_err(|error| error.context("DEFAULT"))
+}
+
 /// An expression that is part of the program.
 pub fn parse_own(text: &str) -> Result<ast::Expr> {
     let limits = Limits { sql_bytes: 4096, nesting: 16 };
-    read_all(tokens::read(text, limits)?, limits, Cursor::expression)
+    read_all(text, tokens::read(text, limits)?, limits, Cursor::expression)
 }
 
 /// A table's name that was given as text. What does not read as dotted identifiers is one name as it stands.
 pub fn parse_name(text: &str) -> Result<Path> {
     let limits = Limits { sql_bytes: 4096, nesting: 4 };
-    tokens::read(text, limits).and_then(|tokens| read_all(tokens, limits, Cursor::path)).or_else(|_| {
+    tokens::read(text, limits).and_then(|tokens| read_all(text, tokens, limits, Cursor::path)).or_else(|_| {
         if text.contains('@') || text.to_uppercase().contains(" AS OF ") {
             Err(Error::invalid(
                 "'table' takes only a name; select the snapshot with 'version', 'timestamp', 'tag' or 'branch'",

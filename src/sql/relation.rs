@@ -87,14 +87,34 @@ impl TableFunction {
 /// What `SHOW` and `DESCRIBE` read.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Listing {
-    Catalogs { like: Option<String> },
-    Databases { catalog: Option<Name>, like: Option<String> },
-    Tables { database: Path, like: Option<String> },
-    DroppedTables { database: Path },
+    Catalogs {
+        like: Option<String>,
+    },
+    Databases {
+        catalog: Option<Name>,
+        like: Option<String>,
+    },
+    Tables {
+        database: Path,
+        like: Option<String>,
+    },
+    Views {
+        database: Path,
+        like: Option<String>,
+    },
+    /// Of a table or a view.
+    Definition(TableRef),
+    DroppedTables {
+        database: Path,
+    },
     Columns(TableRef),
     Indexes(TableRef),
-    Variables { like: Option<String> },
-    Functions { like: Option<String> },
+    Variables {
+        like: Option<String>,
+    },
+    Functions {
+        like: Option<String>,
+    },
     Processes,
     Jobs(Option<Argument>),
 }

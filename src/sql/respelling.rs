@@ -13,6 +13,39 @@ pub const FRAME_EXCLUSION: &str = "_frame_exclusion";
 /// A first table that holds the query's `USING SAMPLE`.
 pub const SAMPLE: &str = "sample";
 
+const UNITS: [&str; 26] = [
+    "MILLENNIUM",
+    "MILLENNIA",
+    "CENTURY",
+    "CENTURIES",
+    "DECADE",
+    "DECADES",
+    "YEAR",
+    "YEARS",
+    "QUARTER",
+    "QUARTERS",
+    "MONTH",
+    "MONTHS",
+    "WEEK",
+    "WEEKS",
+    "DAY",
+    "DAYS",
+    "HOUR",
+    "HOURS",
+    "MINUTE",
+    "MINUTES",
+    "SECOND",
+    "SECONDS",
+    "MILLISECOND",
+    "MILLISECONDS",
+    "MICROSECOND",
+    "MICROSECONDS",
+];
+
+fn is_number_in_parentheses(place: Place) -> bool {
+    matches!([1, 2, 3].map(|offset| place.token(offset)), [Token::LParen, Token::Number(..), Token::RParen])
+}
+
 fn marked(name: &str) -> Token {
     Token::make_word(name, Some(MARKER_QUOTE))
 }
@@ -25,6 +58,8 @@ struct Level {
     /// It has a word such as SELECT or DELETE.
     has_verb: bool,
     from: Option<usize>,
+    /// The square brackets that are open.
+    open_lists: usize,
 }
 
 /// Tokens to put before the one at `at`, in place of so many.
@@ -97,6 +132,34 @@ impl Edits {
             Keyword::FROM if level.from.is_none() && !place.sees_any(-2, &["IS DISTINCT", "NOT DISTINCT"]) => {
                 level.from = Some(place.at);
             }
+            // It is advice on speed, and changes no row.
+            Keyword::AS if place.sees(1, "MATERIALIZED") && place.token(2) == &Token::LParen => {
+                self.add(place.at + 1, 1, [])
+            }
+            Keyword::AS if place.sees(1, "NOT MATERIALIZED") => self.add(place.at + 1, 2, []),
+            // The parser would take `INTERVAL (3)` for a type with a precision.
+            Keyword::INTERVAL if is_number_in_parentheses(place) && place.sees_any(4, &UNITS) => {
+                self.add(place.at + 1, 1, []);
+                self.add(place.at + 3, 1, []);
+            }
+            Keyword::CURRENT_USER | Keyword::SESSION_USER | Keyword::CURRENT_CATALOG
+                if (place.token(1), place.token(2)) == (&Token::LParen, &Token::RParen) =>
+            {
+                self.add(place.at + 1, 2, [])
+            }
+            Keyword::MATCH_CONDITION if place.token(1) == &Token::LParen => {
+                return Err(Error::unsupported("MATCH_CONDITION is not supported; put its test into ON"));
+            }
+            Keyword::JOIN if place.sees(-1, "POSITIONAL") => {
+                return Err(Error::unsupported(
+                    "POSITIONAL JOIN is not supported; number each side with row_number(), and join on that",
+                ));
+            }
+            Keyword::FOR if place.sees(2, "IN") && level.open_lists > 0 => {
+                return Err(Error::unsupported(
+                    "list comprehensions are not supported; use list_transform and list_filter",
+                ));
+            }
             Keyword::GLOBAL if before_join() => return Err(Error::unsupported("GLOBAL JOIN is not supported")),
             Keyword::ASOF if before_join() => self.add(place.at, 1, [Token::make_keyword("GLOBAL")]),
             Keyword::EXCLUDE if place.sees_any(-1, &["PRECEDING", "FOLLOWING", "ROW"]) => self.exclusion(place, level),
@@ -140,6 +203,8 @@ pub fn respelled(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
             Token::RParen => {
                 edits.close(std::mem::replace(&mut level, outer_levels.pop().unwrap_or_default()), &tokens)
             }
+            Token::LBracket => level.open_lists += 1,
+            Token::RBracket => level.open_lists = level.open_lists.saturating_sub(1),
             // The parser knows neither `INSERT *` nor `UPDATE SET *`.
             Token::Mul if place.sees(-1, "INSERT") => edits.add(at, 1, [Token::make_keyword("ROW")]),
             Token::Mul if place.sees(-1, "SET") => {

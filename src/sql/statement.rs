@@ -2,7 +2,9 @@
 
 use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{DataType, Expr, Query, SetExpr, Values, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{
+    DataType, Expr, Query, SelectItem, SetExpr, TableAlias, Values, VisitMut, VisitorMut,
+};
 
 use super::{Argument, ArgumentList, Mutation, TableRef};
 use crate::model::{IfExists, Name, Path, RefKind};
@@ -30,8 +32,18 @@ pub enum Statement {
     Insert(Insert),
     Mutate(Mutation),
     CreateTable(CreateTable),
+    CreateView(CreateView),
+    DropView {
+        paths: Vec<Path>,
+        if_exists: bool,
+    },
+    CommentOnView {
+        path: Path,
+        text: Argument,
+    },
+    Copy(CopyTo),
     DropTable {
-        table: TableRef,
+        tables: Vec<TableRef>,
         if_exists: bool,
         /// It cannot be undone.
         purge: bool,
@@ -84,6 +96,7 @@ impl Statement {
     pub fn query(&self) -> Option<&Query> {
         match self.explained() {
             Self::Query(query) | Self::Insert(Insert { source: query, .. }) => Some(query),
+            Self::Copy(copy) => Some(&copy.source),
             Self::CreateTable(create) => create.source.as_deref(),
             _ => None,
         }
@@ -92,6 +105,7 @@ impl Statement {
     pub fn into_query(self) -> Option<Query> {
         match self {
             Self::Query(query) | Self::Insert(Insert { source: query, .. }) => Some(*query),
+            Self::Copy(copy) => Some(*copy.source),
             Self::CreateTable(create) => create.source.map(|query| *query),
             _ => None,
         }
@@ -108,9 +122,8 @@ impl Statement {
             Self::Explain { statement, .. } => statement.visit_trees(visitor),
             Self::Query(query) | Self::Insert(Insert { source: query, .. }) => query.visit(visitor),
             Self::CreateTable(create) => create.source.visit(visitor),
-            Self::Mutate(Mutation::Delete(delete)) => delete.visit(visitor),
-            Self::Mutate(Mutation::Update(update)) => update.visit(visitor),
-            Self::Mutate(Mutation::Merge(merge)) => merge.visit(visitor),
+            Self::Copy(copy) => copy.source.visit(visitor),
+            Self::Mutate(mutation) => mutation.visit_trees(visitor),
             _ => ControlFlow::Continue(()),
         }
     }
@@ -126,6 +139,10 @@ impl Statement {
             Self::Insert(_) => "insert",
             Self::Mutate(mutation) => mutation.verb(),
             Self::CreateTable(_) => "create_table",
+            Self::CreateView(_) => "create_view",
+            Self::DropView { .. } => "drop_view",
+            Self::CommentOnView { .. } => "alter_view",
+            Self::Copy(_) => "copy",
             Self::DropTable { .. } => "drop_table",
             Self::UndropTable { .. } => "undrop_table",
             Self::Alter(_, Alteration::Truncate) => "truncate",
@@ -148,11 +165,33 @@ impl Statement {
 #[derive(Clone, Debug)]
 pub struct Insert {
     pub table: TableRef,
+    pub alias: Option<TableAlias>,
     /// Empty means the table's columns, in order.
     pub columns: Vec<Name>,
     pub by_name: bool,
     pub overwrite: bool,
     pub source: Box<Query>,
+    /// Empty without a `RETURNING` clause.
+    pub returning: Vec<SelectItem>,
+}
+
+/// `CREATE VIEW`.
+#[derive(Clone, Debug)]
+pub struct CreateView {
+    pub path: Path,
+    pub if_exists: IfExists,
+    /// Names for the first of its columns.
+    pub columns: Vec<String>,
+    /// As it was typed.
+    pub query: String,
+}
+
+/// `COPY (query) TO 'location'`.
+#[derive(Clone, Debug)]
+pub struct CopyTo {
+    pub source: Box<Query>,
+    pub location: Argument,
+    pub options: ArgumentList,
 }
 
 /// `CREATE TABLE`, with columns or a query.
@@ -160,7 +199,11 @@ pub struct Insert {
 pub struct CreateTable {
     pub table: TableRef,
     pub if_exists: IfExists,
+    /// The table whose columns come first.
+    pub like: Option<TableRef>,
     pub columns: Vec<ColumnDefinition>,
+    /// Empty without a primary key.
+    pub key: Vec<Name>,
     pub properties: ArgumentList,
     pub source: Option<Box<Query>>,
 }
@@ -171,7 +214,47 @@ pub struct ColumnDefinition {
     pub name: String,
     pub data_type: DataType,
     pub nullable: bool,
+    pub is_key: bool,
+    /// As it was typed.
+    pub default: Option<String>,
+    pub comment: Option<String>,
+    /// The value that `AS` gives the rows which are there.
+    pub computed: Option<Expr>,
+    /// If that is a model's, it fills later rows too.
     pub filled_by: Option<EmbedCall>,
+}
+
+impl ColumnDefinition {
+    pub fn new(name: String, data_type: DataType) -> Self {
+        Self {
+            name,
+            data_type,
+            nullable: true,
+            is_key: false,
+            default: None,
+            comment: None,
+            computed: None,
+            filled_by: None,
+        }
+    }
+
+    /// Whether adding it gives the rows that are there a value.
+    pub fn has_value(&self) -> bool {
+        self.computed.is_some() || self.default.is_some()
+    }
+}
+
+/// `ALTER COLUMN` and `COMMENT ON COLUMN`.
+#[derive(Clone, Debug)]
+pub enum ColumnChange {
+    Type {
+        data_type: DataType,
+        using: Option<Box<Expr>>,
+    },
+    Default(Option<String>),
+    Nullable(bool),
+    /// NULL removes it.
+    Comment(Argument),
 }
 
 /// A column's `AS (embed('model', source))`.
@@ -193,6 +276,13 @@ pub enum Alteration {
         columns: Vec<Name>,
         if_exists: bool,
     },
+    Column {
+        column: Name,
+        change: ColumnChange,
+    },
+    Rename(Name),
+    /// NULL removes it.
+    Comment(Argument),
     RenameColumn {
         from: Name,
         to: String,
@@ -222,7 +312,7 @@ pub enum Alteration {
 /// `CREATE INDEX` and `DROP INDEX`.
 #[derive(Clone, Debug)]
 pub enum IndexChange {
-    Create { if_exists: IfExists, column: Path, method: String, properties: ArgumentList },
+    Create { if_exists: IfExists, column: Path, method: Option<String>, properties: ArgumentList },
     Drop { if_exists: bool },
 }
 

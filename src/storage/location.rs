@@ -84,6 +84,12 @@ impl Location {
         }
     }
 
+    /// None for a bucket, and for the root.
+    pub fn parent(&self) -> Option<Self> {
+        let (parent, _) = self.0.rsplit_once('/')?;
+        (!parent.is_empty() && parent.len() >= self.bucket().len()).then(|| Self(parent.into()))
+    }
+
     /// With symbolic links followed, as far as the path exists.
     pub fn real(&self) -> Self {
         let resolve = |path: &FilePath| {

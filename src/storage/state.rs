@@ -11,7 +11,7 @@ use tokio::sync::OnceCell;
 
 use super::observed::Observer;
 use super::probe::{check_create_if_absent, was_created};
-use super::{Location, Storage, StorageOptions};
+use super::{Fence, Location, Storage, StorageOptions};
 use crate::error::{Error, Kind, Result};
 use crate::model::{FORMAT_VERSION, digest, hashed_name, pb};
 
@@ -36,6 +36,7 @@ macro_rules! records {
 records! {
     Seal "seal of the time ledger",
     CatalogList "list of created catalogs",
+    ViewChange "change to the views",
     JobClaim "claim of an index job",
     JobPayload "record of an index job",
     JobHeartbeat "heartbeat of an index job",
@@ -98,6 +99,11 @@ impl State {
 
     pub fn is_configured(&self) -> bool {
         self.source.is_some()
+    }
+
+    /// Whether the state lies at or around this location.
+    pub fn holds(&self, location: &Location) -> bool {
+        self.source.as_ref().is_some_and(|(own, _)| Fence(vec![own.clone()]).allows(location))
     }
 
     async fn at(&self, key: &str) -> Result<(&dyn ObjectStore, Path)> {

@@ -35,11 +35,28 @@ fn invalid(message: String) -> Error {
     Error::new(Kind::IndexInvalid, message)
 }
 
+fn usual_method(column: &DataType) -> &'static str {
+    match column {
+        _ if Shape::of(column).is_some() => "ANN",
+        // Whoever indexes lists of floats takes them for vectors, and is told how to make them so.
+        DataType::List(item) | DataType::LargeList(item) if item.data_type().is_floating() => "ANN",
+        DataType::List(_) | DataType::LargeList(_) => "LABEL_LIST",
+        DataType::Boolean => "BITMAP",
+        _ => "BTREE",
+    }
+}
+
 impl Spec {
-    pub fn new(snapshot: &Snapshot, column: &[Name], method: &str, properties: Vec<(String, Value)>) -> Result<Self> {
+    pub fn new(
+        snapshot: &Snapshot,
+        column: &[Name],
+        method: Option<&str>,
+        properties: Vec<(String, Value)>,
+    ) -> Result<Self> {
         let check = || {
             let schema = snapshot.dataset().schema();
             let mut id = 0;
+            let mut data_type = DataType::Null;
             let mut fields = &schema.fields;
             for name in column {
                 let stored = name.column(fields.iter().map(|field| field.name.as_str()))?;
@@ -48,9 +65,14 @@ impl Spec {
                     .find(|field| field.name == stored)
                     .ok_or_else(|| Error::internal("a column vanished"))?;
                 id = field.id;
+                data_type = field.data_type();
                 fields = &field.children;
             }
-            let spec = Self { path: schema.field_path(id)?, method: method.into(), properties };
+            let spec = Self {
+                path: schema.field_path(id)?,
+                method: method.unwrap_or(usual_method(&data_type)).into(),
+                properties,
+            };
             spec.parameters(snapshot.dataset()).map(|_| spec)
         };
         check().map_err(
@@ -140,7 +162,7 @@ impl Spec {
             }
             "ANN" => {
                 let shape = Shape::of(&data_type);
-                needs(shape.is_some(), "vectors")?;
+                needs(shape.is_some(), "vectors (ALTER COLUMN ... TYPE FLOAT[n] makes them of lists)")?;
                 let rows = dataset.fragments().iter().filter_map(|fragment| fragment.num_rows()).sum();
                 ann(&mut arguments, &shape.ok_or_else(|| Error::internal("no vectors"))?, rows)?
             }
@@ -208,7 +230,7 @@ fn product_quantizer(arguments: &mut Arguments, shape: &Shape, rows: usize) -> R
             shape.dimension
         )));
     }
-    if rows < 1 << num_bits && !shape.is_multi {
+    if (1..1 << num_bits).contains(&rows) && !shape.is_multi {
         return Err(arguments.error(format!(
             "PQ needs at least {} rows to train on, and the table has {rows}; use IVF_FLAT",
             1 << num_bits
@@ -252,13 +274,14 @@ fn ann(arguments: &mut Arguments, shape: &Shape, rows: usize) -> Result<LancePar
             .error("the 'metric' hamming goes with vectors of uint8, and those with IVF_FLAT or IVF_HNSW_FLAT"));
     }
     let num_partitions = arguments.count("num_partitions", 1, 1 << 24)?;
-    if rows < num_partitions.unwrap_or(1) {
+    // On an empty table Lance only records the index, and it is trained once there are rows.
+    if (1..num_partitions.unwrap_or(1)).contains(&rows) {
         return Err(arguments
             .error(format!("the table has {rows} rows, too few to train on; add rows or lower 'num_partitions'")));
     }
     let target_partition_size = arguments.count("target_partition_size", 1, 1 << 32)?;
     // Lance's own choice has far fewer, of which a search would scan a large share. A graph needs no small ones.
-    let is_ours_to_choose = target_partition_size.is_none() && !kind.contains("HNSW");
+    let is_ours_to_choose = rows > 0 && target_partition_size.is_none() && !kind.contains("HNSW");
     let num_partitions = num_partitions.or(is_ours_to_choose.then(|| rows.isqrt().max(1)));
     let default = IvfBuildParams::default();
     let ivf = IvfBuildParams {

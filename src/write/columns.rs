@@ -1,17 +1,19 @@
-//! Fits given columns to a table's: by name, with NULL for what is missing, and converted without loss.
+//! Fits given columns to a table's: by name, with defaults for what is missing, and converted without loss.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, new_null_array};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use datafusion::physical_plan::PhysicalExpr;
 
 use super::filled::{self, Filled};
 use crate::dialect::Context;
 use crate::error::{Error, Result};
 use crate::model::time::Zone;
 use crate::model::types::{conform, fixed_width, names, rewrite_types, without_views};
-use crate::model::{Embedder, Name, json, lossless};
+use crate::model::{Embedder, Filling, Name, json, lossless, marks};
+use crate::sql::parse_default;
 
 /// Which of a table's columns each given column fills.
 #[derive(Clone)]
@@ -20,13 +22,19 @@ pub struct Columns {
     pub targets: Vec<usize>,
     zone: Zone,
     filled: Vec<Filled>,
+    /// For each of the table's columns. One that is given has none.
+    defaults: Vec<Option<Arc<dyn PhysicalExpr>>>,
     embedder: Arc<dyn Embedder>,
 }
 
 impl Columns {
     fn new(schema: &SchemaRef, targets: Vec<usize>, context: &Context<'_>) -> Result<Self> {
         let filled = filled::columns_of(schema)?;
+        let default = |(position, field): (usize, &FieldRef)| {
+            if targets.contains(&position) { Ok(None) } else { default_value(field, context) }
+        };
         Ok(Self {
+            defaults: schema.fields().iter().enumerate().map(default).collect::<Result<_>>()?,
             schema: schema.clone(),
             targets,
             zone: context.zone.clone(),
@@ -53,6 +61,9 @@ impl Columns {
     /// The table's columns in order, for so many values. Those that a model fills may all be left out.
     pub fn in_order(schema: &SchemaRef, given: usize, context: &Context<'_>) -> Result<Self> {
         let mut all = Self::new(schema, (0..schema.fields().len()).collect(), context)?;
+        if given == 0 {
+            return Self::new(schema, Vec::new(), context);
+        }
         if given < all.targets.len() {
             all.targets.retain(|target| all.filled.iter().all(|filled| filled.position != *target));
         }
@@ -93,21 +104,36 @@ impl Columns {
 
     /// The values of the nth given column, in its target's type.
     pub fn convert(&self, given: usize, values: &ArrayRef) -> Result<ArrayRef> {
-        let field = self.field(given);
-        let converted = lossless::convert_in(values, field.data_type(), &self.zone)
-            .and_then(|converted| check_json(field, converted));
+        self.stored(self.field(given), values)
+    }
+
+    fn stored(&self, field: &Field, values: &ArrayRef) -> Result<ArrayRef> {
+        let converted = lossless::convert_in(values, field.data_type(), &self.zone).and_then(|converted| {
+            if field.metadata().contains_key(marks::UUID) {
+                marks::canonical_uuids(&converted)
+            } else {
+                check_json(field, converted)
+            }
+        });
         converted.map_err(|error| error.context(format_args!("column '{}'", field.name())))
     }
 
-    /// Whole rows. A column that is not given keeps its value in `old`, or else is NULL, unless a model fills it.
+    fn default(&self, position: usize, count: usize) -> Result<ArrayRef> {
+        let field = self.schema.field(position);
+        let Some(value) = &self.defaults[position] else { return Ok(new_null_array(field.data_type(), count)) };
+        let no_columns = conform(&[], count, &Schema::empty().into())?;
+        self.stored(field, &value.evaluate(&no_columns)?.into_array(count)?)
+    }
+
+    /// Whole rows. A column that is not given keeps its value in `old`, or else gets its default, unless a model fills it.
     pub fn rows(&self, given: &[ArrayRef], count: usize, old: Option<&[ArrayRef]>) -> Result<RecordBatch> {
         let slot_of = |position: usize| self.targets.iter().position(|target| *target == position);
-        let column = |(position, field): (usize, &FieldRef)| match (slot_of(position), old) {
+        let column = |position: usize| match (slot_of(position), old) {
             (Some(slot), _) => self.convert(slot, &given[slot]),
             (None, Some(old)) => Ok(old[position].clone()),
-            (None, None) => Ok(new_null_array(field.data_type(), count)),
+            (None, None) => self.default(position, count),
         };
-        let mut columns = self.schema.fields().iter().enumerate().map(column).collect::<Result<Vec<_>>>()?;
+        let mut columns = (0..self.schema.fields().len()).map(column).collect::<Result<Vec<_>>>()?;
         for filled in &self.filled {
             let field = self.schema.field(filled.position);
             if slot_of(filled.position).is_some() && columns[filled.position].null_count() < count {
@@ -127,6 +153,24 @@ impl Columns {
         }
         conform(&columns, count, &self.schema)
     }
+}
+
+/// None if the column has no default.
+pub fn default_value(field: &Field, context: &Context<'_>) -> Result<Option<Arc<dyn PhysicalExpr>>> {
+    let compile = |text: String| context.compiled(&parse_default(&text)?, &Schema::empty().into());
+    let value = marks::default_of(field)?.map(compile).transpose();
+    value.map_err(|error| error.context(format_args!("the default of column '{}'", field.name())))
+}
+
+/// Refuses a default that its column cannot hold.
+pub fn check_default(field: &Field, context: &Context<'_>) -> Result<()> {
+    if marks::default_of(field)?.is_none() {
+        return Ok(());
+    }
+    if field.metadata().contains_key(Filling::KEY) {
+        return Err(Error::invalid(format!("a model fills column '{}', so it takes no default", field.name())));
+    }
+    Columns::named(&Schema::new(vec![field.clone()]).into(), &[], context)?.default(0, 1).map(drop)
 }
 
 fn check_json(field: &Field, values: ArrayRef) -> Result<ArrayRef> {

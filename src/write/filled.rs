@@ -50,31 +50,22 @@ pub fn columns_of(schema: &Schema) -> Result<Vec<Filled>> {
     Ok(all)
 }
 
-/// The fields of a new table's columns.
-pub fn declared(columns: &[ColumnDefinition], context: &Context<'_>) -> Result<Vec<Field>> {
-    let plain = Schema::new(columns.iter().map(|column| context.field(column)).collect::<Result<Vec<_>>>()?);
-    let mut fields = Vec::new();
-    for (column, field) in columns.iter().zip(plain.fields()) {
-        let field = field.as_ref().clone();
-        let Some(EmbedCall { model, source }) = &column.filled_by else {
-            fields.push(field);
-            continue;
-        };
-        check_type(&field, model, context.embedder.as_ref(), Kind::InvalidArgument)?;
-        let source = plain.field_with_name(source.column(names(&plain))?)?;
-        if !source.data_type().is_string() {
-            return Err(Error::invalid(format!("embed takes a text column, and '{}' is none", source.name())));
+/// The fields of new columns, which come after those of `earlier`.
+pub fn declared(earlier: &Schema, columns: &[ColumnDefinition], context: &Context<'_>) -> Result<Vec<Field>> {
+    let mut fields = columns.iter().map(|column| context.field(column)).collect::<Result<Vec<_>>>()?;
+    let all: Vec<_> = earlier.fields().iter().map(|field| field.as_ref().clone()).chain(fields.clone()).collect();
+    let all = Schema::new(all);
+    for (column, field) in columns.iter().zip(&mut fields) {
+        if let Some(EmbedCall { model, source }) = &column.filled_by {
+            check_type(field, model, context.embedder.as_ref(), Kind::InvalidArgument)?;
+            let source = all.field_with_name(source.column(names(&all))?)?;
+            if !source.data_type().is_string() {
+                return Err(Error::invalid(format!("embed takes a text column, and '{}' is none", source.name())));
+            }
+            *field = Filling::new(model.clone(), source.name().clone()).mark(field.clone())?;
         }
-        fields.push(Filling::new(model.clone(), source.name().clone()).mark(field)?);
     }
     Ok(fields)
-}
-
-/// A copy of a filled column holds plain values.
-pub fn as_plain(field: &Field) -> Field {
-    let mut plain = field.clone();
-    plain.metadata_mut().remove(Filling::KEY);
-    plain
 }
 
 /// Refuses to take a name away from a text column that another is filled from, unless that one goes too.

@@ -4,12 +4,18 @@ mod alter;
 mod blobs;
 mod columns;
 mod compact;
+mod fill;
 pub mod filled;
 mod group;
+mod insert;
+mod keys;
 mod mutate;
+mod parquet;
 mod pending;
 mod properties;
+mod queries;
 mod refs;
+mod returning;
 mod stage;
 mod vacuum;
 
@@ -17,18 +23,19 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow::datatypes::Schema;
-use lance::dataset::WriteMode;
 use lance::dataset::transaction::{Operation, Transaction};
 use lance_select::RowAddrTreeMap;
 use parking_lot::Mutex;
 
-pub use columns::{Columns, new_table_schema};
+pub use columns::{Columns, check_default, default_value, new_table_schema};
 pub use compact::{Compacted, Compaction, Extent, small_fragments};
 pub use group::Groups;
 pub use mutate::Repeats;
+pub use parquet::write_parquet;
 pub use pending::{Effects, Pending};
 pub use properties::{NewTable, Properties, PropertyChanges};
+pub use queries::Queries;
+pub use returning::Returning;
 pub use vacuum::expired_versions;
 
 use crate::activity::Activity;
@@ -38,10 +45,8 @@ use crate::commit::{Commit, Committer, Hold, TableTurn};
 use crate::error::{Error, Result};
 use crate::ledger::Ledger;
 use crate::metrics::METRICS;
-use crate::model::{Batches, TableBranch};
-use crate::read::Layout;
+use crate::model::TableBranch;
 use crate::snapshot::{Snapshot, Timeline};
-use stage::Destination;
 
 /// What one statement's changes to one table have in common.
 pub struct Writer<'a> {
@@ -56,6 +61,9 @@ pub struct Writer<'a> {
     pub permit: &'a Permit,
     pub budget: &'a Budget,
     pub min_vacuum_retention: Duration,
+    pub retries: usize,
+    pub queries: Queries<'a>,
+    pub returning: Option<&'a Returning>,
 }
 
 /// What new rows do to those that are there.
@@ -92,78 +100,15 @@ impl Writer<'_> {
 
     /// For a commit. None if the statement has its turn already.
     async fn turn(&self, table: &Timeline) -> Result<Option<TableTurn>> {
+        self.turn_held(table, Hold::Passable).await
+    }
+
+    async fn turn_held(&self, table: &Timeline, hold: Hold) -> Result<Option<TableTurn>> {
         if self.has_turn {
             return Ok(None);
         }
-        let turn = self.committer.turns.take(table, Hold::Passable);
+        let turn = self.committer.turns.take(table, hold);
         self.budget.run(self.activity.process.wait_for_others(turn)).await.map(Some)
-    }
-
-    /// `rows` have the columns of [`Layout::for_writing`].
-    pub async fn insert(&self, base: &Snapshot, mut rows: Batches, placement: Placement) -> Result<u64> {
-        // A group would wait for the turn that this statement holds.
-        if placement == Placement::Append
-            && !self.has_turn
-            && let Some(few) = self.budget.run(group::take_if_few(&mut rows)).await?
-        {
-            let count = self.groups.append(self, base, few).await?;
-            return Ok(self.written(&base.timeline, count));
-        }
-        let schema = Layout::of(base).for_writing.clone();
-        self.insert_as(base, schema, rows, placement, &PropertyChanges::default()).await
-    }
-
-    async fn insert_as(
-        &self,
-        base: &Snapshot,
-        schema: Arc<Schema>,
-        rows: Batches,
-        placement: Placement,
-        properties: &PropertyChanges,
-    ) -> Result<u64> {
-        let mode = if placement == Placement::Append { WriteMode::Append } else { WriteMode::Overwrite };
-        let (mut transaction, count) =
-            self.budget.run(stage::write(Destination::Existing(base, mode), schema, rows)).await?;
-        properties.add_to(&mut transaction);
-        if count > 0 || placement != Placement::Append {
-            let commit = Commit::after(base).exclusive(placement == Placement::OverwriteAlone);
-            let _turn = self.turn(&base.timeline).await?;
-            self.committer.publish(self.permit, commit, self.budget, transaction, None).await.landed()?;
-        }
-        Ok(self.written(&base.timeline, count))
-    }
-
-    /// Gives an existing table other columns and rows. Its older versions stay.
-    pub async fn replace(
-        &self,
-        base: &Snapshot,
-        schema: Arc<Schema>,
-        rows: Batches,
-        wanted: &NewTable,
-        placement: Placement,
-    ) -> Result<u64> {
-        if wanted.stable_row_ids.is_some_and(|wanted| wanted != base.dataset().manifest().uses_stable_row_ids()) {
-            return Err(Error::invalid("replacing a table cannot change 'stable_row_ids'; drop the table first"));
-        }
-        self.insert_as(base, schema, rows, placement, &wanted.properties).await
-    }
-
-    pub async fn create(
-        &self,
-        timeline: &Timeline,
-        schema: Arc<Schema>,
-        rows: Batches,
-        wanted: &NewTable,
-    ) -> Result<u64> {
-        let stable_row_ids = wanted.stable_row_ids.unwrap_or(true);
-        let (mut transaction, count) =
-            self.budget.run(stage::write(Destination::New(timeline, stable_row_ids), schema, rows)).await?;
-        if stable_row_ids {
-            PropertyChanges::of_new_table().add_to(&mut transaction);
-        }
-        wanted.properties.add_to(&mut transaction);
-        self.committer.publish_first(self.permit, timeline, self.budget, transaction, stable_row_ids).await.landed()?;
-        Ok(self.written(timeline, count))
     }
 
     async fn publish(

@@ -16,8 +16,9 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 
 use super::blobs::keep_references;
+use super::keys::{KeyCheck, NewKeys, Others};
 use super::stage::{self, Destination};
-use super::{Columns, Writer};
+use super::{Columns, Returning, Writer};
 use crate::commit::Commit;
 use crate::dialect::{Action, Context, LEADING_COLUMNS};
 use crate::error::{Error, Result};
@@ -28,7 +29,8 @@ use crate::sql::Mutation;
 
 /// What is done with the rows of the query that have one action.
 pub(super) enum Step {
-    Delete,
+    /// With the columns of the whole row, which the query has if the statement returns rows.
+    Delete(Range<usize>),
     /// The ranges are columns of the query: the new values, and the whole row as it was.
     Update {
         columns: Columns,
@@ -54,7 +56,7 @@ pub(super) fn steps(actions: &[Action], base: &Snapshot, context: &Context<'_>) 
         let values = next..next + width(action);
         next = values.end;
         Ok(match action {
-            Action::Delete => Step::Delete,
+            Action::Delete => Step::Delete(old.clone()),
             Action::Update(names) => {
                 Step::Update { columns: Columns::named(table, names, context)?, values, old: old.clone() }
             }
@@ -89,7 +91,11 @@ pub enum Repeats {
 
 impl Repeats {
     pub fn of(mutation: &Mutation) -> Self {
-        if matches!(mutation, Mutation::Delete(_)) { Self::Allowed } else { Self::Refused }
+        match mutation {
+            Mutation::Delete(_) => Self::Allowed,
+            Mutation::With(_, change) => Self::of(change),
+            Mutation::Update(_) | Mutation::Merge(_) | Mutation::Upsert(_) => Self::Refused,
+        }
     }
 }
 
@@ -129,6 +135,7 @@ async fn distribute(
     mut rows: Batches,
     steps: &[Step],
     repeats: Repeats,
+    returning: Option<&Returning>,
     [updated, inserted]: Senders,
 ) -> Result<Touched> {
     let mut touched = Touched::default();
@@ -137,6 +144,13 @@ async fn distribute(
             let batch = with_action(&batch, number)?;
             let [addresses, ids] = [0, 1].map(|column| batch.column(column).as_primitive::<UInt64Type>().values());
             let count = batch.num_rows();
+            if let (Step::Delete(old), Some(clause)) = (step, returning) {
+                // A join may give a row twice, and it is deleted once.
+                let mut seen = RoaringTreemap::new();
+                let is_first = |address: &u64| Some(!touched.addresses.contains(*address) && seen.insert(*address));
+                let is_first: BooleanArray = addresses.iter().map(is_first).collect();
+                clause.changed.push(&filter_record_batch(&batch.project(&Vec::from_iter(old.clone()))?, &is_first)?)?;
+            }
             if !matches!(step, Step::Insert { .. }) {
                 touched.add(addresses, repeats)?;
             }
@@ -147,10 +161,13 @@ async fn distribute(
                     let values = &batch.columns()[values.clone()];
                     let old = &batch.columns()[old.clone()];
                     let rows = columns.rows(values, count, Some(old))?;
+                    returning.iter().try_for_each(|clause| clause.changed.push(&rows))?;
                     drop(updated.send(keep_references(base, rows, addresses, &columns.targets).await?).await);
                 }
                 Step::Insert { columns, values } if count > 0 => {
-                    drop(inserted.send(columns.rows(&batch.columns()[values.clone()], count, None)?).await)
+                    let rows = columns.rows(&batch.columns()[values.clone()], count, None)?;
+                    returning.iter().try_for_each(|clause| clause.changed.push(&rows))?;
+                    drop(inserted.send(rows).await)
                 }
                 _ => {}
             }
@@ -159,10 +176,15 @@ async fn distribute(
     Ok(touched)
 }
 
-async fn fragments(base: &Snapshot, mut rows: mpsc::Receiver<RecordBatch>) -> Result<Vec<Fragment>> {
+async fn fragments(
+    base: &Snapshot,
+    mut rows: mpsc::Receiver<RecordBatch>,
+    keys: Option<NewKeys>,
+) -> Result<Vec<Fragment>> {
     let Some(first) = rows.recv().await else { return Ok(Vec::new()) };
     let schema = first.schema();
-    let rows = futures::stream::iter([first]).chain(ReceiverStream::new(rows)).map(Ok).boxed();
+    let with_keys_kept = move |rows| keys.iter().try_for_each(|keys| keys.add(&rows)).map(|()| rows);
+    let rows = futures::stream::iter([first]).chain(ReceiverStream::new(rows)).map(with_keys_kept).boxed();
     let (transaction, _) = stage::write(Destination::Existing(base, WriteMode::Append), schema, rows).await?;
     match transaction.operation {
         Operation::Append { fragments } => Ok(fragments),
@@ -180,19 +202,29 @@ pub(super) struct Staged {
     emptied: Vec<u64>,
     updated: Vec<Fragment>,
     inserted: Vec<Fragment>,
+    /// Of the updated and the inserted rows. None if no key can be new.
+    keys: Option<KeyCheck>,
 }
 
 impl Staged {
     /// `send` gives the new rows, and tells which old ones go.
-    pub(super) async fn write<F>(base: &Snapshot, send: impl FnOnce(Senders) -> F) -> Result<Self>
+    pub(super) async fn write<F>(
+        base: &Snapshot,
+        keys: Option<NewKeys>,
+        send: impl FnOnce(Senders) -> F,
+    ) -> Result<Self>
     where
         F: Future<Output = Result<Touched>>,
     {
         let (updates, updated) = mpsc::channel(2);
         let (inserts, inserted) = mpsc::channel(2);
-        let (touched, updated, inserted) =
-            tokio::try_join!(send([updates, inserts]), fragments(base, updated), fragments(base, inserted))?;
-        let mut staged = Self { touched, updated, inserted, ..Self::default() };
+        let (touched, updated, inserted) = tokio::try_join!(
+            send([updates, inserts]),
+            fragments(base, updated, keys.clone()),
+            fragments(base, inserted, keys.clone())
+        )?;
+        let keys = keys.map(NewKeys::finish).transpose()?;
+        let mut staged = Self { touched, updated, inserted, keys, ..Self::default() };
         staged.delete_old_rows(base).await?;
         if base.dataset().manifest().uses_stable_row_ids() {
             staged.keep_row_ids()?;
@@ -225,29 +257,39 @@ impl Staged {
 
 impl Writer<'_> {
     /// `rows` are those of the statement's query on `base`.
-    pub async fn mutate(
-        &self,
-        base: &Snapshot,
-        actions: &[Action],
-        repeats: Repeats,
-        rows: Batches,
-        context: &Context<'_>,
-    ) -> Result<u64> {
-        let steps = steps(actions, base, context)?;
-        let send = |senders| distribute(base, rows, &steps, repeats, senders);
-        let staged = self.budget.run(Staged::write(base, send)).await?;
+    pub async fn mutate(&self, base: &Snapshot, actions: &[Action], repeats: Repeats, rows: Batches) -> Result<u64> {
+        let steps = steps(actions, base, self.queries.context)?;
+        let send = |senders| distribute(base, rows, &steps, repeats, self.returning, senders);
+        let staged = self.budget.run(Staged::write(base, self.new_keys(base, &steps), send)).await?;
+        self.compute_returned().await?;
         let count = self.publish_staged(base, staged, &steps).await?;
         Ok(self.written(&base.timeline, count))
     }
 
+    /// None if the table has no key, or the steps can give no row a new one.
+    pub(super) fn new_keys(&self, base: &Snapshot, steps: &[Step]) -> Option<NewKeys> {
+        let table = &Layout::of(base).for_writing;
+        let keys = NewKeys::of(table, self.queries)?;
+        let gives_key = |step: &Step| match step {
+            Step::Delete(_) => false,
+            Step::Update { columns, .. } => {
+                columns.targets.iter().any(|column| keys.involves(table.field(*column).name()))
+            }
+            Step::Insert { .. } => true,
+        };
+        steps.iter().any(gives_key).then_some(keys)
+    }
+
     /// Returns the number of rows that it changes.
     pub(super) async fn publish_staged(&self, base: &Snapshot, staged: Staged, steps: &[Step]) -> Result<u64> {
-        let Staged { touched, thinned, emptied, updated, inserted } = staged;
+        let Staged { touched, thinned, emptied, updated, inserted, keys } = staged;
         let inserted_rows: usize = inserted.iter().filter_map(|fragment| fragment.physical_rows).sum();
         let count = touched.addresses.len() + inserted_rows as u64;
         if count == 0 {
             return Ok(0);
         }
+        let others = keys.as_ref().map(|_| Others { version: base, leaving: touched.addresses.clone() });
+        self.check_keys(keys.as_ref(), others).await?;
         let new_fragments = [updated, inserted].concat();
         let operation = if new_fragments.is_empty() {
             Operation::Delete { updated_fragments: thinned, deleted_fragment_ids: emptied, predicate: String::new() }
@@ -268,7 +310,7 @@ impl Writer<'_> {
             }
         };
         // Any commit in between may have inserted a key that this one inserts.
-        let commit = Commit::after(base).exclusive(inserted_rows > 0);
+        let commit = Commit::after(base).exclusive(inserted_rows > 0 || keys.is_some());
         self.publish(commit, base, operation, Some(RowAddrTreeMap::from(touched.addresses))).await?;
         Ok(count)
     }

@@ -204,7 +204,7 @@ impl Pending {
         let mut touched = Touched { addresses: RoaringTreemap::clone(&self.amendments.hidden), ..Touched::default() };
         let assigned = self.steps.iter().find_map(|step| match step {
             Step::Update { columns, .. } => Some(&columns.targets[..]),
-            Step::Delete | Step::Insert { .. } => None,
+            Step::Delete(_) | Step::Insert { .. } => None,
         });
         // A writer that has stopped reports its own error.
         for batch in &self.amendments.rows {
@@ -233,7 +233,8 @@ impl Writer<'_> {
             let rows: Vec<_> = pending.amendments.rows.iter().map(|batch| pending.without_ids(batch)).collect();
             return self.insert(base, futures::stream::iter(rows).boxed(), Placement::Append).await;
         }
-        let staged = self.budget.run(Staged::write(base, |senders| pending.send(senders))).await?;
+        let keys = self.new_keys(base, &pending.steps);
+        let staged = self.budget.run(Staged::write(base, keys, |senders| pending.send(senders))).await?;
         self.publish_staged(base, staged, &pending.steps).await?;
         Ok(self.written(&base.timeline, pending.count))
     }

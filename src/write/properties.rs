@@ -15,6 +15,7 @@ use crate::snapshot::Snapshot;
 /// Before each of our own keys, where it is stored.
 const PREFIX: &str = "lancegate.";
 const RETAIN: &str = "retain";
+const COMMENT: &str = "comment";
 const UPKEEP: &str = "upkeep";
 const SPILL_LINEAGE: &str = "spill_lineage";
 /// Lance passes over a key that it does not know.
@@ -37,6 +38,17 @@ impl Properties {
             upkeep: value(UPKEEP).and_then(|text| parse_flag(text)),
             spills_lineage: value(SPILL_LINEAGE).and_then(|text| parse_flag(text)).unwrap_or(false),
         }
+    }
+
+    pub fn comment(table: &Snapshot) -> Option<String> {
+        table.dataset().config().get(&format!("{PREFIX}{COMMENT}")).cloned()
+    }
+
+    /// Those that `SET PROPERTIES` takes.
+    pub fn settable(table: &Snapshot) -> Vec<(String, String)> {
+        let mut all = Self::listed(table);
+        all.retain(|(name, _)| PropertyChanges::removing(std::slice::from_ref(name)).is_ok());
+        all
     }
 
     /// Whether it needs upkeep even if only others write to it.
@@ -63,7 +75,7 @@ fn check_compaction_key(key: &str) -> Result<()> {
         return Ok(());
     }
     Err(Error::invalid(format!(
-        "'{key}' is no property; there are {RETAIN}, {UPKEEP}, {SPILL_LINEAGE} and Lance's lance.compaction.* settings"
+        "'{key}' is no property; there are {COMMENT}, {RETAIN}, {UPKEEP}, {SPILL_LINEAGE} and Lance's lance.compaction.* settings"
     )))
 }
 
@@ -89,13 +101,18 @@ impl PropertyChanges {
         for key in [UPKEEP, SPILL_LINEAGE] {
             values.extend(arguments.flag(key)?.map(|flag| (format!("{PREFIX}{key}"), flag.to_string())));
         }
+        values.extend(arguments.text(COMMENT)?.map(|text| (format!("{PREFIX}{COMMENT}"), text)));
         arguments.finish()?;
         Ok(Self(values.into_iter().map(|(key, value)| (key, Some(value))).collect()))
     }
 
+    pub fn commenting(text: Option<String>) -> Self {
+        Self(vec![(format!("{PREFIX}{COMMENT}"), text)])
+    }
+
     pub fn removing(names: &[String]) -> Result<Self> {
         let stored = |name: &String| match name.to_lowercase().as_str() {
-            own @ (RETAIN | UPKEEP | SPILL_LINEAGE) => Ok((format!("{PREFIX}{own}"), None)),
+            own @ (COMMENT | RETAIN | UPKEEP | SPILL_LINEAGE) => Ok((format!("{PREFIX}{own}"), None)),
             _ => check_compaction_key(name).map(|()| (name.clone(), None)),
         };
         names.iter().map(stored).collect::<Result<_>>().map(Self)

@@ -13,10 +13,12 @@ use crate::catalog::{Catalog, INFORMATION_SCHEMA};
 use crate::error::{Error, Kind, Result, suggestion};
 use crate::ledger::Status;
 use crate::model::sql_type_name;
-use crate::model::types::{integers, table, texts};
-use crate::model::{Name, TableName};
+use crate::model::types::{integers, optional_texts, table, texts};
+use crate::model::{Name, TableName, marks};
 
-const VIEWS: [&str; 4] = ["schemata", "tables", "columns", "tso_status"];
+const VIEWS: [&str; 5] = ["schemata", "tables", "views", "columns", "tso_status"];
+/// Among the columns of `tables`. Only for it must each table be opened.
+const COMMENT_COLUMN: usize = 4;
 
 impl Asker {
     /// The one name that the filters allow in `column`, so that other tables need not be opened.
@@ -38,7 +40,7 @@ impl Asker {
             database: self.pattern("table_schema"),
             table: self.pattern("table_name"),
         };
-        self.sources.tables(&self.call.principal, &filter, with_columns).await
+        self.sources.tables(&self.call, &filter, with_columns).await
     }
 }
 
@@ -54,7 +56,18 @@ fn tables(all: &[TableEntry]) -> Result<RecordBatch> {
         ("table_catalog", texts(all.iter().map(|entry| &entry.name.catalog))),
         ("table_schema", texts(all.iter().map(|entry| &entry.name.database))),
         ("table_name", texts(all.iter().map(|entry| &entry.name.table))),
-        ("table_type", texts(all.iter().map(|_| "BASE TABLE"))),
+        ("table_type", texts(all.iter().map(|entry| if entry.view.is_some() { "VIEW" } else { "BASE TABLE" }))),
+        ("table_comment", optional_texts(all.iter().map(|entry| entry.comment.as_ref()))),
+    ])
+}
+
+fn views(all: &[TableEntry]) -> Result<RecordBatch> {
+    let views = || all.iter().filter_map(|entry| entry.view.as_deref());
+    table([
+        ("table_catalog", texts(views().map(|view| &view.catalog))),
+        ("table_schema", texts(views().map(|view| &view.database))),
+        ("table_name", texts(views().map(|view| &view.name))),
+        ("view_definition", texts(views().map(|view| &view.query))),
     ])
 }
 
@@ -76,6 +89,8 @@ fn columns(all: &[TableEntry]) -> Result<RecordBatch> {
         ("ordinal_position", integers(rows.iter().map(|row| row.2))),
         ("is_nullable", texts(rows.iter().map(|row| if row.1.is_nullable() { "YES" } else { "NO" }))),
         ("data_type", texts(rows.iter().map(|row| sql_type_name(row.1)))),
+        ("column_default", optional_texts(rows.iter().map(|row| marks::default_of(row.1).ok().flatten()))),
+        ("column_comment", optional_texts(rows.iter().map(|row| row.1.metadata().get(marks::COMMENT)))),
     ])
 }
 
@@ -117,7 +132,11 @@ pub async fn information(binder: &Binder<'_>, catalog: Option<&Name>, view: &Nam
                 )
                 .await
         }),
-        "tables" => lazy(binder, view, None, tables, |asker| async move { asker.tables(catalog, false).await }),
+        "tables" => lazy(binder, view, None, tables, |asker| async move {
+            let with_comments = asker.columns.as_ref().is_none_or(|columns| columns.contains(&COMMENT_COLUMN));
+            asker.tables(catalog, with_comments).await
+        }),
+        "views" => lazy(binder, view, None, views, |asker| async move { asker.tables(catalog, false).await }),
         "columns" => lazy(binder, view, None, columns, |asker| async move { asker.tables(catalog, true).await }),
         _ => lazy(binder, view, None, tso_status, |asker| async move { Ok(vec![asker.sources.ledger.status()]) }),
     }

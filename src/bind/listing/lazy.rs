@@ -20,10 +20,12 @@ use crate::dialect::SourceName;
 use crate::error::Result;
 use crate::snapshot::Snapshot;
 
+type Read = dyn Fn(Vec<Expr>, Option<Vec<usize>>) -> BoxFuture<'static, Result<RecordBatch>> + Send + Sync;
+
 struct Lazy {
     schema: SchemaRef,
     /// The filters are hints, and are applied again afterwards.
-    read: Box<dyn Fn(Vec<Expr>) -> BoxFuture<'static, Result<RecordBatch>> + Send + Sync>,
+    read: Box<Read>,
 }
 
 impl std::fmt::Debug for Lazy {
@@ -54,7 +56,7 @@ impl TableProvider for Lazy {
         _: Option<usize>,
     ) -> FusionResult<Arc<dyn ExecutionPlan>> {
         Ok(MemorySourceConfig::try_new_exec(
-            &[vec![(self.read)(filters.to_vec()).await?]],
+            &[vec![(self.read)(filters.to_vec(), projection.cloned()).await?]],
             self.schema.clone(),
             projection.cloned(),
         )?)
@@ -67,6 +69,8 @@ pub struct Asker {
     pub sources: Arc<Sources>,
     pub call: Call,
     pub filters: Vec<Expr>,
+    /// The columns that will be read. None is all.
+    pub columns: Option<Vec<usize>>,
 }
 
 /// `shape` turns the rows that `find` gives into columns. Of no rows it gives the schema.
@@ -77,9 +81,10 @@ pub fn lazy<T: 'static, F: Future<Output = Result<Vec<T>>> + Send + 'static>(
     shape: impl Fn(&[T]) -> Result<RecordBatch> + Copy + Send + Sync + 'static,
     find: impl FnOnce(Asker) -> F + Clone + Send + Sync + 'static,
 ) -> Result<Bound> {
-    let asker = Asker { sources: binder.sources.clone(), call: binder.call.clone(), filters: Vec::new() };
-    let read = Box::new(move |filters| {
-        find.clone()(Asker { filters, ..asker.clone() }).map(move |rows| shape(&rows?)).boxed()
+    let asker =
+        Asker { sources: binder.sources.clone(), call: binder.call.clone(), filters: Vec::new(), columns: None };
+    let read = Box::new(move |filters, columns| {
+        find.clone()(Asker { filters, columns, ..asker.clone() }).map(move |rows| shape(&rows?)).boxed()
     });
     Ok(Bound::new(Lazy { schema: shape(&[])?.schema(), read }, SourceName::Alias(name.into()), snapshot))
 }

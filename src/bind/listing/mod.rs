@@ -1,5 +1,6 @@
 //! What the server tells about itself and its catalogs, as tables: `SHOW`, `DESCRIBE` and `information_schema`.
 
+mod definitions;
 mod history;
 mod indexes;
 mod information;
@@ -16,13 +17,15 @@ pub use information::information;
 
 use super::binder::{Binder, Bound};
 use super::browse::NamePattern;
+use super::views::view_columns;
 use crate::activity::{Call, Process};
 use crate::auth::Right;
 use crate::catalog::{Catalog, Dropped, INFORMATION_SCHEMA};
-use crate::error::Result;
+use crate::error::{Kind, Result};
 use crate::model::types::{integers, table, texts, times};
 use crate::model::{SearchRequest, pb, sql_type_name};
 use crate::read::Layout;
+use crate::snapshot::Snapshot;
 use crate::sql::{self, ArgumentList, Listing, TableRef, Topic};
 use crate::write::Properties;
 use lazy::{Asker, lazy};
@@ -99,8 +102,27 @@ pub async fn show(binder: &Binder<'_>, listing: &Listing, pin: Option<&pb::Pin>)
             let pattern = matching(like)?;
             let (catalog, database) = known.database(principal, settings, database).await?;
             lazy(binder, "tables", None, names("table_name"), |asker| async move {
-                Ok(pattern.keep(catalog.visible_tables(&asker.call.principal, &database).await?))
+                let members = asker.sources.members(&asker.call.principal, &catalog, &database).await?;
+                Ok(pattern.keep(members.into_iter().map(|member| member.name).collect()))
             })
+        }
+        Listing::Views { database, like } => {
+            let pattern = matching(like)?;
+            let (catalog, database) = known.database(principal, settings, database).await?;
+            lazy(binder, "views", None, names("view_name"), |asker| async move {
+                let views =
+                    asker.sources.catalogs.views.visible(&asker.call.principal, &catalog.name, &database).await?;
+                Ok(pattern.keep(views.iter().map(|view| view.name.clone()).collect()))
+            })
+        }
+        Listing::Definition(table) => {
+            let found = described(binder, table, pin).await?;
+            let row = match &found {
+                Described::Table(snapshot) => (snapshot.table().name.table.clone(), definitions::of_table(snapshot)?),
+                Described::View(view) => (view.name.clone(), definitions::of_view(view)),
+            };
+            lazy(binder, "definition", None, pairs(["name", "statement"]), |_| async move { Ok(vec![row]) })
+                .map(|bound| Bound { pin: found.pin(), ..bound })
         }
         Listing::DroppedTables { database } => {
             let (catalog, database) = known.database(principal, settings, database).await?;
@@ -133,7 +155,36 @@ pub async fn show(binder: &Binder<'_>, listing: &Listing, pin: Option<&pb::Pin>)
     }
 }
 
-/// Any grant on a table shows its columns.
+/// What a statement asks about.
+enum Described {
+    Table(Snapshot),
+    View(pb::StoredView),
+}
+
+impl Described {
+    fn pin(&self) -> pb::Pin {
+        match self {
+            Self::Table(snapshot) => snapshot.pin(),
+            Self::View(view) => pb::Pin { view: Some(view.clone()), ..pb::Pin::default() },
+        }
+    }
+}
+
+/// Any grant on a table or a view shows how it is defined.
+async fn described(binder: &Binder<'_>, table: &TableRef, pin: Option<&pb::Pin>) -> Result<Described> {
+    if let Some(view) = pin.and_then(|pin| pin.view.clone()) {
+        return binder.call.principal.permit_schema(&view.full_name()).map(|_| Described::View(view));
+    }
+    let found = match binder.find(&table.path, pin).await {
+        Err(missing) if missing.kind() == Kind::TableNotFound && pin.is_none() && table.is_plain() => {
+            return Ok(Described::View(binder.view(&table.path).await?.ok_or(missing)?.as_ref().clone()));
+        }
+        found => found?.1,
+    };
+    let timeline = binder.sources.snapshots.timeline(&binder.call.principal.permit_schema(&found.name)?, found)?;
+    binder.snapshot(&timeline, binder.selector(table)?, pin).await.map(Described::Table)
+}
+
 async fn describe(binder: &Binder<'_>, table: &TableRef, pin: Option<&pb::Pin>) -> Result<Bound> {
     if let [.., schema, name] = &table.path[..]
         && schema.matches(INFORMATION_SCHEMA)
@@ -141,11 +192,13 @@ async fn describe(binder: &Binder<'_>, table: &TableRef, pin: Option<&pb::Pin>) 
         let fields = information(binder, None, name).await?.input.provider.schema().fields().to_vec();
         return lazy(binder, "columns", None, columns, |_| async move { Ok(fields) });
     }
-    let (_, found) = binder.find(&table.path, pin).await?;
-    let timeline = binder.sources.snapshots.timeline(&binder.call.principal.permit_schema(&found.name)?, found)?;
-    let snapshot = binder.snapshot(&timeline, binder.selector(table)?, pin).await?;
-    let fields = Layout::of(&snapshot).schema.fields().to_vec();
-    lazy(binder, "columns", Some(&snapshot), columns, |_| async move { Ok(fields) })
+    let found = described(binder, table, pin).await?;
+    let schema = match &found {
+        Described::Table(snapshot) => Layout::of(snapshot).schema.clone(),
+        Described::View(view) => view_columns(binder, view).await?,
+    };
+    let bound = lazy(binder, "columns", None, columns, |_| async move { Ok(schema.fields().to_vec()) })?;
+    Ok(Bound { pin: found.pin(), ..bound })
 }
 
 /// `lance_versions('t')` and its like.

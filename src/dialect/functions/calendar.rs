@@ -126,6 +126,11 @@ pub fn date_trunc(stock: &ScalarUDF, mut call: ScalarFunctionArgs) -> Result<Col
     let own = times.data_type();
     let has_no_rules = matches!(own, DataType::Timestamp(_, zone) if zone.as_deref().is_none_or(|name| ["UTC", "+00:00"].contains(&name)));
     let (true, Some(unit)) = (has_no_rules, unit_nanos(own)) else {
+        // DataFusion overflows in the first year that nanoseconds reach, and in their last day.
+        let reach = i128::from(i64::MIN) + 367 * DAY..i128::from(i64::MAX) - DAY;
+        if matches!(own, DataType::Timestamp(..)) && nanos(&times)?.iter().flatten().any(|time| !reach.contains(time)) {
+            return Err(out_of_range());
+        }
         call.args[1] = times.into();
         return stock.invoke_with_args(call);
     };

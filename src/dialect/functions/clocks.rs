@@ -40,7 +40,7 @@ pub fn kernels() -> Vec<Kernel> {
         Kernel::new("_try_strptime", 2..=3, parsed, |given| strptime(given, false)),
         Kernel::new("time_bucket", 2..=3, bucket, time_bucket),
         Kernel::new("epoch_ms", 1..=1, either, epoch_ms),
-        Kernel::new("epoch_us", 1..=1, count, |given| counts(since_epoch(&given[0])?, 1000)),
+        Kernel::new("epoch_us", 1..=1, count, |given| epoch_counts(&given[0], 1000)),
         Kernel::new("epoch_ns", 1..=1, count, |given| counts(since_epoch(&given[0])?, 1)),
         Kernel::new("_make_timestamp", 6..=6, |_| TIMESTAMP, make_timestamp),
     ]
@@ -56,6 +56,7 @@ pub fn since_epoch(times: &ArrayRef) -> Result<Vec<Option<i128>>> {
         }
         span if is_span(span) => Ok(intervals(times)?.iter().map(|span| span.map(length)).collect()),
         time if unit_nanos(time).is_some() => nanos(times),
+        DataType::Dictionary(_, values) => since_epoch(&converted(times, values)?),
         text if text.is_string() || text.is_null() => nanos(&cast(times, &TIMESTAMP)?),
         other => exec_err!("a date or a time is needed here, not {other}"),
     }
@@ -150,6 +151,8 @@ fn whole_parts(unit: &Unit, start: Moment, end: Moment) -> i128 {
     // A month is over on its last day, even if that is not the 31st.
     let due = (start.day().min(end.num_days_in_month().into()), start.time());
     let months = month_number(end) - month_number(start) - i128::from((end.day(), end.time()) < due);
+    // In the hour that a clock repeats, the later time may show the earlier one.
+    let months = months.max(0);
     match unit {
         Unit::Months(each) => months / each,
         Unit::IsoYears => months / 12,
@@ -207,10 +210,14 @@ fn chrono_pattern(pattern: &str, is_parsing: bool) -> String {
 fn strftime(given: &[ArrayRef]) -> Result<ArrayRef> {
     let is_pattern_first = given[0].data_type().is_string() && given[1].data_type().is_temporal();
     let (times, patterns) = if is_pattern_first { (&given[1], &given[0]) } else { (&given[0], &given[1]) };
+    let zone = if let DataType::Timestamp(_, Some(zone)) = times.data_type() { zone.as_ref() } else { "" };
+    let zone = if zone == "+00:00" { "UTC" } else { zone };
     each_pair(moments(times)?, &texts(patterns)?, |time, pattern| {
         let offset = if time.offset().local_minus_utc() % 3600 == 0 { "%:::z" } else { "%:z" };
-        let pieces: Vec<_> =
-            pattern.split("%%").map(|piece| chrono_pattern(piece, false).replace("%z", offset)).collect();
+        let pieces: Vec<_> = pattern
+            .split("%%")
+            .map(|piece| chrono_pattern(piece, false).replace("%z", offset).replace("%Z", zone))
+            .collect();
         let mut text = String::new();
         write!(text, "{}", time.format(&pieces.join("%%")))
             .map_err(|_| exec_datafusion_err!("'{pattern}' is no pattern of strftime"))?;
@@ -224,6 +231,10 @@ fn parsed_time(text: &str, pattern: &str) -> Option<i64> {
     chrono::format::parse(&mut parsed, text.trim(), StrftimeItems::new(chrono_pattern(pattern, true).trim())).ok()?;
     if let Some(seconds) = parsed.timestamp() {
         return seconds.checked_mul(1_000_000);
+    }
+    // chrono begins the century a year later than POSIX.
+    if parsed.year_mod_100() == Some(69) && parsed.year().is_none() {
+        _ = parsed.set_year_div_100(19);
     }
     // A field that is set already keeps its value.
     if parsed.to_naive_date().is_err() {
@@ -258,6 +269,9 @@ fn strptime(given: &[ArrayRef], is_strict: bool) -> Result<ArrayRef> {
         if given.len() < 3 && tried.clone().any(|pattern| pattern.contains("%z")) {
             return exec_err!("a pattern with %z must be a constant");
         }
+        if tried.clone().any(|pattern| pattern.replace("%%", "").contains("%Z")) {
+            return exec_err!("strptime does not read a zone's name (%Z); parse the rest, and apply AT TIME ZONE");
+        }
         match tried.find_map(|pattern| parsed_time(text, pattern)) {
             None if is_strict => exec_err!("'{text}' does not fit the pattern of strptime; try_strptime gives NULL"),
             found => Ok(found),
@@ -270,6 +284,11 @@ fn strptime(given: &[ArrayRef], is_strict: bool) -> Result<ArrayRef> {
 fn time_bucket(given: &[ArrayRef]) -> Result<ArrayRef> {
     const START_OF_2000: i128 = 10_957 * DAY;
     let is_offset = given.get(2).is_none_or(|third| is_span(third.data_type()));
+    let is_zone =
+        |third: &ArrayRef| texts(third).is_ok_and(|all| all.iter().flatten().any(|text| text.parse::<Tz>().is_ok()));
+    if given.get(2).is_some_and(|third| third.data_type().is_string() && is_zone(third)) {
+        return exec_err!("time_bucket takes no zone; give it CAST(time AT TIME ZONE 'zone' AS TIMESTAMP)");
+    }
     let thirds = given.get(2).map_or_else(|| Ok(vec![Some(0); given[1].len()]), since_epoch)?;
     if is_offset && given.len() > 2 && intervals(&given[2])?.iter().flatten().any(|offset| offset.months != 0) {
         return exec_err!("the offset of time_bucket can have no months; give an origin instead");
@@ -298,7 +317,12 @@ fn epoch_ms(given: &[ArrayRef]) -> Result<ArrayRef> {
     if given[0].data_type().is_integer() {
         return each(&integers(&given[0])?, |count| count.checked_mul(1000).ok_or_else(out_of_range));
     }
-    counts(since_epoch(&given[0])?, 1_000_000)
+    epoch_counts(&given[0], 1_000_000)
+}
+
+/// DuckDB cuts them towards 1970.
+fn epoch_counts(times: &ArrayRef, unit: i128) -> Result<ArrayRef> {
+    counts(since_epoch(times)?.into_iter().map(|time| Some(time? / unit * unit)).collect(), unit)
 }
 
 fn make_timestamp(given: &[ArrayRef]) -> Result<ArrayRef> {

@@ -33,7 +33,11 @@ pub fn kernels() -> Vec<Kernel> {
             "format",
             1..=usize::MAX,
             |_| DataType::Utf8,
-            |given| filled(given, |pattern| given.len() > 1 && !pattern.contains('{') && pattern.contains("%s")),
+            |given| {
+                filled(given, |pattern| {
+                    given.len() > 1 && !pattern.contains('{') && (pattern.contains("%s") || pattern.contains("$s"))
+                })
+            },
         ),
     ]
 }
@@ -149,7 +153,10 @@ impl<'a> Placeholder<'a> {
         let digits = self.digits.unwrap_or(6);
         Some(match self.kind.to_lowercase().as_str() {
             "" | "s" | "f" | "e" | "g" | "%" if !size.is_finite() => size.to_string().to_lowercase(),
-            "" | "s" if self.digits.is_none() => format!("{size:?}"),
+            "" | "s" if self.digits.is_none() => match format!("{size:?}").split_once('e') {
+                Some((mantissa, exponent)) => format!("{mantissa}e{:+03}", exponent.parse::<i32>().ok()?),
+                None => format!("{size:?}"),
+            },
             "" | "g" => general(size, digits),
             "f" => format!("{size:.digits$}"),
             "e" => scientific(size, digits),
@@ -204,6 +211,9 @@ impl<'a> Placeholder<'a> {
             if is_negative { "-" } else { ["+", " "].into_iter().find(|sign| self.flags.contains(sign)).unwrap_or("") };
         let least =
             if self.flags.contains('0') && self.align.is_empty() { self.width.saturating_sub(sign.len()) } else { 0 };
-        Ok(self.padded(format!("{sign}{digits:0>least$}"), ">"))
+        let has_prefix = self.flags.contains('#') && matches!(self.kind, "x" | "X" | "b");
+        let (prefix, digits) = digits.split_at_checked(2).filter(|_| has_prefix).unwrap_or(("", &digits));
+        let least = least.saturating_sub(prefix.len());
+        Ok(self.padded(format!("{sign}{prefix}{digits:0>least$}"), ">"))
     }
 }

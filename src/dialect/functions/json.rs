@@ -56,6 +56,9 @@ impl ScalarUDFImpl for OverText {
         let mut arrays =
             call.args.iter().map(|argument| argument.to_array(call.number_rows)).collect::<Result<Vec<_>>>()?;
         arrays[0].as_string::<i32>().iter().flatten().try_for_each(crate::model::json::check_depth)?;
+        // Lance takes the empty text for null.
+        let mut blank = arrays[0].as_string::<i32>().iter().flatten().filter(|text| text.trim().is_empty());
+        blank.try_for_each(|text| super::json_steps::checked(text).map(drop))?;
         arrays[0] = Arc::new(
             JsonArray::try_from(arrays[0].as_string::<i32>())
                 .map_err(|error| exec_datafusion_err!("{}: {error}", self.name()))?

@@ -11,11 +11,15 @@ use super::cells::{Cell, column_of, each_text, text_lists};
 use super::kernel::{Kernel, integers, texts};
 use super::lists::plain;
 
+pub fn extract_path() -> Kernel {
+    Kernel::of_json("json_extract_path", 2..=usize::MAX, |given| found(given, |value| Some(minified(value))))
+}
+
 pub fn kernels() -> Vec<Kernel> {
     let text = |_: &[DataType]| DataType::Utf8;
     vec![
         Kernel::of_json("json", 1..=1, |given| found(given, |value| Some(minified(value)))),
-        Kernel::of_json("json_extract_path", 2..=usize::MAX, |given| found(given, |value| Some(minified(value)))),
+        extract_path(),
         Kernel::new("json_extract_string", 2..=usize::MAX, text, |given| found(given, as_text)),
         Kernel::of_json("_json_at_keys", 2..=2, |given| at_keys(given, |value| Some(minified(value)))),
         Kernel::new("_json_text_at_keys", 2..=2, text, |given| at_keys(given, as_text)),

@@ -97,6 +97,7 @@ pub fn check_arity(name: &str, arity: &RangeInclusive<usize>, given: usize) -> R
     match (*arity.start(), *arity.end()) {
         _ if arity.contains(&given) => Ok(()),
         (least, usize::MAX) => plan_err!("{name} takes {least} or more arguments, not {given}"),
+        (1, 1) => plan_err!("{name} takes 1 argument, not {given}"),
         (least, most) if least == most => plan_err!("{name} takes {least} arguments, not {given}"),
         (least, most) => plan_err!("{name} takes {least} to {most} arguments, not {given}"),
     }

@@ -40,7 +40,7 @@ fn round_even(number: f64, places: f64) -> f64 {
         let places = places.clamp(-400.0, 400.0) as i64;
         digits.with_scale_round(places, bigdecimal::RoundingMode::HalfEven).to_string().parse().ok()
     };
-    rounded().unwrap_or(number)
+    rounded().unwrap_or(number).copysign(number)
 }
 
 /// The bits of integers, as many as their type has.

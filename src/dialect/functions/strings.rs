@@ -29,6 +29,7 @@ pub fn kernels() -> Vec<Kernel> {
             slice(given, |whole| whole.split_inclusive(|_| true).collect())
         }),
         Kernel::new("_grapheme_slice", 3..=3, text, |given| slice(given, |whole| whole.graphemes(true).collect())),
+        Kernel::new("_grapheme_span", 3..=3, text, grapheme_span),
         Kernel::new("left_grapheme", 2..=2, text, |given| end_graphemes(given, true)),
         Kernel::new("right_grapheme", 2..=2, text, |given| end_graphemes(given, false)),
         Kernel::new("length_grapheme", 1..=1, count, |given| {
@@ -56,9 +57,11 @@ pub fn kernels() -> Vec<Kernel> {
         }),
         Kernel::new("hamming", 2..=2, count, |given| compared(given, hamming)),
         Kernel::new("jaccard", 2..=2, share, |given| compared(given, jaccard)),
-        Kernel::new("jaro_similarity", 2..=2, share, |given| compared(given, |a, b| Ok(strsim::jaro(a, b)))),
+        Kernel::new("jaro_similarity", 2..=2, share, |given| {
+            compared(given, |a, b| Ok(similarity(strsim::jaro, a, b)))
+        }),
         Kernel::new("jaro_winkler_similarity", 2..=2, share, |given| {
-            compared(given, |first, second| Ok(strsim::jaro_winkler(first, second)))
+            compared(given, |first, second| Ok(similarity(strsim::jaro_winkler, first, second)))
         }),
     ]
 }
@@ -89,6 +92,24 @@ fn slice(given: &[ArrayRef], units: fn(&str) -> Vec<&str>) -> Result<ArrayRef> {
         let range = (from_start(first).max(1) - 1) as usize..from_start(last).clamp(0, length) as usize;
         Ok(units.get(range).unwrap_or_default().concat())
     })
+}
+
+/// A negative start counts from the end, and a negative count goes backwards from the start.
+fn grapheme_span(given: &[ArrayRef]) -> Result<ArrayRef> {
+    let (firsts, counts) = (integers(&given[1])?, integers(&given[2])?);
+    let spans = firsts.iter().zip(&counts).map(|(first, count)| first.zip(count));
+    each_pair(&texts(&given[0])?, spans, |whole, (first, count)| {
+        let all: Vec<_> = whole.graphemes(true).collect();
+        let length = all.len() as i64;
+        let start = if first < 0 { (first + length).max(0) } else { (first - 1).min(length) };
+        let [start, end] = [start, start.saturating_add(count)].map(|place| place.clamp(0, length) as usize);
+        Ok(all[start.min(end)..start.max(end)].concat())
+    })
+}
+
+/// Two empty texts have nothing in common, as in DuckDB.
+fn similarity(measure: fn(&str, &str) -> f64, first: &str, second: &str) -> f64 {
+    if first.is_empty() { 0.0 } else { measure(first, second) }
 }
 
 /// A negative count says how many to leave out at the other end.

@@ -104,6 +104,12 @@ fn specialised_call(mut call: ScalarFunction, schema: &DFSchema, zone: &Zone) ->
         "make_array" if is_null_column => cast_each(DataType::is_null, DataType::Int32),
         "concat" | "concat_ws" | "format" | "printf" => cast_each(is_timestamp, DataType::Utf8),
         "to_json" | "json_array" | "json_object" => with_json_values(&mut call, schema),
+        // Lance's function would read the number as a path.
+        "json_extract"
+            if call.args.get(1).is_some_and(|place| place.get_type(schema).is_ok_and(|of| of.is_integer())) =>
+        {
+            return Ok(ScalarUDF::from(super::json_steps::extract_path()).call(call.args));
+        }
         "typeof" if call.args.len() == 1 && is_json(&call.args[0], schema) => return Ok(lit("JSON")),
         "_strptime" | "_try_strptime" if !call.args[1].any_column_refs() && call.args[1].to_string().contains("%z") => {
             call.args.push(lit(ScalarValue::TimestampMicrosecond(None, Some(zone.name().into()))));

@@ -93,7 +93,11 @@ impl Aggregation {
         }
         values.extend(call_columns);
         let plan = LogicalPlan::Aggregate(Aggregate::try_new(self.input.into(), group_expr, self.calls)?);
-        if values == columns_of(&plan) { Ok(plan) } else { project(plan, values) }
+        if values.len() == plan.schema().fields().len() && values == columns_of(&plan) {
+            Ok(plan)
+        } else {
+            project(plan, values)
+        }
     }
 }
 

@@ -163,7 +163,9 @@ fn check_offset(offset: &mut Expr, units: WindowFrameUnits) -> Result<()> {
         Expr::Interval(interval) if units == WindowFrameUnits::Range => interval.value.as_mut(),
         other => other,
     };
-    let Expr::Value(literal) = amount else { return Err(unsupported("a frame's offset that is not a literal")) };
+    let Expr::Value(literal) = amount else {
+        return Err(unsupported("a frame's offset that is not a literal (use a correlated subquery)"));
+    };
     match (&mut literal.value, units) {
         // DataFusion reads an interval's amount only from a text.
         (Value::Number(digits, _), WindowFrameUnits::Range) if is_interval => {

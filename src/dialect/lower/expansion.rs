@@ -86,11 +86,36 @@ fn computed_interval(interval: &Interval) -> Result<Option<Expr>> {
     Ok(Some(call(&format!("to_{plural}"), vec![number])))
 }
 
+/// A JSON pointer, or a path with `[#-1]`.
+fn is_step_from_end_or_pointer(path: &Expr) -> bool {
+    let Expr::Value(literal) = path else { return false };
+    matches!(&literal.value, Value::SingleQuotedString(path) if path.starts_with('/') || path.contains("[#"))
+}
+
+/// The `n` of `max(x, n)`.
+fn check_count_of_values(name: &str, count: Option<&Expr>) -> Result<()> {
+    let is_wrong = match count {
+        Some(Expr::UnaryOp { op: UnaryOperator::Minus, .. }) => true,
+        Some(Expr::Value(literal)) => matches!(&literal.value, Value::Number(digits, _) if digits == "0"),
+        _ => false,
+    };
+    if is_wrong { Err(Error::invalid(format!("{name} takes a number of values above 0"))) } else { Ok(()) }
+}
+
 fn expanded_call(written: &Function, functions: &Functions) -> Result<Option<Expr>> {
     let name = name_of(written);
     let has_list_of_shares = matches!(arguments_of(written).last().and_then(value_of), Some(Expr::Array(_)));
     match name.as_str() {
         _ if LIST_AGGREGATES.contains(&name.as_str()) => return named_list_function(written.clone()).map(Some),
+        // Lance's own function stays for wildcards and filters.
+        "json_extract" if arguments_of(written).get(1).and_then(value_of).is_some_and(is_step_from_end_or_pointer) => {
+            return Ok(Some(renamed(written.clone(), "json_extract_path")));
+        }
+        "max" | "min" | "arg_max" | "arg_min"
+            if arguments_of(written).len() == 2 + usize::from(name.starts_with("arg")) =>
+        {
+            check_count_of_values(&name, arguments_of(written).last().and_then(value_of))?;
+        }
         STRUCT_PACK => return packed(written.clone()).map(Some),
         _ if has_list_of_shares && (name.contains("quantile") || name.contains("percentile")) => {
             return each_share(written.clone()).map(Some);
@@ -113,7 +138,8 @@ fn expanded_call(written: &Function, functions: &Functions) -> Result<Option<Exp
         None => {
             let mut counts: Vec<_> = forms.iter().map(|form| form.parameters.len().to_string()).collect();
             counts.dedup();
-            Err(Error::invalid(format!("{name} takes {} arguments, not {count}", counts.join(" or "))))
+            let noun = if counts == ["1"] { "argument" } else { "arguments" };
+            Err(Error::invalid(format!("{name} takes {} {noun}, not {count}", counts.join(" or "))))
         }
     }
 }

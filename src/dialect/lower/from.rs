@@ -157,10 +157,14 @@ impl Lowering<'_> {
     }
 
     fn scan(&mut self, index: usize) -> Result<(Subplan, SourceName)> {
-        let Input { provider, name } =
+        let Input { provider, name, view } =
             self.inputs.get(index).ok_or_else(|| Error::invalid("a table cannot stand here"))?;
+        if let Some(view) = view {
+            let rows = self.view(view).map_err(|error| error.context(format_args!("view '{name}'")))?;
+            return Ok((rows, name.clone()));
+        }
         // DataFusion takes scans of one name for equal, whatever versions they read, so each gets a name of its own.
-        let scanned = TableReference::bare(format!("{}#{index}", name.last()));
+        let scanned = TableReference::bare(format!("{}#{index}{}", name.last(), self.view_suffix));
         let plan = LogicalPlanBuilder::scan(scanned, provider_as_source(provider.clone()), None)?.build()?;
         Ok((stored_rows(plan), name.clone()))
     }

@@ -51,7 +51,7 @@ fn kind_of(operator: JoinOperator) -> Result<(JoinType, JoinConstraint)> {
         J::RightSemi(on) => (JoinType::RightSemi, on),
         J::RightAnti(on) => (JoinType::RightAnti, on),
         J::CrossApply | J::OuterApply => return Err(unsupported("APPLY (use LATERAL)")),
-        J::AsOf { .. } => return Err(unsupported("MATCH_CONDITION (put it into ON)")),
+        J::AsOf { .. } => return Err(unsupported("MATCH_CONDITION")),
         J::StraightJoin(_) => return Err(unsupported("STRAIGHT_JOIN")),
         J::ArrayJoin | J::LeftArrayJoin | J::InnerArrayJoin => return Err(unsupported("ARRAY JOIN")),
     })

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use arrow::datatypes::{DataType, Field};
 use datafusion::common::DFSchema;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Expr, ExprSchemable};
 use datafusion::sql::sqlparser::ast::{self, LambdaFunction};
 
@@ -78,6 +79,11 @@ impl Lowering<'_> {
         let visible: Vec<_> = names.parameters.iter().cloned().chain(own).collect();
         let body =
             self.expression(written.body.as_ref().clone(), &Names { schema: &schema, parameters: &visible, ..*names })?;
+        let is_across_rows = |part: &Expr| matches!(part, Expr::AggregateFunction(_) | Expr::WindowFunction(_));
+        let takes_parameter = |part: &Expr| part.exists(|inner| Ok(parameters.contains(inner)));
+        if body.exists(|part| Ok(is_across_rows(part) && takes_parameter(part)?))? {
+            return Err(Error::invalid("an aggregate cannot take a lambda's parameter; use list_sum or list_reduce"));
+        }
         self.copies.copy_expression(&body)?;
         Ok(Body { lambda: Lambda { kind, parameters, body, arguments: Vec::new() }, schema })
     }

@@ -3,7 +3,7 @@
 use datafusion::logical_expr::{Case, Expr, ExprSchemable, JoinType, LogicalPlan, lit, when};
 use datafusion::sql::sqlparser::ast::{
     JoinConstraint, Merge, MergeAction, MergeClause, MergeClauseKind, MergeInsertExpr, MergeInsertKind,
-    MergeUpdateExpr, Values,
+    MergeUpdateExpr, OutputClause, Values,
 };
 
 use super::mutation::{Action, ChangedTable, Clause};
@@ -13,14 +13,14 @@ use crate::dialect::names::{Names, Scope};
 use crate::error::{Error, Result};
 use crate::model::{Filling, ROW_ADDRESS};
 
-fn is_filled_by_model(column: &Expr, names: &Names) -> bool {
+pub(super) fn is_filled_by_model(column: &Expr, names: &Names) -> bool {
     column.metadata(names.schema).is_ok_and(|metadata| metadata.inner().contains_key(Filling::KEY))
 }
 
 impl Lowering<'_> {
     pub(super) fn merge(&mut self, merge: Merge) -> Result<(LogicalPlan, Vec<Action>)> {
         let Merge { merge_token: _, optimizer_hints: _, into: _, table, source, on, clauses, output } = merge;
-        refuse_any(&[(output.is_some(), "RETURNING or OUTPUT")])?;
+        refuse_any(&[(matches!(output, Some(OutputClause::Output { .. })), "OUTPUT (write RETURNING)")])?;
         if clauses.is_empty() {
             return Err(Error::syntax("MERGE needs at least one WHEN clause"));
         }
@@ -49,7 +49,7 @@ impl Lowering<'_> {
         let address = target.system_column(ROW_ADDRESS)?;
         let mut choices = Vec::new();
         let mut lowered = Vec::new();
-        for (number, MergeClause { when_token: _, clause_kind, predicate, action }) in (0_i64..).zip(clauses) {
+        for MergeClause { when_token: _, clause_kind, predicate, action } in clauses {
             // A clause sees only the side that its rows have.
             let (fits, seen) = match clause_kind {
                 MergeClauseKind::Matched => {
@@ -67,12 +67,24 @@ impl Lowering<'_> {
                 None => fits,
             };
             check_row_wise(&condition, "a WHEN condition")?;
-            choices.push((condition.into(), lit(number).into()));
+            choices.push(condition);
             let source = (clause_kind != MergeClauseKind::NotMatchedBySource).then_some(&source_scope);
             lowered.push(self.merge_action(&target, action, source, &names)?);
         }
 
-        let mut chosen = Expr::Case(Case::new(None, choices, None));
+        self.by_choice(&target, plan, choices, lowered)
+    }
+
+    /// Gives each row the first clause whose condition holds, and computes only that clause's values for it.
+    pub(super) fn by_choice(
+        &mut self,
+        target: &ChangedTable,
+        plan: LogicalPlan,
+        conditions: Vec<Expr>,
+        mut lowered: Vec<Clause>,
+    ) -> Result<(LogicalPlan, Vec<Action>)> {
+        let choices = conditions.into_iter().zip(0_i64..).map(|(test, number)| (test.into(), lit(number).into()));
+        let mut chosen = Expr::Case(Case::new(None, choices.collect(), None));
         let plan = self.compute(plan, [&mut chosen])?;
         for (number, clause) in (0_i64..).zip(&mut lowered) {
             for value in clause.values.iter_mut().filter(|value| !matches!(value, Expr::Column(_) | Expr::Literal(..)))
@@ -80,7 +92,7 @@ impl Lowering<'_> {
                 *value = when(chosen.clone().eq(lit(number)), std::mem::take(value)).end()?;
             }
         }
-        self.assemble(&target, plan, chosen, lowered)
+        self.assemble(target, plan, chosen, lowered)
     }
 
     fn merge_action(

@@ -30,6 +30,8 @@ mod summary;
 mod syntax;
 mod table_functions;
 mod unnest;
+mod upsert;
+mod views;
 mod windows;
 
 use std::collections::HashMap;
@@ -61,6 +63,12 @@ pub struct Lowering<'a> {
     pub parameter_rows: Option<LogicalPlan>,
     /// Their columns from then on.
     parameter_columns: Vec<Expr>,
+    /// A change has a `RETURNING` clause, so its query gives the rows that it deletes.
+    pub returns_rows: bool,
+    /// How many views have been entered so far.
+    views_read: usize,
+    /// What makes names in the view at hand differ from those around it. Empty outside any.
+    view_suffix: String,
     /// By identity.
     common_tables: HashMap<String, query::CommonTable>,
     /// How often each name has been given out.
@@ -110,6 +118,9 @@ impl<'a> Lowering<'a> {
             parameter_types: HashMap::new(),
             parameter_rows: None,
             parameter_columns: Vec::new(),
+            returns_rows: false,
+            views_read: 0,
+            view_suffix: String::new(),
             common_tables: HashMap::new(),
             names_given: HashMap::new(),
             copies: Allowance::of_statement(),

@@ -1,21 +1,22 @@
 //! Turns `UPDATE`, `DELETE` and `MERGE` into one query, so that they touch exactly the rows that it returns.
 //!
 //! Its columns are the target row's address and id, the number of the action (NULL for none), the values of all actions
-//! in order, and the target's own columns if an action updates.
+//! in order, and the target's own columns if an action updates or the statement returns rows.
 
-use datafusion::common::ScalarValue;
+use arrow::datatypes::Field;
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, lit};
 use datafusion::sql::sqlparser::ast::{
     self, Assignment, AssignmentTarget, Delete, FromTable, JoinOperator, ObjectName, TableWithJoins, Update,
-    UpdateTableFromKind,
+    UpdateTableFromKind, VisitMut,
 };
 
 use super::nodes::{check_row_wise, project};
-use super::{Joined, Lowering, refuse_any, unsupported};
+use super::{Joined, Lowering, make_exact, refuse_any, unsupported};
 use crate::dialect::names::{Attribute, Names, Scope, Source, field_of};
 use crate::error::{Error, Result};
-use crate::model::{Name, ROW_ADDRESS, ROW_ID};
-use crate::sql::{Mutation, is_default, is_star, path_of};
+use crate::model::{Name, ROW_ADDRESS, ROW_ID, marks};
+use crate::sql::{Mutation, is_default, is_star, parse_default, path_of};
 
 /// The query's columns before the actions' values.
 pub const LEADING_COLUMNS: usize = 3;
@@ -52,7 +53,7 @@ impl ChangedTable {
         column.map(|column| column.value.clone()).ok_or_else(|| Error::invalid("only a stored table can be changed"))
     }
 
-    fn column(&self, name: &Name) -> Result<&Attribute> {
+    pub fn column(&self, name: &Name) -> Result<&Attribute> {
         let stored = name.column(self.columns().map(|column| column.name.as_str()))?;
         let mut named = self.columns().filter(|column| column.name == stored);
         match (named.next(), named.next()) {
@@ -91,7 +92,7 @@ impl ChangedTable {
 }
 
 /// An alias may have given the column another name.
-fn stored_name(column: &Attribute) -> Name {
+pub(super) fn stored_name(column: &Attribute) -> Name {
     Name::exact(column.value.try_as_col().map_or(&column.name, |stored| &stored.name))
 }
 
@@ -115,6 +116,14 @@ impl Lowering<'_> {
             Mutation::Delete(delete) => self.delete(*delete),
             Mutation::Update(update) => self.update(*update),
             Mutation::Merge(merge) => self.merge(*merge),
+            Mutation::Upsert(upsert) => self.upsert(*upsert),
+            Mutation::With(query, change) => {
+                // Each is taken to have several readers, so that all see the same random values.
+                let tables = query.with.iter().flat_map(|with| &with.cte_tables);
+                let readers = tables.map(|table| (table.alias.name.value.clone(), 2)).collect();
+                self.with(query.with, &readers, None)?;
+                self.mutation(*change)
+            }
         }
     }
 
@@ -126,7 +135,7 @@ impl Lowering<'_> {
             from,
             using,
             selection,
-            returning,
+            returning: _,
             output,
             order_by,
             limit,
@@ -134,7 +143,7 @@ impl Lowering<'_> {
         let (FromTable::WithFromKeyword(mut from) | FromTable::WithoutKeyword(mut from)) = from;
         refuse_any(&[
             (!tables.is_empty() || from.len() > 1, "a DELETE of several tables (name the others after USING)"),
-            (returning.is_some() || output.is_some(), "RETURNING or OUTPUT"),
+            (output.is_some(), "OUTPUT (write RETURNING)"),
             (limit.is_some() || !order_by.is_empty(), "ORDER BY or LIMIT in a change"),
         ])?;
         from.extend(using.into_iter().flatten());
@@ -151,14 +160,14 @@ impl Lowering<'_> {
             assignments,
             from,
             selection,
-            returning,
+            returning: _,
             output,
             or,
             order_by,
             limit,
         } = update;
         refuse_any(&[
-            (returning.is_some() || output.is_some(), "RETURNING or OUTPUT"),
+            (output.is_some(), "OUTPUT (write RETURNING)"),
             (limit.is_some() || !order_by.is_empty(), "ORDER BY or LIMIT in a change"),
             (or.is_some(), "UPDATE OR"),
         ])?;
@@ -224,13 +233,23 @@ impl Lowering<'_> {
         let mut columns = Vec::new();
         let mut values = Vec::new();
         for (column, value) in pairs {
-            // Lance has no other defaults.
-            let value = if is_default(&value) { lit(ScalarValue::Null) } else { self.expression(value, names)? };
+            let value = if is_default(&value) {
+                self.default_of(&column.value.to_field(names.schema)?.1)?
+            } else {
+                self.expression(value, names)?
+            };
             self.expect_type(&value, &column.value.get_type(names.schema)?);
             columns.push(stored_name(column));
             values.push(value);
         }
         Ok(Clause { action: action(columns), values })
+    }
+
+    pub(super) fn default_of(&mut self, column: &Field) -> Result<Expr> {
+        let Some(text) = marks::default_of(column)? else { return Ok(lit(ScalarValue::Null)) };
+        let mut value = parse_default(&text)?;
+        make_exact(|visitor| value.visit(visitor));
+        self.expression(value, &Names::new(&Scope::default(), &DFSchema::empty(), None))
     }
 
     /// `chosen` is the number of a row's action.
@@ -250,7 +269,7 @@ impl Lowering<'_> {
             }
             actions.push(action);
         }
-        if actions.iter().any(|action| matches!(action, Action::Update(_))) {
+        if self.returns_rows || actions.iter().any(|action| matches!(action, Action::Update(_))) {
             columns.extend(target.columns().map(|column| column.value.clone()));
         }
         columns.extend(self.parameter_columns.last().cloned());

@@ -4,14 +4,17 @@ use arrow::datatypes::DataType;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, DFSchema, TableReference};
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
-use datafusion::logical_expr::{Expr, ExprSchemable, Filter, LogicalPlan, Projection, SubqueryAlias, cast};
+use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, Filter, LogicalPlan, Projection, SubqueryAlias, cast};
 
 use super::Lowering;
 use crate::dialect::rules::{self, Position};
 use crate::error::{Error, Result};
 
+/// Without the one that DataFusion adds to grouping sets, and takes away again when it settles `grouping()`.
 pub fn columns_of(plan: &LogicalPlan) -> Vec<Expr> {
-    plan.schema().columns().into_iter().map(Expr::Column).collect()
+    let mut columns = plan.schema().columns();
+    columns.retain(|column| column.relation.is_some() || column.name != Aggregate::INTERNAL_GROUPING_ID);
+    columns.into_iter().map(Expr::Column).collect()
 }
 
 pub fn column(name: impl Into<String>) -> Expr {

@@ -12,7 +12,7 @@ use super::{Joined, Lowering};
 use crate::dialect::names::{Names, Scope};
 use crate::error::{Error, Result};
 
-fn one_at_a_time() -> Error {
+pub(super) fn one_at_a_time() -> Error {
     Error::unsupported("this statement takes its rows of parameters one at a time")
 }
 
@@ -77,7 +77,7 @@ pub fn check_pairwise(plan: &LogicalPlan) -> Result<()> {
 
 impl Lowering<'_> {
     /// From here on, a parameter is a column of the rows that this returns.
-    fn start_parameter_rows(&mut self) -> Result<Option<LogicalPlan>> {
+    pub(super) fn start_parameter_rows(&mut self) -> Result<Option<LogicalPlan>> {
         let Some(rows) = self.parameter_rows.take() else { return Ok(None) };
         let plan = self.qualified(rows, "#parameters")?;
         self.parameter_columns = columns_of(&plan);

@@ -81,7 +81,12 @@ impl Lowering<'_> {
         self.limit(rows, limit_clause, fetch)
     }
 
-    fn with(&mut self, with: Option<With>, readers: &HashMap<String, usize>, outer: Option<&Names>) -> Result<()> {
+    pub(super) fn with(
+        &mut self,
+        with: Option<With>,
+        readers: &HashMap<String, usize>,
+        outer: Option<&Names>,
+    ) -> Result<()> {
         let Some(With { with_token: _, recursive, cte_tables }) = with else { return Ok(()) };
         for Cte { alias, query, from, materialized, closing_paren_token: _ } in cte_tables {
             refuse_any(&[(from.is_some(), "FROM after a common table")])?;
@@ -95,7 +100,7 @@ impl Lowering<'_> {
             };
             rename(&mut rows.columns, &alias, common_table_name(&identity))?;
             if readers.get(&identity) > Some(&1) && is_volatile(&rows.plan) {
-                rows.plan = Shared::plan(identity.clone(), rows.plan);
+                rows.plan = Shared::plan(format!("{identity}{}", self.view_suffix), rows.plan);
             }
             self.common_tables.insert(identity, CommonTable { rows, reads: 0 });
         }
@@ -151,8 +156,9 @@ impl Lowering<'_> {
         let first = self.qualified(first, "first")?;
 
         let fields = first.schema().fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
-        let table = CteWorkTable::new(&identity, Schema::new(fields.collect::<Vec<_>>()).into());
-        let name = TableReference::bare(identity.as_str());
+        let work_table = format!("{identity}{}", self.view_suffix);
+        let table = CteWorkTable::new(&work_table, Schema::new(fields.collect::<Vec<_>>()).into());
+        let name = TableReference::bare(work_table.as_str());
         let previous = LogicalPlanBuilder::scan(name.clone(), provider_as_source(Arc::new(table)), None)?.build()?;
         let rows = Subplan { plan: previous, columns: columns.clone() };
         self.common_tables.insert(identity.clone(), CommonTable { rows, reads: 0 });
@@ -174,7 +180,7 @@ impl Lowering<'_> {
         let typed = typed.map(|(value, field)| cast(value, field.data_type().clone()).alias(field.name()));
         let next = project(next, typed.collect())?;
         let next = if is_distinct { with_canonical_floats(next)? } else { next };
-        let plan = LogicalPlanBuilder::from(first).to_recursive_query(identity, next, is_distinct)?.build()?;
+        let plan = LogicalPlanBuilder::from(first).to_recursive_query(work_table, next, is_distinct)?.build()?;
         // The recursion tells '1 day' from '24 hours'.
         let has_spellings = |column: Expr| !rules::group_key(column, plan.schema()).is_readable;
         if is_distinct && columns_of(&plan).into_iter().any(has_spellings) {
@@ -195,7 +201,7 @@ impl Lowering<'_> {
         let mut most = limit.map(|limit| self.row_count(limit)).transpose()?;
         if let Some(Fetch { with_ties, percent, quantity }) = fetch {
             refuse_any(&[
-                (with_ties || percent, "FETCH with PERCENT or WITH TIES"),
+                (with_ties || percent, "FETCH with PERCENT or WITH TIES (use QUALIFY rank() OVER (...) <= n)"),
                 (most.is_some(), "LIMIT together with FETCH"),
             ])?;
             most = Some(quantity.map_or(Ok(lit(1_i64)), |quantity| self.row_count(quantity))?);
@@ -209,7 +215,10 @@ impl Lowering<'_> {
     }
 
     fn row_count(&mut self, count: ast::Expr) -> Result<Expr> {
-        refuse_any(&[(has_subquery(&count), "a subquery in LIMIT or OFFSET")])?;
+        refuse_any(&[(
+            has_subquery(&count),
+            "a subquery in LIMIT or OFFSET (use QUALIFY row_number() OVER (...) <= n)",
+        )])?;
         let schema = DFSchema::empty();
         let count = self.expression(count, &Names::new(&Scope::default(), &schema, None))?;
         check_row_wise(&count, "LIMIT or OFFSET")?;

@@ -61,7 +61,9 @@ pub fn check(expr: &mut Expr) -> Result<()> {
         E::Tuple(values) => refuse_any(&[(values.is_empty(), "an empty row")]),
         E::Struct { values: _, fields } => refuse_any(&[(!fields.is_empty(), "STRUCT with a list of types")]),
         E::Like { any, negated: _, expr: _, pattern: _, escape_char: _ }
-        | E::ILike { any, negated: _, expr: _, pattern: _, escape_char: _ } => refuse_any(&[(*any, "LIKE ANY")]),
+        | E::ILike { any, negated: _, expr: _, pattern: _, escape_char: _ } => {
+            refuse_any(&[(*any, "LIKE ANY (join the tests with OR)")])
+        }
         E::Cast { kind: _, expr: _, data_type: _, array, format } => {
             refuse_any(&[(*array, "ARRAY after a cast's type"), (format.is_some(), "FORMAT in a cast")])
         }

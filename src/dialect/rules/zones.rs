@@ -34,6 +34,19 @@ pub fn guard_cast(expr: Expr, schema: &DFSchema, zone: &Zone) -> Result<Expr> {
     })
 }
 
+fn is_utc(zone: &str) -> bool {
+    ["UTC", "+00:00", "Etc/UTC", "Z"].contains(&zone)
+}
+
+/// Whether one is an interval, and the other may be an instant.
+fn is_shift(left: &Expr, right: &Expr, schema: &DFSchema) -> bool {
+    match right.get_type(schema) {
+        Ok(DataType::Interval(_)) => true,
+        Ok(DataType::Timestamp(_, Some(_))) => matches!(left.get_type(schema), Ok(DataType::Interval(_))),
+        _ => false,
+    }
+}
+
 /// As by AT TIME ZONE.
 fn has_chosen_zone(expr: &Expr) -> bool {
     matches!(expr, Expr::Cast(Cast { field, .. }) if is_zoned(field.data_type()))
@@ -41,7 +54,6 @@ fn has_chosen_zone(expr: &Expr) -> bool {
 
 /// UTC is how instants are stored, and says nothing of the clock that they should be read on.
 fn on_session_clock(expr: Expr, schema: &DFSchema, zone: &Zone) -> Expr {
-    let is_utc = |name: &str| ["UTC", "+00:00", "Etc/UTC", "Z"].contains(&name);
     match expr.get_type(schema) {
         Ok(DataType::Timestamp(unit, Some(own))) if is_utc(&own) && !is_utc(zone.name()) && !has_chosen_zone(&expr) => {
             cast(expr, DataType::Timestamp(unit, Some(zone.name().into())))
@@ -92,6 +104,17 @@ pub fn guard_call(mut expr: Expr, schema: &DFSchema, zone: &Zone) -> Expr {
                 *argument = on_session_clock(std::mem::take(argument), schema, zone);
             }
             align_zones(&mut call.args, schema, zone);
+        }
+        // Days and months go by the session's clock.
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Plus | Operator::Minus, right })
+            if !is_utc(zone.name()) && is_shift(left, right, schema) =>
+        {
+            let time = if matches!(right.get_type(schema), Ok(DataType::Interval(_))) { left } else { right };
+            let given = time.get_type(schema).ok();
+            **time = on_session_clock(std::mem::take(time), schema, zone);
+            if let Some(given) = given.filter(|given| time.get_type(schema).is_ok_and(|now| now != *given)) {
+                return crate::dialect::upstream::opaque(cast(expr, given));
+            }
         }
         // The right side comes first, since the left one of a long chain is deep.
         Expr::BinaryExpr(BinaryExpr { left, op: Operator::Minus, right })

@@ -1,13 +1,23 @@
 //! `ALTER TABLE`, `TRUNCATE` and `RESTORE`.
 
+use futures::FutureExt;
+
 use super::attempt::{Attempt, Reliance};
-use super::{maintain, upkeep};
+use super::{drops, maintain, upkeep};
 use crate::auth::Right;
 use crate::engine::answers::Done;
-use crate::error::{Error, Result};
-use crate::model::{RefKind, check_ref_name};
-use crate::sql::{Alteration, TableRef};
+use crate::error::Result;
+use crate::model::{RefKind, check_ref_name, marks};
+use crate::sql::{Alteration, Argument, ColumnChange, TableRef};
 use crate::write::PropertyChanges;
+
+/// None removes the comment.
+pub fn comment_text(attempt: &Attempt<'_>, text: &Argument) -> Result<Option<String>> {
+    if attempt.context.value(text)?.is_null() {
+        return Ok(None);
+    }
+    Ok(Some(attempt.context.text("comment", text)?).filter(|text| !text.is_empty()))
+}
 
 pub async fn alter(attempt: &Attempt<'_>, table: &TableRef, alteration: &Alteration) -> Result<Done> {
     let right = if matches!(alteration, Alteration::Truncate) { Right::Write } else { Right::Alter };
@@ -27,6 +37,8 @@ pub async fn alter(attempt: &Attempt<'_>, table: &TableRef, alteration: &Alterat
         })
     };
     let ref_name = |kind: &RefKind, name| check_ref_name(kind.name(), attempt.context.text("name", name)?);
+    // An error may show a stored value.
+    let may_read = || attempt.run.call.principal.permit(&head.table().name, Right::Read);
     match alteration {
         Alteration::Truncate => return Done::counted(writer.truncate(head).await?),
         Alteration::Optimize => return maintain::optimize(attempt, &target).await.map(Done::reporting),
@@ -34,18 +46,29 @@ pub async fn alter(attempt: &Attempt<'_>, table: &TableRef, alteration: &Alterat
             return maintain::vacuum(attempt, &target, retain.as_ref(), *dry_run).await.map(Done::reporting);
         }
         Alteration::AddColumns { columns, if_not_exists } => {
-            if columns.iter().any(|column| column.filled_by.is_some()) {
-                let message = "a column that a model fills cannot be added; declare it in CREATE TABLE ... AS SELECT";
-                return Err(Error::unsupported(message));
+            if columns.iter().any(|column| column.computed.is_some()) {
+                may_read()?;
             }
-            writer
-                .add_columns(
-                    head,
-                    columns.iter().map(|column| attempt.context.field(column)).collect::<Result<_>>()?,
-                    *if_not_exists,
-                )
-                .await?;
+            writer.add_columns(head, columns, *if_not_exists).boxed().await?;
         }
+        Alteration::Column { column, change } => match change {
+            ColumnChange::Type { data_type, using } => {
+                may_read()?;
+                writer.change_type(head, column, data_type, using.as_deref()).boxed().await?
+            }
+            ColumnChange::Nullable(nullable) => writer.set_nullable(head, column, *nullable).await?,
+            ColumnChange::Default(text) => {
+                let mark = text.as_deref().map(marks::default_mark).transpose()?;
+                writer.mark_column(head, column, marks::DEFAULT, mark).await?
+            }
+            ColumnChange::Comment(text) => {
+                writer.mark_column(head, column, marks::COMMENT, comment_text(attempt, text)?).await?
+            }
+        },
+        Alteration::Comment(text) => {
+            writer.change_properties(head, PropertyChanges::commenting(comment_text(attempt, text)?)).await?
+        }
+        Alteration::Rename(name) => drops::rename(attempt, head, name).boxed().await?,
         Alteration::DropColumns { columns, if_exists } => writer.drop_columns(head, columns, *if_exists).await?,
         Alteration::RenameColumn { from, to } => writer.rename_column(head, from, to).await?,
         Alteration::CreateRef { kind, name, if_exists, version } => {

@@ -4,20 +4,22 @@ use std::sync::OnceLock;
 
 use arrow::datatypes::SchemaRef;
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 
 use super::context::Run;
-use super::execution::{result_schema, rows_of};
+use super::execution::rows_of;
 use crate::activity::Length;
 use crate::auth::{Permit, Right};
 use crate::bind::{self, Binder, Target};
 use crate::catalog::Table;
 use crate::commit::{Hold, TableTurn};
-use crate::dialect::{Action, Context, Lowered};
-use crate::error::Result;
+use crate::dialect::{Action, Context, Lowered, result_schema};
+use crate::engine::answers::Done;
+use crate::error::{Error, Result};
 use crate::model::Batches;
 use crate::snapshot::{ShallowClone, Timeline};
 use crate::sql::{Parsed, TableRef};
-use crate::write::Writer;
+use crate::write::{Returning, Writer};
 
 /// One try at a change. After a conflict the next try sees the latest versions anew.
 pub struct Attempt<'a> {
@@ -26,7 +28,8 @@ pub struct Attempt<'a> {
     pub binder: Binder<'a>,
     /// An earlier try has lost a conflict.
     pub is_retry: bool,
-    turn: OnceLock<TableTurn>,
+    turn: Mutex<Option<TableTurn>>,
+    returning: OnceLock<Returning>,
 }
 
 /// How much a change depends on the version that it reads, which decides when it takes the table's turn.
@@ -47,9 +50,23 @@ pub struct SourceRows {
     pub actions: Vec<Action>,
 }
 
+/// The clause shows stored values, so it takes the grant to read.
+pub fn returning(run: Run<'_>, context: &Context<'_>, parsed: &Parsed, target: &Target) -> Result<Option<Returning>> {
+    let Some(query) = parsed.returning()? else { return Ok(None) };
+    run.call.principal.permit(&target.head.table().name, Right::Read)?;
+    run.activity.compute(|| Returning::new(query, &target.head, run.queries(context))).map(Some)
+}
+
 impl<'a> Attempt<'a> {
     pub fn new(run: Run<'a>, context: &'a Context<'a>) -> Self {
-        Self { run, context, binder: run.binder(context), is_retry: false, turn: OnceLock::new() }
+        Self {
+            run,
+            context,
+            binder: run.binder(context),
+            is_retry: false,
+            turn: Mutex::default(),
+            returning: OnceLock::new(),
+        }
     }
 
     /// Never around a commit, which must say itself what became of it.
@@ -67,18 +84,43 @@ impl<'a> Attempt<'a> {
             groups: &parts.groups,
             recent: &parts.recent_writes,
             activity: self.run.activity,
-            has_turn: self.turn.get().is_some(),
+            has_turn: self.turn.lock().is_some(),
             ledger: parts.has_state.then_some(parts.sources.ledger.as_ref()),
             permit,
             budget: &self.run.activity.budget,
             min_vacuum_retention: parts.sources.limits.min_vacuum_retention,
+            retries: parts.options.write_retries,
+            queries: self.run.queries(self.context),
+            returning: self.returning.get(),
         }
+    }
+
+    /// Finds the table of an `INSERT`, `UPDATE`, `DELETE` or `MERGE`, and makes ready for its `RETURNING` clause.
+    pub async fn changed_table(&self, parsed: &Parsed, reliance: Reliance) -> Result<Target> {
+        let table = parsed.changed_table().ok_or_else(|| Error::invalid("only a table can be changed"))?;
+        let target = self.target(table, Right::Write, reliance).await?;
+        if let Some(clause) = returning(self.run, self.context, parsed, &target)? {
+            drop(self.returning.set(clause));
+        }
+        Ok(target)
+    }
+
+    /// For a change that has touched so many rows.
+    pub async fn done(&self, count: u64) -> Result<Done> {
+        let Some(clause) = self.returning.get() else { return Done::counted(count) };
+        let result = clause.result(self.run.queries(self.context)).await?.clone();
+        Ok(Done { count, ..Done::reporting(result) })
+    }
+
+    pub fn end_turn(&self) {
+        self.turn.lock().take();
     }
 
     /// Keeps this replica's other writers off the table until the try ends.
     pub async fn take_turn_at(&self, table: &Timeline) -> Result<()> {
         let turn = self.run.parts.committer.turns.take(table, if self.is_retry { Hold::Firm } else { Hold::Passable });
-        drop(self.turn.set(self.run.activity.process.wait_for_others(turn).await?));
+        let turn = self.run.activity.process.wait_for_others(turn).await?;
+        *self.turn.lock() = Some(turn);
         Ok(())
     }
 

@@ -82,6 +82,12 @@ pub async fn drop_database(attempt: &Attempt<'_>, path: &[Name], if_exists: bool
     principal.alter_database(&catalog.name, &stored)?;
     catalog.check_writable()?;
     check_not_default(&catalog, &stored)?;
+    let views =
+        attempt.within_budget(attempt.run.parts.sources.catalogs.views.visible(principal, &catalog.name, &stored));
+    if let Some(view) = views.await?.first() {
+        let message = format!("the database is not empty: it has the view '{}'", view.name);
+        return Err(Error::new(Kind::FailedPrecondition, message));
+    }
     let remove = catalog.backend.drop_database(&stored);
     let budget = &attempt.run.activity.budget;
     attempt.run.parts.committer.apply(budget, remove, is_listed_as(&catalog, &stored, false)).await

@@ -7,9 +7,8 @@ use futures::{FutureExt, StreamExt, TryStreamExt};
 use super::attempt::{Attempt, Reliance, SourceRows};
 use super::context::Run;
 use super::retries::Retries;
-use super::{alter, catalogs, create, drops, indexes, insert, many, session};
+use super::{alter, catalogs, copy, create, drops, indexes, insert, many, session, views};
 use crate::activity::Length;
-use crate::auth::Right;
 use crate::bind::Target;
 use crate::engine::answers::Done;
 use crate::engine::parameters::{Parameters, row_values};
@@ -23,10 +22,16 @@ pub async fn carry_out(run: Run<'_>, parsed: &Parsed, parameters: Parameters) ->
     if let Statement::Insert(statement) = &parsed.statement
         && let Some(rows) = statement.plain_rows()
     {
-        return Done::counted(insert_at_once(run, statement, &rows, batches).await?);
+        return insert_at_once(run, parsed, statement, &rows, batches).await;
     }
-    if parsed.parameter_count > 0 && many::is_one_commit(parsed) {
+    let returns_rows = parsed.returning()?.is_some();
+    if parsed.parameter_count > 0 && (returns_rows || many::is_one_commit(parsed)) {
         let rows = run.activity.budget.run(many::ParameterRows::collect(batches)).await?;
+        if rows.len() > 1 && returns_rows {
+            return Err(Error::unsupported(
+                "with several rows of parameters, only a plain INSERT ... VALUES takes RETURNING; run them one by one",
+            ));
+        }
         if rows.len() > 1 {
             return Done::counted(many::carry_out(run, parsed, &rows).boxed().await?);
         }
@@ -59,10 +64,11 @@ pub async fn carry_out(run: Run<'_>, parsed: &Parsed, parameters: Parameters) ->
 /// An `INSERT` of a plain list is one commit, however many rows of parameters there are.
 async fn insert_at_once(
     run: Run<'_>,
+    parsed: &Parsed,
     statement: &Insert,
     rows: &[&[ast::Expr]],
     mut parameters: Batches,
-) -> Result<u64> {
+) -> Result<Done> {
     let budget = &run.activity.budget;
     let context = run.context(Some(&[]));
     let first = budget.run(parameters.try_next()).await?;
@@ -71,16 +77,16 @@ async fn insert_at_once(
     {
         budget.run(run.activity.admit(Length::Long)).await?;
         let all = futures::stream::iter([Ok(first.clone()), Ok(second)]).chain(parameters).boxed();
-        return insert::values(&Attempt::new(run, &context), statement, rows, all).boxed().await;
+        return insert::values(&Attempt::new(run, &context), parsed, statement, rows, all).boxed().await;
     }
     // One batch can be kept, and so inserted again after a conflict.
     let mut retries = Retries::default();
     loop {
         let only = futures::stream::iter(first.clone().map(Ok)).boxed();
-        let tried = insert::values(&retries.attempt(run, &context), statement, rows, only).boxed().await;
+        let tried = insert::values(&retries.attempt(run, &context), parsed, statement, rows, only).boxed().await;
         match tried {
             Err(error) if error.kind() == Kind::WriteConflict => retries.wait(run, error).await?,
-            count => return count,
+            done => return done,
         }
     }
 }
@@ -104,12 +110,18 @@ async fn once(attempt: &Attempt<'_>, parsed: &Parsed) -> Result<Done> {
     let no_rows = |()| Done::counted(0);
     match &parsed.statement {
         Statement::Query(_) | Statement::Explain { .. } => Err(Error::internal("a read was taken for a change")),
-        Statement::Insert(statement) => Done::counted(insert::query(attempt, statement, parsed).boxed().await?),
-        Statement::Mutate(mutation) => Done::counted(mutate(attempt, mutation, parsed).boxed().await?),
+        Statement::Insert(statement) => insert::query(attempt, statement, parsed).boxed().await,
+        Statement::Mutate(mutation) => mutate(attempt, mutation, parsed).boxed().await,
         Statement::CreateTable(statement) => Done::counted(create::table(attempt, statement, parsed).boxed().await?),
         Statement::Alter(table, alteration) => alter::alter(attempt, table, alteration).boxed().await,
-        Statement::DropTable { table, if_exists, purge } => {
-            drops::drop_table(attempt, table, *if_exists, *purge).boxed().await.and_then(no_rows)
+        Statement::CreateView(view) => views::create(attempt, view).boxed().await.and_then(no_rows),
+        Statement::DropView { paths, if_exists } => {
+            views::remove(attempt, paths, *if_exists).boxed().await.and_then(no_rows)
+        }
+        Statement::CommentOnView { path, text } => views::comment(attempt, path, text).boxed().await.and_then(no_rows),
+        Statement::Copy(statement) => Done::counted(copy::to_file(attempt, statement, parsed).boxed().await?),
+        Statement::DropTable { tables, if_exists, purge } => {
+            drops::drop_tables(attempt, tables, *if_exists, *purge).boxed().await.and_then(no_rows)
         }
         Statement::UndropTable { path, id } => {
             drops::undrop(attempt, path, id.as_ref()).boxed().await.and_then(no_rows)
@@ -141,10 +153,9 @@ async fn once(attempt: &Attempt<'_>, parsed: &Parsed) -> Result<Done> {
     }
 }
 
-async fn mutate(attempt: &Attempt<'_>, mutation: &Mutation, parsed: &Parsed) -> Result<u64> {
-    let table = parsed.changed_table().ok_or_else(|| Error::invalid("only a table can be changed"))?;
-    let Target { permit, head } = attempt.target(table, Right::Write, Reliance::OnRows).await?;
+async fn mutate(attempt: &Attempt<'_>, mutation: &Mutation, parsed: &Parsed) -> Result<Done> {
+    let Target { permit, head } = attempt.changed_table(parsed, Reliance::OnRows).await?;
     let SourceRows { rows, actions, .. } = attempt.source_rows(parsed).await?;
-    let repeats = Repeats::of(mutation);
-    attempt.writer(&permit).mutate(&head, &actions, repeats, rows, attempt.context).boxed().await
+    let count = attempt.writer(&permit).mutate(&head, &actions, Repeats::of(mutation), rows).boxed().await?;
+    attempt.done(count).await
 }

@@ -12,6 +12,7 @@ use crate::embed::StatementModels;
 use crate::engine::parts::Parts;
 use crate::error::Result;
 use crate::sql::Parsed;
+use crate::write::Queries;
 
 /// One call on its way through the engine.
 #[derive(Clone, Copy)]
@@ -42,7 +43,11 @@ impl<'a> Run<'a> {
     }
 
     pub fn models(self) -> StatementModels {
-        StatementModels::new(self.parts.models.clone(), self.call.principal.clone(), self.activity.budget.clone())
+        StatementModels::new(
+            self.parts.sources.models.clone(),
+            self.call.principal.clone(),
+            self.activity.budget.clone(),
+        )
     }
 
     /// For planning a statement that starts now.
@@ -60,6 +65,11 @@ impl<'a> Run<'a> {
         let (catalog, schema) = self.parts.sources.catalogs.current_names(&self.call.settings);
         context.names = SessionNames { user: self.call.principal.name().into(), catalog, schema };
         context
+    }
+
+    pub fn queries(self, context: &'a Context<'a>) -> Queries<'a> {
+        let Parts { planner, sources, .. } = self.parts;
+        Queries { planner, reader: &sources.reader, settings: &self.call.settings, context }
     }
 
     pub fn binder(self, context: &'a Context<'a>) -> Binder<'a> {

@@ -2,21 +2,22 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::{Field, Schema, SchemaRef};
 use futures::StreamExt;
 
 use super::attempt::{Attempt, SourceRows};
 use super::insert::fitted;
-use super::upkeep;
+use super::{indexes, upkeep};
 use crate::activity::{Call, Length};
 use crate::auth::Right;
 use crate::bind::Binder;
 use crate::catalog::{Catalog, Table, wait_out_drop};
 use crate::error::{Error, Kind, Result};
-use crate::model::{Batches, IfExists, Name, Selector, TableName};
+use crate::model::{Batches, IfExists, Name, Selector, TableName, marks};
+use crate::read::Layout;
 use crate::snapshot::{Snapshot, Timeline};
 use crate::sql::{CreateTable, Parsed, TableRef};
-use crate::write::{Columns, NewTable, Placement, filled, new_table_schema};
+use crate::write::{Columns, NewTable, Placement, check_default, filled, new_table_schema};
 
 /// What has the name of a table to make.
 pub enum Occupant {
@@ -48,6 +49,12 @@ pub async fn look_for(binder: &Binder<'_>, path: &[Name]) -> Result<Creation> {
             Ok(Creation { catalog, name, occupant: head.map_or(Occupant::Unwritten(found.into()), Occupant::Written) })
         }
         Err(error) if error.kind() == Kind::TableNotFound => {
+            if let Some(view) = binder.view(path).await? {
+                return Err(Error::new(
+                    Kind::AlreadyExists,
+                    format!("'{}' already exists, as a view", view.full_name()),
+                ));
+            }
             let (catalog, database) = binder.sources.catalogs.database(principal, settings, parents).await?;
             let name = TableName::new(&catalog.name, &database, &table.text);
             Ok(Creation { catalog, name, occupant: Occupant::Nothing })
@@ -82,8 +89,9 @@ pub async fn make(
     let backend = &creation.catalog.backend;
     let (table, is_ours) = match creation.occupant {
         Occupant::Written(head) => {
-            let replaced = writer.replace(&head, schema, rows, wanted, placement).await;
-            return announced(attempt, &head.timeline, wanted, replaced).await;
+            let replaced = writer.replace(&head, schema.clone(), rows, wanted, placement).await?;
+            follow_up(attempt, &head.timeline, &schema, wanted).await;
+            return Ok(replaced);
         }
         Occupant::Unwritten(table) => {
             if !table.only_declared {
@@ -94,27 +102,42 @@ pub async fn make(
         Occupant::Nothing => (budget.run(backend.declare(&creation.name)).await?, true),
     };
     let timeline = attempt.run.parts.sources.snapshots.timeline(&permit, table)?;
-    let created = writer.create(&timeline, schema, rows, wanted).await;
+    let created = writer.create(&timeline, schema.clone(), rows, wanted).await;
     if created
         .as_ref()
         .is_err_and(|error| is_ours && !matches!(error.kind(), Kind::WriteOutcomeUnknown | Kind::WriteConflict))
     {
         backend.abandon(&timeline.table).await;
     }
-    announced(attempt, &timeline, wanted, created).await
+    let count = created?;
+    follow_up(attempt, &timeline, &schema, wanted).await;
+    Ok(count)
 }
 
-async fn announced(attempt: &Attempt<'_>, table: &Timeline, wanted: &NewTable, made: Result<u64>) -> Result<u64> {
-    if made.is_ok() && !wanted.properties.is_empty() {
+async fn follow_up(attempt: &Attempt<'_>, table: &Timeline, schema: &Schema, wanted: &NewTable) {
+    if !wanted.properties.is_empty() {
         upkeep::announce(attempt.run.parts, table).await;
     }
-    made
+    indexes::index_key(attempt, table, schema).await;
+}
+
+/// Those of its `LIKE` table, and then its own.
+async fn declared_columns(attempt: &Attempt<'_>, create: &CreateTable) -> Result<Vec<Field>> {
+    let mut model = Schema::empty().into();
+    if let Some(like) = &create.like {
+        let read = attempt.binder.read(&like.path, attempt.binder.selector(like)?, None);
+        model = Layout::of(&attempt.within_budget(read).await?).for_writing.clone();
+    }
+    let own = filled::declared(&model, &create.columns, attempt.context)?;
+    own.iter().try_for_each(|field| check_default(field, attempt.context))?;
+    Ok(model.fields().iter().map(|field| field.as_ref().clone()).chain(own).collect())
 }
 
 pub async fn table(attempt: &Attempt<'_>, create: &CreateTable, parsed: &Parsed) -> Result<u64> {
     let properties = attempt.context.arguments("CREATE TABLE", &create.properties, &[])?;
     let wanted = &NewTable::new(properties, attempt.run.parts.sources.limits.min_vacuum_retention)?;
-    let declared = filled::declared(&create.columns, attempt.context)?;
+    let declared = declared_columns(attempt, create).await?;
+    let keyed = |fields: Vec<Field>| new_table_schema(&marks::with_key(&Schema::new(fields), &create.key)?);
     let look = async {
         attempt.run.activity.admit(Length::Short).await?;
         let found = creation(&attempt.binder, &create.table).await?;
@@ -133,13 +156,12 @@ pub async fn table(attempt: &Attempt<'_>, create: &CreateTable, parsed: &Parsed)
         }
     }
     if create.source.is_none() {
-        let schema = new_table_schema(&Schema::new(declared))?;
+        let schema = keyed(declared)?;
         return make(attempt, creation, schema, futures::stream::empty().boxed(), wanted, Placement::Overwrite).await;
     }
     let SourceRows { schema: source, rows, .. } = attempt.source_rows(parsed).await?;
-    // That a query's column has no NULL says nothing of the rows to come.
-    let inferred = source.fields().iter().map(|field| filled::as_plain(field).with_nullable(true));
-    let schema = new_table_schema(&Schema::new(if declared.is_empty() { inferred.collect() } else { declared }))?;
+    let inferred = source.fields().iter().map(|field| marks::as_copied(field));
+    let schema = keyed(if declared.is_empty() { inferred.collect() } else { declared })?;
     let columns = Columns::in_order(&schema, source.fields().len(), attempt.context)?;
     columns.check_count(source.fields().len())?;
     make(attempt, creation, schema, fitted(rows, columns), wanted, Placement::OverwriteAlone).await

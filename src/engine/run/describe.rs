@@ -6,14 +6,13 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use datafusion::sql::sqlparser::ast;
 
 use super::context::Run;
-use super::execution::result_schema;
 use super::explain::explain_schema;
-use super::{indexes, insert, maintain};
+use super::{attempt, indexes, insert, maintain};
 use crate::activity::Length;
 use crate::auth::Right;
 use crate::bind::{self, Binder};
 use crate::clock::{Clock, SystemClock};
-use crate::dialect::Context;
+use crate::dialect::{Context, result_schema};
 use crate::engine::answers::Description;
 use crate::engine::parameters::{Parameters, row_values};
 use crate::error::{Kind, Result};
@@ -118,6 +117,13 @@ fn report_schema(statement: &Statement) -> Result<Option<SchemaRef>> {
     sample.map(|batch| Some(batch.schema()))
 }
 
+async fn returned_schema(run: Run<'_>, parsed: &Parsed) -> Result<Option<SchemaRef>> {
+    let Some(table) = parsed.changed_table() else { return Ok(None) };
+    let context = run.context_with(None, run.models().for_preparing().into(), SystemClock.now_nanos());
+    let target = run.binder(&context).target(table, Right::Write).await?;
+    Ok(attempt::returning(run, &context, parsed, &target)?.map(|clause| clause.schema))
+}
+
 pub async fn describe(run: Run<'_>, text: &str, bound: Option<Parameters>) -> Result<Description> {
     let parsed = run.parse_only(text).await?;
     let count = parsed.parameter_count;
@@ -140,6 +146,7 @@ pub async fn describe(run: Run<'_>, text: &str, bound: Option<Parameters>) -> Re
     let rows = match &parsed.statement {
         Statement::Query(_) => Some(planned.unwrap_or_else(unknown)),
         Statement::Explain { .. } => Some(explain_schema()?),
+        _ if parsed.returning()?.is_some() => returned_schema(run, &parsed).await?,
         other => report_schema(other)?,
     };
     let field = |index| Field::new(format!("${}", index + 1), types.get(&index).map_or(DataType::Utf8, bindable), true);

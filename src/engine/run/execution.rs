@@ -1,7 +1,6 @@
 //! From a logical plan to its rows, on the threads and with the turn that the plan calls for.
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
 use datafusion::logical_expr::LogicalPlan;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 
@@ -10,7 +9,6 @@ use crate::activity::{Activity, Arrival, Length};
 use crate::dialect;
 use crate::error::{Error, Kind, Result};
 use crate::model::Batches;
-use crate::model::types::{rewrite_types, without_views};
 use crate::plan::{Physical, is_short, may_hold_top, without_tops};
 use crate::resources::{on_own_thread, streamed_in_background};
 
@@ -18,11 +16,6 @@ use crate::resources::{on_own_thread, streamed_in_background};
 const QUICK_PLAN_NODES: usize = 500;
 /// A statement that looked short is long once it has given more batches.
 const SHORT_BATCHES: usize = 16;
-
-/// The schema that clients are told, and that every batch is brought to.
-pub fn result_schema(plan: &LogicalPlan) -> SchemaRef {
-    rewrite_types(plan.schema().as_arrow(), without_views).into()
-}
 
 fn later(start: impl Future<Output = Result<Batches>> + Send + 'static) -> Batches {
     futures::stream::once(start).try_flatten().boxed()

@@ -1,6 +1,7 @@
 //! `CREATE INDEX`, `DROP INDEX` and `RESOLVE LANCE INDEX JOB`.
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::Schema;
 
 use super::attempt::Attempt;
 use crate::auth::Right;
@@ -10,11 +11,13 @@ use crate::engine::answers::Done;
 use crate::engine::parts::Parts;
 use crate::error::{Error, Kind, Result};
 use crate::index::{Change, Job, Request};
-use crate::model::Name;
 use crate::model::types::{table, texts};
-use crate::snapshot::Snapshot;
+use crate::model::{IfExists, Name, marks};
+use crate::snapshot::{Snapshot, Timeline};
 use crate::sql::{Argument, IndexChange, TableRef};
 use crate::worker::Spec;
+
+const KEY_INDEX: &str = "primary_key";
 
 pub fn released() -> Result<RecordBatch> {
     table([("Warning", texts([Job::RELEASE_WARNING]))])
@@ -40,8 +43,28 @@ pub async fn run_job(attempt: &Attempt<'_>, target: &Target, name: Name, change:
     attempt.run.parts.indexer.run(request, &attempt.run.activity.budget).await
 }
 
+/// After a table's rows were written anew: gives its key, if it has one, the index that keys are checked by.
+/// The statement has happened, so a failure is only logged. Keys are then checked by a scan.
+pub async fn index_key(attempt: &Attempt<'_>, table: &Timeline, schema: &Schema) {
+    let Some(first) = marks::key_columns(schema).first().map(|column| schema.field(*column).name()) else { return };
+    let Ok(permit) = attempt.run.call.principal.permit(&table.table.name, Right::Alter) else { return };
+    attempt.end_turn();
+    let build = async {
+        let head = attempt.within_budget(table.head()).await?;
+        if may_change_indexes(attempt.run.parts, &head) {
+            let create =
+                Change::Create(Spec::new(&head, &[Name::exact(first)], Some("BTREE"), Vec::new())?, IfExists::Skip);
+            run_job(attempt, &Target { permit, head }, Name::exact(KEY_INDEX), create).await?;
+        }
+        Ok::<_, Error>(())
+    };
+    if let Err(error) = Box::pin(build).await {
+        tracing::warn!(error = error.in_full(), "a primary key is left without an index");
+    }
+}
+
 pub async fn change(attempt: &Attempt<'_>, table: &TableRef, name: &Name, change: &IndexChange) -> Result<()> {
-    let (catalog, found) = attempt.within_budget(attempt.binder.find(&table.path, None)).await?;
+    let (catalog, found) = attempt.within_budget(attempt.binder.find_table(&table.path)).await?;
     attempt.run.call.principal.permit(&found.name, Right::Alter)?;
     let invalid = |message: &str| Error::new(Kind::IndexInvalid, message);
     if catalog.kind == TableKind::Rest {
@@ -64,7 +87,7 @@ pub async fn change(attempt: &Attempt<'_>, table: &TableRef, name: &Name, change
                 .context
                 .pairs("CREATE INDEX", properties, &[])
                 .map_err(|error| error.with_kind(Kind::IndexInvalid))?;
-            Change::Create(Spec::new(&target.head, column, method, properties)?, *if_exists)
+            Change::Create(Spec::new(&target.head, column, method.as_deref(), properties)?, *if_exists)
         }
         IndexChange::Drop { if_exists } => Change::Drop { if_exists: *if_exists },
     };

@@ -15,16 +15,18 @@ use datafusion::sql::sqlparser::ast;
 use futures::{StreamExt, TryStreamExt};
 
 use super::attempt::{Attempt, Reliance, SourceRows};
+use super::indexes;
 use crate::auth::Right;
 use crate::bind::Target;
 use crate::dialect::Context;
+use crate::engine::answers::Done;
 use crate::error::{Error, Result};
 use crate::model::Batches;
 use crate::model::types::{batch_bytes, conform, conform_batch};
 use crate::read::{Layout, indexes_of};
 use crate::snapshot::Snapshot;
 use crate::sql::{Insert, Parsed, is_default};
-use crate::write::{Columns, Placement};
+use crate::write::{Columns, Placement, default_value};
 
 /// Larger batches are cut, counting the NULLs that fill the columns which are not given.
 const BATCH_BYTES: usize = 32 << 20;
@@ -54,7 +56,6 @@ pub fn fitted(rows: Batches, columns: Columns) -> Batches {
 /// The literals that long lists are made of need no planner.
 fn plain_literal(cell: &ast::Expr) -> Option<ScalarValue> {
     match cell {
-        _ if is_default(cell) => Some(ScalarValue::Null),
         ast::Expr::Value(value) => match &value.value {
             ast::Value::Null => Some(ScalarValue::Null),
             ast::Value::SingleQuotedString(text) => Some(text.as_str().into()),
@@ -103,11 +104,12 @@ async fn placement(attempt: &Attempt<'_>, insert: &Insert, head: &Snapshot, over
 /// One commit, however many rows of parameters there are.
 pub async fn values(
     attempt: &Attempt<'_>,
+    parsed: &Parsed,
     insert: &Insert,
     rows: &[&[ast::Expr]],
     mut parameters: Batches,
-) -> Result<u64> {
-    let Target { permit, head } = attempt.target(&insert.table, Right::Write, Reliance::Little).await?;
+) -> Result<Done> {
+    let Target { permit, head } = attempt.changed_table(parsed, Reliance::Little).await?;
     let columns = listed_columns(
         insert,
         &Layout::of(&head).for_writing,
@@ -115,7 +117,7 @@ pub async fn values(
         attempt.context,
     )?;
     rows.iter().try_for_each(|row| columns.check_count(row.len()))?;
-    let Some(first) = attempt.within_budget(parameters.try_next()).await? else { return Ok(0) };
+    let Some(first) = attempt.within_budget(parameters.try_next()).await? else { return attempt.done(0).await };
     let fields = first
         .schema_ref()
         .fields()
@@ -125,7 +127,10 @@ pub async fn values(
     let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
     let bound = DFSchema::try_from(schema.clone())?;
     let properties = ExecutionProps::new();
-    let compile = |cell: &ast::Expr| {
+    let compile = |(slot, cell): (usize, &ast::Expr)| {
+        if is_default(cell) {
+            return Ok(default_value(columns.field(slot), attempt.context)?.unwrap_or_else(|| lit(ScalarValue::Null)));
+        }
         if let Some(value) = plain_literal(cell) {
             return Ok(lit(value));
         }
@@ -136,7 +141,7 @@ pub async fn values(
     };
     let compile_row = |row: &&[ast::Expr]| {
         attempt.run.activity.budget.check()?;
-        row.iter().map(compile).collect()
+        row.iter().enumerate().map(compile).collect()
     };
     let cells = attempt.run.activity.compute(|| rows.iter().map(compile_row).collect::<Result<Vec<Vec<_>>>>())?;
     let targets = columns.clone();
@@ -145,17 +150,23 @@ pub async fn values(
         std::future::ready(conform_batch(&batch, &schema).and_then(|batch| evaluate(&cells, &batch, &columns)))
     });
     let placement = placement(attempt, insert, &head, Placement::Overwrite).await?;
-    attempt
-        .writer(&permit)
-        .insert(&head, fitted(attempt.run.activity.meter().stream(rows.boxed()), targets), placement)
-        .await
+    let rows = fitted(attempt.run.activity.meter().stream(rows.boxed()), targets);
+    write(attempt, Target { permit, head }, rows, placement).await
 }
 
-pub async fn query(attempt: &Attempt<'_>, insert: &Insert, parsed: &Parsed) -> Result<u64> {
-    let Target { permit, head } = attempt.target(&insert.table, Right::Write, Reliance::Little).await?;
+async fn write(attempt: &Attempt<'_>, target: Target, rows: Batches, placement: Placement) -> Result<Done> {
+    let count = attempt.writer(&target.permit).insert(&target.head, rows, placement).await?;
+    if placement != Placement::Append {
+        indexes::index_key(attempt, &target.head.timeline, &Layout::of(&target.head).schema).await;
+    }
+    attempt.done(count).await
+}
+
+pub async fn query(attempt: &Attempt<'_>, insert: &Insert, parsed: &Parsed) -> Result<Done> {
+    let Target { permit, head } = attempt.changed_table(parsed, Reliance::Little).await?;
     let rows = fitted_rows(attempt, insert, &head, attempt.source_rows(parsed).await?)?;
     let placement = placement(attempt, insert, &head, Placement::OverwriteAlone).await?;
-    attempt.writer(&permit).insert(&head, rows, placement).await
+    write(attempt, Target { permit, head }, rows, placement).await
 }
 
 /// The rows of the statement's query, with the table's columns.

@@ -111,6 +111,11 @@ async fn once(attempt: &Attempt<'_>, parsed: &Parsed, rows: &ParameterRows) -> R
     let run_all = async {
         attempt.run.activity.admit(if rows.len() > 100 { Length::Long } else { Length::Short }).await?;
         let bound = bind::relations(&attempt.binder, parsed, None).await?;
+        if bound.iter().any(|bound| bound.is_view_of(&head.table().name)) {
+            return Err(Error::unsupported(
+                "with several rows of parameters, a change cannot read its own table through a view; write the view out",
+            ));
+        }
         let at_once = if is_mutation && bound.len() == 1 { MOST_ROWS_AT_ONCE } else { 1 };
         let mut runner = Runner { attempt, parsed, head: &head, bound, pending: Pending::new(&head), at_once, done: 0 };
         for batch in &rows.0.batches {
@@ -253,7 +258,7 @@ impl Runner<'_> {
         let written = effects.by_writer()?;
         if !written.is_empty() {
             let provider = Arc::new(MemTable::try_new(Layout::of(self.head).with_row_ids.clone(), vec![written])?);
-            let lowered = self.lower(&[Input { provider, name: table.name.clone() }], &rows.slice(0, end as usize))?;
+            let lowered = self.lower(&[Input::new(provider, table.name.clone())], &rows.slice(0, end as usize))?;
             if let Some(dependent) = Effects::first_dependent(&self.query(lowered).await?.batches) {
                 end = dependent;
                 effects = self.pending.effects(&Effects::before(&query.batches, end)?, self.repeats())?;

@@ -5,6 +5,7 @@ mod attempt;
 mod catalogs;
 pub mod change;
 mod context;
+mod copy;
 mod create;
 pub mod describe;
 mod drops;
@@ -20,6 +21,7 @@ mod retries;
 pub mod search;
 pub mod session;
 pub mod upkeep;
+mod views;
 
 pub use context::Run;
 pub use ingest::{Ingest, IngestMode};

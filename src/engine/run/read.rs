@@ -13,13 +13,13 @@ use futures::{FutureExt, StreamExt};
 
 use super::context::Run;
 use super::create;
-use super::execution::{result_schema, rows_of};
+use super::execution::rows_of;
 use super::explain::{explain, explain_schema};
 use crate::activity::Length;
 use crate::auth::Right;
 use crate::bind::{self, Binder, damaged_ticket};
 use crate::clock::{Clock, SystemClock};
-use crate::dialect::KeyLookup;
+use crate::dialect::{KeyLookup, result_schema};
 use crate::engine::answers::{Pinned, Started};
 use crate::engine::parameters::{Parameters, row_values};
 use crate::engine::plan_cache::{Explain, Planned};
@@ -59,6 +59,8 @@ fn can_be_split(planned: &Planned, parsed: &Parsed) -> bool {
 async fn check_explained(binder: &Binder<'_>, parsed: &Parsed) -> Result<()> {
     if let Statement::CreateTable(statement) = parsed.statement.explained() {
         create::creation(binder, &statement.table).await?;
+    } else if let Statement::Copy(_) = parsed.statement.explained() {
+        binder.call.principal.admin("COPY")?;
     } else if let Some(table) = parsed.changed_table() {
         binder.target(table, Right::Write).await?;
     }

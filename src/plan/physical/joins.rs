@@ -3,6 +3,7 @@
 //! - A join's runtime filter drops NULL keys, although `NOT IN`, `INTERSECT` and `IS NOT DISTINCT FROM` depend on them.
 //! - A filter finds its column in the next node by name, so where two columns share one it lands on the wrong table.
 //! - A projection is split between the sides of a join even if the join gives the columns of only one.
+//! - Computing a filter's parts below a right semi or anti join shifts the columns that it gives.
 //! - A join that multiplies rows never yields, so nothing can stop it.
 //!
 //! Upstream: apache/datafusion#22965, #25259 and #22902.
@@ -15,9 +16,12 @@ use datafusion::common::{JoinType, NullEquality};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
 use datafusion::physical_plan::PhysicalExpr;
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec};
+use datafusion::physical_plan::projection::remove_unnecessary_projections;
 use datafusion::physical_plan::sorts::sort::SortExec;
 
 use super::Plan;
@@ -36,6 +40,29 @@ pub fn with_own_projection(node: Plan, _: &ConfigOptions) -> Result<Plan> {
     match node.downcast_ref::<NestedLoopJoinExec>().filter(|join| gives_one_side(join.join_type())) {
         Some(join) => Ok(Arc::new(join.with_projection(all())?)),
         None => Ok(node),
+    }
+}
+
+/// DataFusion's rule, without its part for the filters of joins if that part would go wrong.
+#[derive(Debug)]
+pub struct PushProjections;
+
+impl PhysicalOptimizerRule for PushProjections {
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        let gives_right =
+            |join: &NestedLoopJoinExec| matches!(join.join_type(), JoinType::RightSemi | JoinType::RightAnti);
+        if plan.exists(|node| Ok(node.downcast_ref().is_some_and(gives_right)))? {
+            return plan.transform_down(remove_unnecessary_projections).data();
+        }
+        ProjectionPushdown::new().optimize(plan, config)
+    }
+
+    fn name(&self) -> &str {
+        "ProjectionPushdown"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
     }
 }
 

@@ -26,7 +26,6 @@ use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
 use datafusion::physical_optimizer::join_selection::JoinSelection;
 use datafusion::physical_optimizer::limit_pushdown::LimitPushdown;
 use datafusion::physical_optimizer::output_requirements::OutputRequirements;
-use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
 use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
 use datafusion::physical_plan::ExecutionPlan;
 
@@ -54,17 +53,17 @@ pub fn rules(purpose: Purpose) -> Vec<Rule> {
     let all: [(bool, Rule); 19] = [
         (optional, Arc::new(Step("CountFromStatistics", claims::counted_from_statistics))),
         (always, Arc::new(Step("ForgetClaims", claims::without_claims))),
-        (always, Arc::new(OutputRequirements::new_add_mode())),
+        (always, Arc::new(sorts::RequireOrder)),
         (always, Arc::new(Step("PinSorts", sorts::pinned_below_limit))),
         (always, Arc::new(JoinSelection::new())),
         (always, Arc::new(Step("GuardProjections", joins::with_own_projection))),
         (always, Arc::new(EnforceDistribution::new())),
         (optional, Arc::new(CombinePartialFinalAggregate::new())),
         (always, Arc::new(sorts::EnforceSorts)),
-        (optional, Arc::new(ProjectionPushdown::new())),
+        (optional, Arc::new(joins::PushProjections)),
         (always, Arc::new(OutputRequirements::new_remove_mode())),
         (optional, Arc::new(LimitPushdown::new())),
-        (optional, Arc::new(ProjectionPushdown::new())),
+        (optional, Arc::new(joins::PushProjections)),
         (always, Arc::new(EnsureCooperative::new())),
         // The runtime filters: a join's keys, and a top-N's bound.
         (optional, Arc::new(FilterPushdown::new_post_optimization())),

@@ -2,6 +2,7 @@
 //!
 //! - DataFusion moves a sort, and its count of rows, past limits and offsets. Upstream: apache/datafusion#24958.
 //! - It drops a sort below an `OFFSET` once a projection hides the key. Upstream: apache/datafusion#23534.
+//! - It does not look for the result's order below a node that runs subqueries, and then drops that sort.
 //! - A streaming window ends a `RANGE` of NULL keys at the edge of a batch. Upstream: apache/datafusion#25860.
 
 use std::sync::Arc;
@@ -16,9 +17,10 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::enforce_sorting::{
     PlanWithCorrespondingCoalescePartitions, PlanWithCorrespondingSort, ensure_sorting, parallelize_sorts,
 };
-use datafusion::physical_optimizer::output_requirements::OutputRequirementExec;
+use datafusion::physical_optimizer::output_requirements::{OutputRequirementExec, OutputRequirements};
 use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlan, InputOrderMode};
@@ -37,6 +39,29 @@ impl PhysicalOptimizerRule for EnforceSorts {
 
     fn name(&self) -> &str {
         "EnforceSorts"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+/// Says above the result's sort that its order is needed.
+#[derive(Debug)]
+pub struct RequireOrder;
+
+impl PhysicalOptimizerRule for RequireOrder {
+    fn optimize(&self, mut plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        if plan.is::<ScalarSubqueryExec>() {
+            let mut inputs: Vec<_> = plan.children().into_iter().cloned().collect();
+            inputs[0] = self.optimize(inputs[0].clone(), config)?;
+            plan = plan.with_new_children(inputs)?;
+        }
+        OutputRequirements::new_add_mode().optimize(plan, config)
+    }
+
+    fn name(&self) -> &str {
+        "RequireOrder"
     }
 
     fn schema_check(&self) -> bool {

@@ -75,7 +75,7 @@ impl Size {
         2 * self.bytes + 32 * self.rows
     }
 
-    fn add(&mut self, other: Self) {
+    pub fn add(&mut self, other: Self) {
         self.rows += other.rows;
         self.bytes += other.bytes;
     }

@@ -7,6 +7,7 @@ mod buckets;
 mod feed;
 mod file;
 mod join;
+mod kept;
 mod pieces;
 mod sets;
 mod shared;
@@ -28,6 +29,7 @@ use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 
+pub use kept::{Kept, KeptRows};
 pub use shared::SharedPlanner;
 pub use tops::{may_hold_top, without_tops};
 

@@ -137,9 +137,17 @@ impl Config {
     /// A warehouse that is mistyped would otherwise look empty.
     pub fn check_servable(&self) -> Result<()> {
         for catalog in &self.catalogs {
-            if let CatalogSource::Folder(root) = &catalog.source
-                && let Some(folder) = root.local().filter(|folder| !folder.is_dir())
-            {
+            let CatalogSource::Folder(root) = &catalog.source else { continue };
+            let is_table = root.local().map_or(root.uri().ends_with(".lance"), |root| root.join("_versions").is_dir());
+            if is_table {
+                let parent = root.parent().unwrap_or_default();
+                return Err(Error::invalid(format!(
+                    "{} is one table, and a warehouse is a folder of them; serve {}",
+                    root.uri(),
+                    parent.uri()
+                )));
+            }
+            if let Some(folder) = root.local().filter(|folder| !folder.is_dir()) {
                 let problem =
                     if folder.exists() { "is not a folder" } else { "does not exist; create the folder first" };
                 return Err(Error::invalid(format!("the warehouse {} {problem}", folder.display())));

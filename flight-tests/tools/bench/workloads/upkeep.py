@@ -47,9 +47,9 @@ class _Table:
         vectors = pa.FixedSizeListArray.from_arrays(
             data.more_vectors(1, count, self._rows).ravel(), data.DIMENSION
         )
-        self._server.sql.ingest(
-            "kept", pa.table({"id": self._rows + np.arange(count), "vector": vectors}), "append"
-        )
+        rows = pa.table({"id": self._rows + np.arange(count), "vector": vectors})
+        # The driver sends at most 16 MiB at once.
+        self._server.sql.ingest("kept", rows.to_reader(max_chunksize=8192), "append")
         self._rows += count
 
     def look_up_for(self, seconds: float) -> list[Span]:
