@@ -27,8 +27,8 @@ lint: $(PROTOC) $(VENV)/.installed
 	cargo fmt --check
 	rustfmt --check --edition 2024 startup/lib.rs
 	cargo clippy --locked --all-targets -- -D warnings
-	$(TESTS) ruff check --config pyproject.toml . ../docs ../fixtures
-	$(TESTS) ruff format --config pyproject.toml --check . ../docs/*.py ../fixtures
+	$(TESTS) ruff check --config pyproject.toml . ../clients ../docs ../fixtures
+	$(TESTS) ruff format --config pyproject.toml --check . ../clients ../docs/*.py ../fixtures
 	$(TESTS) mypy
 
 bench: $(PROTOC) $(VENV)/.installed

@@ -67,6 +67,12 @@ def test_adbc_session_options(sql):
     assert sql.value(AT_SIX_PAST) == 9
 
 
+@pytest.mark.parametrize("option", ["adbc_current_catalog", "adbc_current_db_schema"])
+def test_a_missing_catalog_or_schema_is_not_found(sql, option):
+    assert failure(lambda: setattr(sql.connection, option, "nothing")).status == "NOT_FOUND"
+    assert sql.value("SELECT count(*) FROM people") == 6
+
+
 def test_each_bad_session_option_gets_its_own_reason(sample):
     options = {"colour": {1: "red"}, "time_zone": {1: "Mars/Base"}, "use_scalar_index": {2: 0}}
     request = encode({1: [{1: name, 2: value} for name, value in options.items()]})

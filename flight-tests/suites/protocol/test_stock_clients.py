@@ -77,6 +77,13 @@ def test_adbc_lists_objects(sql):
     assert sql.connection.adbc_get_info()["vendor_name"] == "lancegate"
 
 
+def test_adbc_lists_the_types_of_columns(sql):
+    objects = sql.connection.adbc_get_objects(db_schema_filter="default", table_name_filter="nested")
+    [table] = objects.read_all().to_pylist()[0]["catalog_db_schemas"][0]["db_schema_tables"]
+    listed = [(column["column_name"], column["xdbc_type_name"]) for column in table["table_columns"]]
+    assert listed == [row[:2] for row in sql.rows("DESCRIBE nested")]
+
+
 @pytest.mark.filterwarnings("error")
 def test_pandas(sql, people):
     pd.testing.assert_frame_equal(pd.read_sql(EVERYONE, sql.connection), people.to_pandas())

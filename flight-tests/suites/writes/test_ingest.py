@@ -81,6 +81,15 @@ def test_modes(lake, place, mode, if_missing, if_present):
     check(lake.table(pairs([1]), place), if_present)
 
 
+@pytest.mark.parametrize(
+    ("mode", "status"), [("create_append", "ALREADY_EXISTS"), ("append", "INVALID_ARGUMENT")]
+)
+def test_a_table_with_other_columns(lake, mode, status):
+    table = lake.table(pairs([1]))
+    failed = failure(lambda: lake.sql.ingest(table.name, pa.table({"colour": ["red"]}), mode))
+    assert (failed.status, "colour" in failed.message, table.ids()) == (status, True, [1])
+
+
 def test_a_stream_of_batches_is_one_commit_in_order(lake):
     table, data = lake.name(), pairs(range(50_000))
     reader = pa.RecordBatchReader.from_batches(data.schema, data.to_batches(1000))
