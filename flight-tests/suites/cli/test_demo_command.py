@@ -30,7 +30,8 @@ def test_every_suggestion_gives_rows_and_a_second_run_keeps_the_tables(serve, tm
 
 def test_the_readmes_statements_run_on_it(serve):
     demo = serve(command="demo")
-    statements = re.findall(r"```sql\n(.*?)```", (REPOSITORY / "README.md").read_text(), re.DOTALL)[0]
+    readme = (REPOSITORY / "README.md").read_text()
+    [statements] = re.findall(r"on the sample warehouse:\s+```sql\n(.*?)```", readme, re.DOTALL)
     results = [demo.flight.query(text) for text in statements.split(";")[:-1]]
     assert len(results) > 1
     assert all(result.num_rows for result in results)

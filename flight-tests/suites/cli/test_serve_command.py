@@ -26,7 +26,7 @@ def check(home, text, **env):
 def test_help_names_the_commands_and_version_the_version(tmp_path):
     text = run("--help", home=tmp_path).stdout
     assert set(re.findall(r"^  ([a-z][\w-]+) ", text, re.MULTILINE)) - {"help"} == {
-        *("serve", "demo", "sql", "token", "hash-password", "check-config")
+        *("serve", "demo", "sql", "load", "token", "hash-password", "check-config")
     }
     assert re.fullmatch(r"lancegate \d+\.\d+\.\d+\n", run("--version", home=tmp_path).stdout)
 
@@ -70,6 +70,11 @@ def test_a_warehouse_may_be_a_relative_path(serve, sample_warehouse):
 
 def test_sigterm_ends_an_idle_server_cleanly(serve, tmp_path):
     assert serve(tmp_path).stop() == 0
+
+
+def test_a_table_is_no_warehouse(sample_warehouse, tmp_path):
+    result = run("serve", sample_warehouse / "people.lance", "--listen", "127.0.0.1:0", home=tmp_path)
+    assert (result.returncode, f"serve {sample_warehouse}\n" in result.stderr) == (1, True)
 
 
 def test_what_stops_a_server_from_starting_is_said(sample, tmp_path):

@@ -58,6 +58,20 @@ def test_a_script_is_split_into_statements_of_one_session(cli, tmp_path, source)
     assert (result.returncode, result.stdout.split()[-4:]) == (0, ["a;", ";", "n", "4"])
 
 
+def test_a_script_gets_every_row_and_number(cli):
+    shown = cli("-c", "SELECT value, range(1000, 1100) FROM generate_series(1, 200)").stdout
+    assert shown.count("1050") == 200
+
+
+def test_a_change_prints_no_table(desk):
+    script = "CREATE TABLE t (id INT); INSERT INTO t VALUES (1), (2); DELETE FROM t WHERE id = 3"
+    result = desk.run("sql", "-c", script)
+    said = [line.split(" in ")[0] for line in result.stderr.splitlines()]
+    assert (result.stdout, said) == ("", ["done", "2 rows changed", "0 rows changed"])
+    for query in ("SELECT count(*) AS count FROM t", "DELETE FROM t WHERE id = 2 RETURNING id AS count"):
+        assert desk.run("sql", "-c", query, "--format", "csv").stdout == "count\n2\n"
+
+
 def test_a_script_stops_at_its_first_failure(cli):
     result = cli("-c", "SELECT 1 AS one; SELECT * FROM nothing; SELECT 2 AS two", "--format", "csv")
     assert (result.returncode, result.stdout) == (1, "one\n1\n")

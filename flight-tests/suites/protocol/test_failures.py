@@ -88,7 +88,7 @@ def test_older_versions_of_a_table_with_a_damaged_head_can_be_read(server):
         ("SELECT * FROM nothing", "ERR_TABLE_NOT_FOUND", "NOT_FOUND"),
         ("SELECT * FROM sound FOR VERSION AS OF 9", "ERR_SNAPSHOT_NOT_FOUND", "NOT_FOUND"),
         ("SELECT 1 / (id - 50) FROM sound", "ERR_INVALID_ARGUMENT", "INVALID_ARGUMENT"),
-        ("COPY sound TO 'x.csv'", "ERR_NOT_SUPPORTED", "UNIMPLEMENTED"),
+        ("COPY sound FROM 'x.csv'", "ERR_NOT_SUPPORTED", "UNIMPLEMENTED"),
         (f"SELECT * FROM {'é' * 20_000}", "ERR_TABLE_NOT_FOUND", "NOT_FOUND"),
     ],
     ids=lambda value: value[:30],

@@ -7,17 +7,18 @@ from harness.server import REPOSITORY
 PAGE = (REPOSITORY / "docs" / "sql.md").read_text()
 
 
-def test_the_examples_run(sql):
+def test_the_examples_give_rows(serve):
+    sql = serve(command="demo").sql
     examples = "".join(re.findall(r"```sql\n(.*?)```", PAGE, re.DOTALL)).splitlines()
     assert len(examples) > 10
     assert [text for text in examples if not sql.rows(text) and text.startswith("SELECT")] == []
 
 
 def test_listings_have_the_documented_columns(sql):
-    rows = re.findall(r"^\| `((?:SHOW|DESCRIBE|SELECT) [^`\[]+).*\| (.+) \|$", PAGE, re.MULTILINE)
-    assert len(rows) == 10
+    rows = re.findall(r"^\| `((?:SHOW|DESCRIBE|SELECT) [^`\[]+).*\| (`.+) \|$", PAGE, re.MULTILINE)
+    assert len(rows) == 11
     for text, columns in rows:
-        assert sql.query(re.sub(r"\bt\b", "people", text)).column_names == re.findall(r"\w+", columns)
+        assert sql.query(re.sub(r"\bt\b", "people", text)).column_names == re.findall(r"`([a-z_]+)`", columns)
 
 
 def test_every_general_error_is_listed_with_its_status():

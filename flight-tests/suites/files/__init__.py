@@ -1,0 +1,1 @@
+"""Parquet files on the server: read by table functions, written by COPY."""
