@@ -24,6 +24,7 @@ WEIGHTS = {
 # Most requests are harmless reads. Aim at those that decide something.
 TARGETS = {
     "commit": ("PUT", r"/t[.]lance/.*[.]manifest$"),
+    "keyed-commit": ("PUT", r"/k[.]lance/.*[.]manifest$"),
     "life-commit": ("PUT", r"/u[.]lance/(?!data/|_transactions/)"),
     "drop": ("POST|DELETE", r"[?&]delete|/u[.]lance/"),
     "sweep": ("GET", r"^(?!.*delimiter).*prefix=warehouse/u[.]lance/(&|$)"),  # a drop lists what is left
@@ -34,7 +35,7 @@ TARGETS = {
     "manifest-read": ("GET|HEAD", r"_versions|_transactions"),
     "any": (".*", ""),
 }
-TARGET_WEIGHTS = (8, 2, 1, 2, 1, 4, 3, 2, 2, 2)
+TARGET_WEIGHTS = (8, 3, 2, 1, 2, 1, 4, 3, 2, 2, 2)
 AT_ONCE = 3
 PATIENCE_SECONDS = 3
 

@@ -5,7 +5,21 @@ from dataclasses import replace
 from typing import Any
 
 from tools.history import life_rules, lives, rules
-from tools.history.record import Change, Fact, History, Job, Outcome, Read, Row, Sighting, Window, Write, cell
+from tools.history.record import (
+    DUPLICATE_KEY,
+    Change,
+    Fact,
+    History,
+    Job,
+    Outcome,
+    Read,
+    Row,
+    Sighting,
+    Version,
+    Window,
+    Write,
+    cell,
+)
 from tools.history.rules import Evidence
 
 Plant = Callable[[History], None]
@@ -28,7 +42,7 @@ def an_acknowledged_insert_is_lost(history: History) -> None:
 @breaks(rules.acknowledged_once)
 def a_retry_inserts_twice(history: History) -> None:
     again = [Row(id, "") for id in _ids(_insert(history))]
-    _commit(history, lambda rows: rows + again)
+    _commit(history.versions, lambda rows: rows + again)
 
 
 @breaks(rules.acknowledged_once)
@@ -57,7 +71,7 @@ def half_of_an_unknown_write_lands(history: History) -> None:
 
 @breaks(rules.nothing_unasked)
 def an_update_overwrites_another(history: History) -> None:
-    _commit(history, lambda rows: [row._replace(marks=row.marks.rpartition(" ")[0]) for row in rows])
+    _commit(history.versions, _without_last_marks)
 
 
 @breaks(rules.upkeep_changes_nothing)
@@ -137,6 +151,38 @@ def an_index_misses_a_row(history: History) -> None:
 @breaks(rules.jobs_tell_the_truth)
 def an_abandoned_job_commits(history: History) -> None:
     history.jobs = [Job(job.index, job.operation, "NOT_COMMITTED") for job in history.jobs]
+
+
+@breaks(rules.keys_are_unique)
+def both_replicas_insert_one_key(history: History) -> None:
+    loser = history.duplicates()[0]
+    history.key_writes[history.key_writes.index(loser)] = replace(
+        loser, outcome=Outcome.ACKNOWLEDGED, error=""
+    )
+    _commit(history.key_versions, lambda rows: rows + [Row(id, f" {loser.number}") for id in _ids(loser)])
+
+
+@breaks(rules.keys_are_unique)
+def an_index_finds_a_row_before_and_after_its_upsert(history: History) -> None:
+    read = history.key_reads[-1]
+    history.key_reads.append(read._replace(keys=(*read.keys, 1, 1)))
+
+
+@breaks(rules.keyed_writes_tell_the_truth)
+def an_upsert_overwrites_another(history: History) -> None:
+    _commit(history.key_versions, _without_last_marks)
+
+
+@breaks(rules.keyed_writes_tell_the_truth)
+def a_retried_insert_meets_its_own_key(history: History) -> None:
+    write = next(write for write in history.key_writes if write.outcome is Outcome.ACKNOWLEDGED)
+    refused = replace(write, outcome=Outcome.FAILED, error=DUPLICATE_KEY)
+    history.key_writes[history.key_writes.index(write)] = refused
+
+
+@breaks(rules.keyed_writes_tell_the_truth)
+def a_free_key_is_called_taken(history: History) -> None:
+    history.key_writes.append(replace(history.duplicates()[0], adds=frozenset([Fact("mark", -1)])))
 
 
 @breaks(rules.errors_are_honest)
@@ -291,10 +337,14 @@ def _erase(history: History, ids: list[int]) -> None:
         history.versions[number] = replace(version, rows=tuple(r for r in version.rows if r.id not in ids))
 
 
-def _commit(history: History, change: Callable[[list[Row]], list[Row]]) -> None:
-    last = max(history.versions)
-    rows = change(list(history.versions[last].rows))
-    history.versions[last + 1] = replace(history.versions[last], rows=tuple(sorted(rows)))
+def _commit(versions: dict[int, Version], change: Callable[[list[Row]], list[Row]]) -> None:
+    last = max(versions)
+    rows = change(list(versions[last].rows))
+    versions[last + 1] = replace(versions[last], rows=tuple(sorted(rows)))
+
+
+def _without_last_marks(rows: list[Row]) -> list[Row]:
+    return [row._replace(marks=row.marks.rpartition(" ")[0]) for row in rows]
 
 
 def _busy_windows(history: History) -> list[Window]:

@@ -11,6 +11,8 @@ import pyarrow as pa
 
 from harness.lake import tuples
 
+DUPLICATE_KEY = "ERR_DUPLICATE_KEY"
+
 
 class Row(NamedTuple):
     id: int
@@ -49,6 +51,11 @@ class Read:
     version: int | None  # None for a ticket, whose version the client does not learn
     began: int  # when the pin was asked for
     rows: tuple[Row, ...]  # sorted
+
+
+class KeyRead(NamedTuple):
+    statement: str
+    keys: tuple[int, ...]
 
 
 class Change(NamedTuple):
@@ -142,6 +149,9 @@ class History:
     jobs: list[Job] = field(default_factory=list)
     life_writes: list[Write] = field(default_factory=list)  # those to `u`
     sightings: list[Sighting] = field(default_factory=list)
+    key_writes: list[Write] = field(default_factory=list)  # those to `k`
+    key_reads: list[KeyRead] = field(default_factory=list)
+    key_versions: dict[int, Version] = field(default_factory=dict)
     faults: list[str] = field(default_factory=list)
     errors: list[tuple[str, str]] = field(default_factory=list)  # the server's own: name and message
     unrecovered: list[str] = field(default_factory=list)  # what still did not work after the faults
@@ -160,6 +170,10 @@ class History:
 
     def upkeep_commits(self) -> list[int]:
         return [number for number, version in sorted(self.versions.items()) if version.is_upkeep]
+
+    def duplicates(self) -> list[Write]:
+        """The writes to `k` that were refused because a key was taken."""
+        return [write for write in self.key_writes if write.error.startswith(DUPLICATE_KEY)]
 
     def summary(self) -> str:
         def tally(counts: Counter[str]) -> str:
@@ -183,6 +197,9 @@ class History:
                 f"{tally(Counter(write.outcome.value for write in self.life_writes))}",
                 f"{len(self.sightings)} reads of u, in {len(lives)} lives",
                 f"{undrops.total()} undrops: {tally(undrops)}",
+                f"{len(self.key_writes)} writes to k: "
+                f"{tally(Counter(write.outcome.value for write in self.key_writes))}",
+                f"{len(self.duplicates())} refused as duplicates; {len(self.key_reads)} reads of k",
                 f"{len(self.errors)} errors: {tally(Counter(name for name, _ in self.errors))}",
             ]
         )

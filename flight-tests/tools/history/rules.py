@@ -224,6 +224,29 @@ def jobs_tell_the_truth(evidence: Evidence) -> Iterator[str]:
                 yield f"{evidence.describe(write)}, and its job says otherwise"
 
 
+def keys_are_unique(evidence: Evidence) -> Iterator[str]:
+    """No read of `k` sees a key twice, and no version of it holds one twice."""
+    history = evidence.history
+    stored = ((f"version {n}", [row.id for row in held.rows]) for n, held in history.key_versions.items())
+    for where, keys in itertools.chain(history.key_reads, stored):
+        if repeated := [key for key, count in Counter(keys).items() if count > 1]:
+            yield f"{where} has the keys {repeated} more than once"
+
+
+def keyed_writes_tell_the_truth(evidence: Evidence) -> Iterator[str]:
+    """The outcome of a write to `k` is true, no upsert is lost, and a key that is called taken is."""
+    history = evidence.history
+    keyed = Evidence(History(writes=history.key_writes, versions=history.key_versions))
+    # A new row belongs to whichever write came first, and shows by that write's mark.
+    keyed.strays = [(v, (sign, fact)) for v, (sign, fact) in keyed.strays if sign < 0 or fact.kind == "mark"]
+    for rule in (acknowledged_once, failed_never, unknown_whole_or_absent, nothing_unasked):
+        yield from rule(keyed)
+    taken = {row.id for row in history.key_versions[max(history.key_versions)].rows}
+    for write in history.duplicates():
+        if not any(fact.key in taken for fact in write.adds):
+            yield f"{keyed.describe(write)}, though no row has its keys"
+
+
 def errors_are_honest(evidence: Evidence) -> Iterator[str]:
     """A passing fault is never reported as something lasting."""
     return (message for name, message in evidence.history.errors if name not in HONEST_ERRORS)
@@ -247,6 +270,8 @@ RULES: tuple[Callable[[Evidence], Iterator[str]], ...] = (
     windows_keep_time,
     searches_are_exact,
     jobs_tell_the_truth,
+    keys_are_unique,
+    keyed_writes_tell_the_truth,
     errors_are_honest,
     all_recovers,
 )

@@ -12,6 +12,7 @@ from harness.minio import Bucket
 from harness.server import Servers
 from tools.history import nemesis, table
 from tools.history.client import Client, Shared
+from tools.history.keys import KeyReader, KeyWriter
 from tools.history.lives import Dropper, Inserter, Inspector, Shaper
 from tools.history.readers import Consumer, PinReader, Searcher
 from tools.history.record import History
@@ -21,6 +22,7 @@ from tools.history.writers import Burster, Compactor, Indexer, OutsideWriter, Wr
 
 TABLE = "warehouse/t.lance"
 CHANGING_TABLE = "warehouse/u.lance"
+KEYED_TABLE = "warehouse/k.lance"
 PACE_SECONDS = 0.4
 
 
@@ -46,12 +48,13 @@ def run(
         OutsideWriter(shared, next(seeds), bucket.uri(TABLE), bucket.storage()),
         *(kind(shared, next(seeds)) for kind in (Dropper, Inserter, Shaper)),
         Inspector(shared, next(seeds), bucket.uri(CHANGING_TABLE), bucket.storage()),
-        Burster(shared, next(seeds)),
+        *(kind(shared, next(seeds)) for kind in (Burster, KeyWriter, KeyReader)),
     ]
     try:
         # However the faults fall, the history holds each kind of write.
         Writer(shared, next(seeds)).write_each_kind()
         Dropper(shared, next(seeds)).write_each_kind()
+        KeyWriter(shared, next(seeds)).write_each_kind()
         with _Working(clients, history):
             for fault in nemesis.unleash(replicas, faults, seed, PACE_SECONDS):
                 history.faults.append(fault)
@@ -64,13 +67,14 @@ def run(
     history.unrecovered += [
         f"{server.folder.name} panicked" for server in servers.started if "panicked at" in server.log
     ]
-    history.versions = table.versions(_download(bucket, servers.folder / "t.lance"))
+    history.versions = table.versions(_download(bucket, TABLE, servers.folder / "t.lance"))
+    history.key_versions = table.versions(_download(bucket, KEYED_TABLE, servers.folder / "k.lance"))
     return history
 
 
-def _download(bucket: Bucket, folder: Path) -> Path:
+def _download(bucket: Bucket, key: str, folder: Path) -> Path:
     folder.mkdir()
-    pyarrow.fs.copy_files(f"{bucket.name}/{TABLE}", str(folder), source_filesystem=bucket.minio.fs)
+    pyarrow.fs.copy_files(f"{bucket.name}/{key}", str(folder), source_filesystem=bucket.minio.fs)
     return folder
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from harness.minio import Bucket, Minio
 from harness.server import Servers
-from tools.history import recovery, table
+from tools.history import keys, recovery, table
 from tools.history.client import Shared
 from tools.history.plants import PLANTS, Plant
 from tools.history.readers import PinReader
@@ -64,6 +64,13 @@ def test_the_run_had_something_to_check(history: History) -> None:
     ):
         assert any(kind in what for what in changes)
     assert len({seen.life for seen in history.sightings} - {None}) > 3
+
+
+def test_the_replicas_competed_for_keys(history: History) -> None:
+    done = {write.what for write in history.key_writes if write.outcome is Outcome.ACKNOWLEDGED}
+    assert done == set(keys.KINDS), history.summary()
+    assert history.duplicates(), history.summary()
+    assert any(read.keys for read in history.key_reads), history.summary()
 
 
 @pytest.mark.parametrize("plant", PLANTS, ids=lambda plant: plant.__name__)
