@@ -18,6 +18,8 @@ TOMBSTONE = SAMPLES / "tombstone"
 FILLED = SAMPLES / "filled.lance"
 # A warehouse whose `kept` has every property, a report and a watch, and whose `gone` was dropped.
 UPKEPT = SAMPLES / "upkeep"
+# The state `state` with two views, a ticket that reads one, and a table with a key, defaults and comments.
+DEFINITIONS = SAMPLES / "definitions"
 # The `[limits]` under which that drop can still be undone.
 KEEPING = {"min_vacuum_retention": "36500d"}
 WINDOW = """time_travel@incr("startTimestamp"="2026-09-19 13:06:08", "endTimestamp"="2026-09-19 13:06:10")"""
