@@ -126,15 +126,35 @@ def test_it_outlasts_the_rows(sql: Sql, notes: Table, statement: str) -> None:
         f"{MERGE} WHEN NOT MATCHED THEN INSERT VALUES (s.id, s.body, {VALUE})",
         "ALTER TABLE {t} DROP COLUMN body",
         "ALTER TABLE {t} RENAME COLUMN body TO words",
-        "ALTER TABLE {t} ADD COLUMN vec2 FLOAT[8] AS (embed('small', body))",
+        "ALTER TABLE {t} ALTER COLUMN body TYPE BLOB",
+        "ALTER TABLE {t} ALTER COLUMN vec TYPE DOUBLE[8]",
     ],
 )
 def test_what_would_part_it_from_its_text_is_refused(sql: Sql, notes: Table, statement: str) -> None:
     version = notes.version
     refused = sql.fails(statement.format(t=notes))
     assert refused.name in ("ERR_INVALID_ARGUMENT", "ERR_FAILED_PRECONDITION", "ERR_NOT_SUPPORTED")
-    assert ("CREATE TABLE" if "ADD" in statement else "vec") in refused.message
+    assert "vec" in refused.message
     assert notes.version == version
+
+
+def test_it_can_be_added_to_a_table_with_rows(lake: Lake, sql: Sql, endpoint: Embeddings) -> None:
+    table = lake.table(pa.table({"id": [1, 2, 3], "body": ["oak", None, "gone"]}))
+    table.open().delete("id = 3")
+    sql.execute(f"ALTER TABLE {table} ADD COLUMN vec FLOAT[8] AS (embed('small', body))")
+    sql.execute(f"INSERT INTO {table} VALUES (4, 'yew')")
+    assert_filled(table, {1: "oak", 2: None, 4: "yew"})
+    assert endpoint.texts() == ["oak", "yew"]
+
+
+def test_an_upsert_fills_it(lake: Lake, sql: Sql, endpoint: Embeddings) -> None:
+    table = lake.name()
+    sql.execute(f"CREATE TABLE {table} {COLUMNS.replace('BIGINT', 'BIGINT PRIMARY KEY')}")
+    sql.execute(f"INSERT OR IGNORE INTO {table} VALUES (1, 'oak'), (2, 'elm')")
+    sql.execute(f"INSERT OR REPLACE INTO {table} VALUES (1, 'ash'), (3, 'yew')")
+    upsert = f"INSERT INTO {table} VALUES (2, 'fir') ON CONFLICT (id) DO UPDATE SET body = excluded.body"
+    assert sql.value(f"{upsert} RETURNING vec") == hashed(["fir"])[0].tolist()
+    assert_filled(table, {1: "ash", 2: "fir", 3: "yew"})
 
 
 def test_an_ingest_with_its_own_vectors_is_refused(sql: Sql, notes: Table) -> None:

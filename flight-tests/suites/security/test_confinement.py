@@ -146,7 +146,7 @@ def test_an_address_in_sql_is_not_called_unless_listed(admin):
         "SELECT * FROM '{o}/x.csv'",
         "SELECT * FROM read_csv('{o}/x.csv')",
         "SELECT 1 AS one INTO made",
-        "CREATE VIEW v AS SELECT * FROM vault",
+        "CREATE VIEW v AS SELECT * FROM '{o}/x.csv'",
         "CREATE FUNCTION f() RETURNS INT RETURN 1",
         "PREPARE p AS SELECT * FROM vault",
         "SET datafusion.runtime.temp_directory = '{o}'",

@@ -8,6 +8,8 @@ import pytest
 
 from harness.client import Failure, failure
 from harness.credentials import token
+from harness.flight_sql import command, put
+from harness.lake import pairs
 from suites.security import world
 
 # The reads that fail even for an admin, and how.
@@ -49,6 +51,7 @@ READS = [
     "DESCRIBE {t}",
     "SHOW INDEX FROM {t}",
     "REFRESH TABLE {t}",
+    "SHOW CREATE TABLE {t}",
 ]
 CHANGES = [
     "INSERT INTO notes SELECT * FROM {t}",
@@ -69,6 +72,13 @@ CHANGES = [
     "DROP INDEX IF EXISTS words ON {t}",
     "OPTIMIZE TABLE {t}",
     "VACUUM {t} DRY RUN",
+    "CREATE TABLE notes (LIKE {t})",
+    "CREATE VIEW {t} AS SELECT 1 AS id",
+    "DROP VIEW {t}",
+    "COMMENT ON TABLE {t} IS 'x'",
+    "DROP TABLE notes, {t}",
+    "ALTER TABLE {t} RENAME TO notes",
+    "ALTER TABLE notes RENAME TO {t}",
 ]
 
 
@@ -148,6 +158,14 @@ NEEDS = {
     "DELETE FROM {t} WHERE id = 1": {"read", "write"},
     "MERGE INTO {t} t USING (SELECT 1 AS id) s ON t.id = s.id WHEN MATCHED THEN DELETE": {"read", "write"},
     "ALTER TABLE {t} ADD COLUMN extra BIGINT": {"alter"},
+    "INSERT INTO {t} (id) VALUES (9) RETURNING id": {"read", "write"},
+    "INSERT INTO {t} (id) VALUES (9) ON CONFLICT DO NOTHING": {"read", "write"},
+    "ALTER TABLE {t} ADD COLUMN extra BIGINT AS (id)": {"read", "alter"},
+    "ALTER TABLE {t} ALTER COLUMN id TYPE INT": {"read", "alter"},
+    "ALTER TABLE {t} ALTER COLUMN id SET DEFAULT 1": {"alter"},
+    "ALTER TABLE {t} RENAME TO renamed": {"alter"},
+    "COMMENT ON TABLE {t} IS 'x'": {"alter"},
+    "CREATE OR REPLACE TABLE {t} (id BIGINT PRIMARY KEY)": {"alter"},
     "ALTER TABLE {t} CREATE TAG v2": {"alter"},
     "ALTER TABLE {t} CREATE BRANCH side": {"alter"},
     "RESTORE TABLE {t} TO VERSION AS OF 1": {"alter"},
@@ -186,6 +204,17 @@ def test_ingest_needs_alter_to_create_and_write_to_append(server):
     assert failure(lambda: ingest("alter", "append")).status == "PERMISSION_DENIED"
     assert failure(lambda: ingest("alter", "create_append")).status == "PERMISSION_DENIED"
     assert ingest("write", "append") == 3
+
+
+def test_a_key_is_checked_for_a_caller_who_may_only_write(server):
+    server.connect(token=token("alter")).execute("CREATE TABLE work.keyed (id BIGINT PRIMARY KEY, v INT)")
+    writer, insert = server.connect(token=token("write")), "INSERT INTO work.keyed VALUES (1, 1)"
+    writer.execute(insert)
+    assert writer.fails(insert).name == "ERR_DUPLICATE_KEY"
+    options = {1: "on_conflict", 2: "update"}
+    upsert = command("CommandStatementIngest", {1: {1: 2, 2: 2}, 2: "keyed", 3: "work", 1000: options})
+    client = server.connect_flight(token=token("write"))
+    assert failure(lambda: put(client, upsert, pairs([1]))).status == "PERMISSION_DENIED"
 
 
 def test_locations_are_no_way_round_the_grants(admin, reader, warehouse):

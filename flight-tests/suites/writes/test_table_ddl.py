@@ -65,7 +65,7 @@ def test_the_life_of_a_table(lake, place):
         "(id INT, id INT)",
         "(_rowid INT)",
         "(vec FLOAT[0])",
-        "(id INT DEFAULT 7)",
+        "(id INT DEFAULT 'seven')",
         "(id INT CHECK (id > 0))",
         '(id INT) PROPERTIES ("stable_row_id"="false")',
         "AS SELECT 1 / id AS id FROM (VALUES (1), (0)) v(id)",

@@ -28,11 +28,6 @@ RIVALS = {
 }
 
 
-@pytest.fixture(scope="module")
-def second(module_lake):
-    return module_lake.serve()
-
-
 def hold_commit(lake, table):
     return lake.proxy.on("PUT", rf"/{table.name}\.lance/_versions/.*\.manifest", times=1).hold()
 

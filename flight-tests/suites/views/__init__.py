@@ -1,0 +1,1 @@
+"""Views: what they read, who may read them, and where they are listed."""
