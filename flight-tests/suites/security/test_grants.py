@@ -163,7 +163,7 @@ NEEDS = {
     "ALTER TABLE {t} ADD COLUMN extra BIGINT AS (id)": {"read", "alter"},
     "ALTER TABLE {t} ALTER COLUMN id TYPE INT": {"read", "alter"},
     "ALTER TABLE {t} ALTER COLUMN id SET DEFAULT 1": {"alter"},
-    "ALTER TABLE {t} RENAME TO renamed": {"alter"},
+    "ALTER TABLE {t} RENAME TO renamed": {"read", "alter"},
     "COMMENT ON TABLE {t} IS 'x'": {"alter"},
     "CREATE OR REPLACE TABLE {t} (id BIGINT PRIMARY KEY)": {"alter"},
     "ALTER TABLE {t} CREATE TAG v2": {"alter"},
