@@ -126,7 +126,16 @@ impl<'a> Binder<'a> {
 
     /// Like [`Self::find`], for a statement that no view will do for.
     pub async fn find_table(&self, path: &[Name]) -> Result<(Arc<Catalog>, Table)> {
-        match self.find(path, None).await {
+        self.unless_view(path, self.find(path, None).await).await
+    }
+
+    /// The same for [`Self::read`].
+    pub async fn read_table(&self, path: &[Name], selector: Selector, pin: Option<&pb::Pin>) -> Result<Snapshot> {
+        self.unless_view(path, self.read(path, selector, pin).await).await
+    }
+
+    async fn unless_view<T>(&self, path: &[Name], found: Result<T>) -> Result<T> {
+        match found {
             Err(missing) if missing.kind() == Kind::TableNotFound => Err(match self.view(path).await? {
                 Some(view) => Error::invalid(format!("'{}' is a view, and this takes a table", view.full_name())),
                 None => missing,

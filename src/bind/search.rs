@@ -100,7 +100,7 @@ pub async fn search(
     pin: Option<&pb::Pin>,
 ) -> Result<Search> {
     let mut request = SearchRequest::new(kind, arguments, binder.context.zone, binder.sources.limits.top_k)?;
-    let snapshot = binder.read(&sql::parse_name(&request.table)?, request.selector.clone(), pin).await?;
+    let snapshot = binder.read_table(&sql::parse_name(&request.table)?, request.selector.clone(), pin).await?;
     let filter = filter(binder, &request, unquoted_filter, &snapshot).await.map_err(|error| error.context("filter"))?;
     if let Some(query) = &mut request.vector {
         embed(binder, query, &snapshot).await?;
@@ -124,7 +124,7 @@ async fn columns_only(binder: &Binder<'_>, kind: SearchKind, list: &ArgumentList
     let mut arguments = binder.context.arguments(kind.name(), &rest, &["table"])?;
     let path = sql::parse_name(&arguments.required_text("table")?)?;
     let selector = SearchRequest::selector(&mut arguments, binder.context.zone)?;
-    let layout = Layout::of(&binder.read(&path, selector, None).await?);
+    let layout = Layout::of(&binder.read_table(&path, selector, None).await?);
     let columns = if binder.with_row_ids { &layout.with_row_ids } else { &layout.schema };
     let is_batch = list.iter().any(|(key, _)| is_key(key, "query_vectors"));
     let added = Added::by(kind, is_batch, arguments.flag("with_scores")?.unwrap_or(false));

@@ -98,8 +98,11 @@ pub async fn by_location(
     let key = if is_local { "file_path" } else { "uri" };
     let mut arguments = binder.context.arguments(&owner, arguments, &[key])?;
     let text = arguments.required_text(key)?;
-    let is_parquet =
-        arguments.choice("format", &[("lance", false), ("parquet", true)])?.unwrap_or(text.ends_with(".parquet"));
+    let format = arguments.choice("format", &[("lance", false), ("parquet", true)]);
+    let format = format.map_err(|error| {
+        error.clone().with_message(format!("{}; `lancegate load` takes CSV and JSON", error.message()))
+    })?;
+    let is_parquet = format.unwrap_or(text.ends_with(".parquet"));
     let (text, pattern) = if is_parquet { ParquetFiles::split_pattern(&text) } else { (text.as_str(), None) };
     let location = Location::parse(text, "".as_ref())?;
     let storage = if is_local { Default::default() } else { s3_options(&mut arguments)? };

@@ -9,7 +9,7 @@ use rustyline::completion::Completer;
 use tokio::runtime::Handle;
 
 use super::client::Client;
-use crate::model::quoted_name;
+use crate::model::name_as_typed;
 
 const KEYWORDS: &str = "ADD ALTER AND AS ASC ASOF BETWEEN BIGINT BOOLEAN BRANCH BY CASE CAST CATALOG COLUMN COMMENT \
     CONFLICT COPY CREATE CROSS DATABASE DATE DECIMAL DEFAULT DELETE DESC DESCRIBE DISTINCT DOUBLE DROP ELSE END EXCEPT \
@@ -38,11 +38,6 @@ pub struct Completion {
 
 fn is_word_part(character: char) -> bool {
     character.is_alphanumeric() || character == '_'
-}
-
-fn as_typed(name: &str) -> String {
-    let is_plain = name.chars().all(is_word_part) && !name.starts_with(char::is_numeric);
-    if is_plain { name.into() } else { quoted_name(name) }
 }
 
 impl Completion {
@@ -85,7 +80,7 @@ impl Completer for Completion {
             names.extend(offered.map(|column| column.name.clone()));
         }
         let fits = |word: &str| word.to_lowercase().starts_with(&typed.to_lowercase());
-        let mut offers: Vec<_> = names.iter().filter(|name| fits(name)).map(|name| as_typed(name)).collect();
+        let mut offers: Vec<_> = names.iter().filter(|name| fits(name)).map(|name| name_as_typed(name)).collect();
         if !wants_table && !before.ends_with('.') && !typed.is_empty() {
             let is_lower = typed.chars().all(|character| !character.is_uppercase());
             let cased = |word: &str| if is_lower { word.to_lowercase() } else { word.into() };

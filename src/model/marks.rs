@@ -119,11 +119,13 @@ pub fn as_copied(field: &Field) -> Field {
 }
 
 /// In lower case and with hyphens, so that equal ones are equal as text.
+pub fn canonical_uuid(text: &str) -> Option<String> {
+    uuid::Uuid::try_parse(text).ok().map(|id| id.to_string())
+}
+
 pub fn canonical_uuids(texts: &ArrayRef) -> Result<ArrayRef> {
-    let canonical = |text: &str| match uuid::Uuid::try_parse(text) {
-        Ok(id) => Ok(id.to_string()),
-        Err(_) => Err(Error::invalid(format!("the value '{text:.100}' is no UUID"))),
-    };
+    let canonical =
+        |text| canonical_uuid(text).ok_or_else(|| Error::invalid(format!("the value '{text:.100}' is no UUID")));
     let Some(all) = texts.as_string_opt::<i32>() else { return Ok(texts.clone()) };
     Ok(optional_texts(all.iter().map(|text| text.map(canonical).transpose()).collect::<Result<Vec<_>>>()?))
 }

@@ -23,7 +23,7 @@ use futures::stream::BoxStream;
 
 pub use arguments::Arguments;
 pub use embedding::{Embedder, Filling};
-pub use name::{Name, Path, TableBranch, TableName, check_new_name, is_plain_segment, quoted_name};
+pub use name::{Name, Path, TableBranch, TableName, check_new_name, is_plain_segment, name_as_typed, quoted_name};
 pub use parquet_encoder::ParquetEncoder;
 pub use search::{Fusion, Metric, QueryVectors, SearchKind, SearchRequest, Tuning, VectorQuery};
 pub use selector::{At, Bounds, Increment, Reference, Selector, Window, check_ref_name};

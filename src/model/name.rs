@@ -128,3 +128,9 @@ pub fn check_new_name(what: &str, name: &str) -> Result<()> {
 pub fn quoted_name(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
+
+/// In quotes only if it is no plain word.
+pub fn name_as_typed(name: &str) -> String {
+    let is_word = name.chars().all(|part| part.is_alphanumeric() || part == '_');
+    if is_word && name.starts_with(|first: char| !first.is_numeric()) { name.into() } else { quoted_name(name) }
+}

@@ -2,6 +2,8 @@
 
 use arrow::datatypes::{DataType, Field, TimeUnit};
 
+use super::name_as_typed;
+
 /// A column's type as `CREATE TABLE` spells it, or else as Arrow does.
 pub fn sql_type_name(field: &Field) -> String {
     use DataType as T;
@@ -45,7 +47,11 @@ pub fn sql_type_name(field: &Field) -> String {
         T::Struct(fields) => {
             return format!(
                 "STRUCT<{}>",
-                fields.iter().map(|f| format!("{} {}", f.name(), sql_type_name(f))).collect::<Vec<_>>().join(", ")
+                fields
+                    .iter()
+                    .map(|f| format!("{} {}", name_as_typed(f.name()), sql_type_name(f)))
+                    .collect::<Vec<_>>()
+                    .join(", ")
             );
         }
         T::Map(entries, _) => {

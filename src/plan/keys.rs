@@ -8,14 +8,15 @@ use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableScan, lit};
 
 use crate::dialect::{Input, KeyLookup};
-use crate::model::Name;
 use crate::model::types::names;
+use crate::model::{Name, marks};
 
 /// The same value, of the field's type.
 fn typed(value: ScalarValue, field: &Field) -> Option<Expr> {
     use {DataType as T, ScalarValue as V};
     let is_plain = field.data_type().is_integer() || field.data_type().is_string();
-    (is_plain && field.extension_type_name().is_none() && !value.is_null()).then_some(())?;
+    let is_marked = field.extension_type_name().is_some() || field.metadata().contains_key(marks::UUID);
+    (is_plain && !is_marked && !value.is_null()).then_some(())?;
     Some(match (value, field.data_type()) {
         (value, data_type) if value.data_type() == *data_type => lit(value),
         (V::Int64(Some(number)), T::Int32) => lit(i32::try_from(number).ok()?),

@@ -120,13 +120,14 @@ fn create_view(cursor: &mut Cursor, replace: bool) -> Result<CreateView> {
     let path = cursor.path()?;
     let has_columns = cursor.peek(0) == &Token::LParen;
     let columns = if has_columns { cursor.parenthesized(|cursor| cursor.list(Cursor::name))? } else { Vec::new() };
+    let comment = cursor.take("COMMENT").then(|| cursor.parser.parse_literal_string()).transpose()?;
     cursor.expect("AS")?;
     let start = cursor.place();
     cursor.query()?;
     // The query is parsed again from its text, as it will be at each use.
     cursor.relations.clear();
     let columns = columns.into_iter().map(|name| name.text).collect();
-    Ok(CreateView { path, if_exists, columns, query: cursor.typed(start, cursor.place()) })
+    Ok(CreateView { path, if_exists, columns, comment, query: cursor.typed(start, cursor.place()) })
 }
 
 fn comment(cursor: &mut Cursor) -> Result<Statement> {
@@ -224,7 +225,7 @@ fn alteration(cursor: &mut Cursor) -> Result<Alteration> {
         cursor.take("COLUMN");
         Ok(Alteration::Column { column: cursor.name()?, change: columns::change(cursor)? })
     } else if cursor.take("RENAME TO") {
-        Ok(Alteration::Rename(cursor.name()?))
+        Ok(Alteration::Rename(cursor.path()?))
     } else if cursor.take("ADD") {
         check_constraint(cursor)?;
         cursor.take_any(&["COLUMN", "COLUMNS"]);

@@ -182,6 +182,7 @@ pub struct CreateView {
     pub if_exists: IfExists,
     /// Names for the first of its columns.
     pub columns: Vec<String>,
+    pub comment: Option<String>,
     /// As it was typed.
     pub query: String,
 }
@@ -280,7 +281,7 @@ pub enum Alteration {
         column: Name,
         change: ColumnChange,
     },
-    Rename(Name),
+    Rename(Path),
     /// NULL removes it.
     Comment(Argument),
     RenameColumn {

@@ -16,7 +16,7 @@ use crate::dialect::{Context, Input, SourceName, result_schema};
 use crate::error::{Error, Kind, Result};
 use crate::model::TableName;
 use crate::model::types::{batch_bytes, conform_batch};
-use crate::plan::KeptRows;
+use crate::plan::{KeptRows, is_streaming};
 use crate::read::Layout;
 use crate::snapshot::Snapshot;
 use crate::sql::Statement;
@@ -41,7 +41,11 @@ fn plan(
     context: &Context<'_>,
 ) -> Result<LogicalPlan> {
     let lowered = context.lower(query, &[Input::new(rows, SourceName::Stored(table.clone()))]);
-    Ok(lowered.map_err(|error| error.context("RETURNING"))?.plan)
+    let plan = lowered.map_err(|error| error.context("RETURNING"))?.plan;
+    if !is_streaming(&plan) {
+        return Err(Error::invalid("RETURNING gives one row for each that is changed: no aggregate, window or unnest"));
+    }
+    Ok(plan)
 }
 
 impl Returning {

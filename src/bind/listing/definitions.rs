@@ -54,5 +54,6 @@ pub fn of_table(table: &Snapshot) -> Result<String> {
 pub fn of_view(view: &pb::StoredView) -> String {
     let columns =
         if view.columns.is_empty() { String::new() } else { format!(" ({})", name_list(view.columns.iter())) };
-    format!("CREATE VIEW {}{columns} AS {}", quoted_path(&view.full_name()), view.query)
+    let comment = view.comment.as_deref().map(|text| format!(" COMMENT {}", quoted_text(text))).unwrap_or_default();
+    format!("CREATE VIEW {}{columns}{comment} AS {}", quoted_path(&view.full_name()), view.query)
 }

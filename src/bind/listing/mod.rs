@@ -216,7 +216,7 @@ pub async fn about_table(
     if topic != Topic::IndexRecall {
         arguments.finish()?;
     }
-    let snapshot = binder.read(&path, selector, pin).await?;
+    let snapshot = binder.read_table(&path, selector, pin).await?;
     let own = snapshot.clone();
     let pinned = Some(&snapshot);
     match topic {

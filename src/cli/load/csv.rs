@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema};
-use csv::StringRecord;
+use csv::{ByteRecord, StringRecord};
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use indicatif::ProgressBar;
@@ -64,6 +64,8 @@ struct Row {
 struct Text {
     rest: Box<dyn BufRead>,
     lines_before: u64,
+    /// The crate then stops after a row's CR, before it has counted the line.
+    has_crlf: bool,
     /// What Excel's `sep=;` line says.
     stated_delimiter: Option<u8>,
 }
@@ -83,29 +85,46 @@ impl Text {
             [b's', b'e', b'p', b'=', stated] => Some(*stated),
             _ => None,
         };
+        let has_crlf = first.ends_with(b"\r\n");
         first.retain(|_| stated_delimiter.is_none());
         let rest = Box::new(std::io::Cursor::new(first).chain(rest).chain(LAST_LINE.as_bytes()));
-        Ok(Self { rest, lines_before: options.skip + u64::from(stated_delimiter.is_some()), stated_delimiter })
+        Ok(Self {
+            rest,
+            has_crlf,
+            lines_before: options.skip + u64::from(stated_delimiter.is_some()),
+            stated_delimiter,
+        })
     }
 
     fn rows(self, delimiter: u8) -> impl Iterator<Item = Result<Row>> {
-        let reader =
-            csv::ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(self.rest);
-        let line_of =
-            move |position: Option<&csv::Position>| self.lines_before + position.map_or(0, csv::Position::line);
-        let row = move |cells: csv::Result<StringRecord>| match cells {
-            Ok(cells) if cells.as_slice().ends_with(LAST_LINE) => {
-                Err(Error::invalid(format!("line {}: a quote is never closed", line_of(cells.position()))))
+        let Self { rest, lines_before, has_crlf, .. } = self;
+        let mut reader =
+            csv::ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(rest);
+        let mut next = move || {
+            let mut cells = ByteRecord::new();
+            if !reader
+                .read_byte_record(&mut cells)
+                .map_err(|error| Error::invalid(format!("cannot read it: {error}")))?
+            {
+                return Ok(None);
             }
-            Ok(cells) => Ok(Row { line: line_of(cells.position()), cells }),
-            Err(error) if error.is_io_error() => Err(Error::invalid(format!("cannot read it: {error}"))),
-            Err(error) => Err(Error::invalid(format!(
-                "line {} is not UTF-8; name the file's encoding, as in --encoding windows-1252",
-                line_of(error.position())
-            ))),
+            // A record's own position is that of the blank lines before it, so this counts back from its end.
+            let is_unclosed = cells.as_slice().ends_with(LAST_LINE.as_bytes());
+            let breaks = cells.as_slice().iter().filter(|byte| **byte == b'\n').count() as u64;
+            let breaks = breaks + u64::from(!has_crlf && !is_unclosed);
+            let line = lines_before + reader.position().line().saturating_sub(breaks);
+            if is_unclosed {
+                return Err(Error::invalid(format!("line {line}: a quote is never closed")));
+            }
+            let cells = StringRecord::from_byte_record(cells).map_err(|_| {
+                Error::invalid(format!(
+                    "line {line} is not UTF-8; name the file's encoding, as in --encoding windows-1252"
+                ))
+            })?;
+            Ok(Some(Row { line, cells }))
         };
         let is_blank = |row: &Row| row.cells.as_slice().trim().is_empty() || row.cells.as_slice() == LAST_LINE.trim();
-        reader.into_records().map(row).filter(move |row| !row.as_ref().is_ok_and(is_blank))
+        std::iter::from_fn(move || next().transpose()).filter(move |row| !row.as_ref().is_ok_and(is_blank))
     }
 }
 
@@ -174,7 +193,7 @@ impl Layout {
         }
         if (cells.len()..self.names.len()).any(has_name) {
             let (found, wanted) = (cells.len(), self.names.len());
-            return Err(Error::invalid(format!("line {line} has {found} cells, and the header has {wanted}")));
+            return Err(Error::invalid(format!("line {line} has {found} of the header's {wanted} cells")));
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Reads JSON Lines. The columns and their types come from all lines of all files.
 
+use std::collections::HashMap;
 use std::io::{BufRead, BufReader};
 use std::sync::Arc;
 
@@ -8,6 +9,7 @@ use arrow::json::ReaderBuilder;
 use arrow::json::reader::infer_json_schema_from_iterator;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use indicatif::ProgressBar;
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::Value;
 
 use super::files::{File, Reader, Sink};
@@ -40,30 +42,60 @@ fn has_huge_number(value: &Value) -> bool {
     }
 }
 
-fn object((number, line): (usize, String)) -> Result<Value> {
-    let problem = match serde_json::from_str::<Value>(&line) {
-        Ok(value) if has_huge_number(&value) => "has a whole number beyond BIGINT; put it in quotes",
-        Ok(object @ Value::Object(_)) => return Ok(object),
-        _ => "is not one JSON object; a file must be JSON Lines, as `jq -c '.[]'` makes of an array",
-    };
-    Err(Error::invalid(format!("line {number} {problem}")))
+/// The keys of the lines so far, in the order in which they first appear. A `Value` sorts its own.
+#[derive(Default)]
+struct KeyOrder(HashMap<String, usize>);
+
+impl<'de> Visitor<'de> for &mut KeyOrder {
+    type Value = ();
+
+    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<(), A::Error> {
+        while let Some((key, IgnoredAny)) = object.next_entry()? {
+            let next = self.0.len();
+            self.0.entry(key).or_insert(next);
+        }
+        Ok(())
+    }
+}
+
+impl KeyOrder {
+    fn object(&mut self, number: usize, line: &str) -> Result<Value> {
+        let problem = match serde_json::from_str::<Value>(line) {
+            Ok(value) if has_huge_number(&value) => "has a whole number beyond BIGINT; put it in quotes",
+            Ok(Value::Object(object)) => {
+                if object.keys().any(|key| !self.0.contains_key(key)) {
+                    serde_json::Deserializer::from_str(line).deserialize_map(self).map_err(Error::internal)?;
+                }
+                return Ok(object.into());
+            }
+            _ => "is not one JSON object; a file must be JSON Lines, as `jq -c '.[]'` makes of an array",
+        };
+        Err(Error::invalid(format!("line {number} {problem}")))
+    }
 }
 
 impl JsonLines {
     pub fn survey(files: &[File], bar: &ProgressBar) -> Result<Self> {
-        let objects_of = |file: &File| -> Box<dyn Iterator<Item = Result<Value>>> {
-            match lines(file, bar) {
-                Ok(lines) => Box::new(lines.map(|line| object(line?))),
-                Err(error) => Box::new(std::iter::once(Err(error))),
-            }
-        };
+        let mut order = KeyOrder::default();
         let mut failure = Ok(());
-        let objects =
-            files.iter().flat_map(|file| objects_of(file).map(|object| object.map_err(|error| file.blame(error))));
-        let objects = objects.map_while(|object| object.map_err(|error| failure = Err(error)).ok());
+        let objects = files.iter().flat_map(|file| {
+            let (lines, error) =
+                lines(file, bar).map_or_else(|error| (None, Some(Err(error))), |lines| (Some(lines), None));
+            lines.into_iter().flatten().chain(error).map(move |line| (file, line))
+        });
+        let objects = objects.map_while(|(file, line)| {
+            let object = line.and_then(|(number, line)| order.object(number, &line));
+            object.map_err(|error| failure = Err(file.blame(error))).ok()
+        });
         let schema = infer_json_schema_from_iterator(objects.map(Ok));
         failure?;
-        Ok(Self(schema?))
+        let mut fields = schema?.fields().to_vec();
+        fields.sort_by_key(|field| order.0.get(field.name()));
+        Ok(Self(Schema::new(fields)))
     }
 }
 

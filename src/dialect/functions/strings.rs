@@ -14,6 +14,7 @@ use unicode_segmentation::UnicodeSegmentation;
 use super::cells::{Cell, column_of, each, each_pair, each_text, text_lists};
 use super::kernel::{Kernel, converted, integers, texts};
 use super::numbers::bits;
+use crate::model::marks::{canonical_uuid, canonical_uuids};
 
 const RESERVED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 /// Comparing two texts takes a step for each pair of their letters, and cannot be stopped.
@@ -30,6 +31,10 @@ pub fn kernels() -> Vec<Kernel> {
         }),
         Kernel::new("_grapheme_slice", 3..=3, text, |given| slice(given, |whole| whole.graphemes(true).collect())),
         Kernel::new("_grapheme_span", 3..=3, text, grapheme_span),
+        Kernel::new("_uuid", 1..=1, text, |given| Ok(canonical_uuids(&converted(&given[0], &DataType::Utf8)?)?)),
+        Kernel::new("_uuid_or_null", 1..=1, text, |given| {
+            column_of(texts(&given[0])?.iter().map(|text| Ok(text.and_then(canonical_uuid))))
+        }),
         Kernel::new("left_grapheme", 2..=2, text, |given| end_graphemes(given, true)),
         Kernel::new("right_grapheme", 2..=2, text, |given| end_graphemes(given, false)),
         Kernel::new("length_grapheme", 1..=1, count, |given| {

@@ -57,6 +57,10 @@ pub fn expanded(expr: &Expr, functions: &Functions) -> Result<Option<Expr>> {
             };
             Ok(Some(call(name, vec![left.as_ref().clone(), right.as_ref().clone()])))
         }
+        Expr::Cast { kind, expr, data_type: DataType::Uuid, .. } => {
+            let is_try = matches!(kind, CastKind::TryCast | CastKind::SafeCast);
+            Ok(Some(call(if is_try { "_uuid_or_null" } else { "_uuid" }, vec![expr.as_ref().clone()])))
+        }
         Expr::Interval(interval) => computed_interval(interval),
         Expr::Function(written) if mark_of(&written.name).is_none() => expanded_call(written, functions),
         _ => Ok(None),

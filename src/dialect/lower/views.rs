@@ -36,6 +36,10 @@ impl<'a> Lowering<'a> {
             column.name = name.clone();
             column.visibility = Visibility::Everywhere;
         }
+        let mut seen = std::collections::HashSet::new();
+        if let Some(twice) = rows.columns.iter().find(|column| !seen.insert(&column.name)) {
+            return Err(Error::invalid(format!("it has the column '{}' twice; rename one with AS", twice.name)));
+        }
         Ok(rows)
     }
 }

@@ -21,6 +21,7 @@ mod rows;
 mod sums;
 mod timestamps;
 mod totals;
+mod uuids;
 mod wide_totals;
 mod zones;
 
@@ -79,7 +80,7 @@ pub fn apply(expr: Expr, schema: &DFSchema, zone: &Zone, position: Position) -> 
 fn guard_comparisons(expr: Expr, schema: &DFSchema, zone: &Zone) -> Result<Expr> {
     crate::resources::check()?;
     let expr = functions::specialised(functions::mended(expr), schema, zone)?;
-    let expr = choices::guard(expr, schema, zone)?;
+    let expr = choices::guard(uuids::guard(expr, schema), schema, zone)?;
     let expr = predicates::guard(expr, schema, zone)?;
     let expr = aggregates::guard(expr, schema)?;
     Ok(upstream::hide_from_simplifier(upstream::translate_pattern(expr), schema))

@@ -68,7 +68,7 @@ pub async fn alter(attempt: &Attempt<'_>, table: &TableRef, alteration: &Alterat
         Alteration::Comment(text) => {
             writer.change_properties(head, PropertyChanges::commenting(comment_text(attempt, text)?)).await?
         }
-        Alteration::Rename(name) => drops::rename(attempt, head, name).boxed().await?,
+        Alteration::Rename(path) => drops::rename(attempt, head, path).boxed().await?,
         Alteration::DropColumns { columns, if_exists } => writer.drop_columns(head, columns, *if_exists).await?,
         Alteration::RenameColumn { from, to } => writer.rename_column(head, from, to).await?,
         Alteration::CreateRef { kind, name, if_exists, version } => {

@@ -55,15 +55,23 @@ async fn droppable(attempt: &Attempt<'_>, table: &TableRef) -> Result<(Arc<Catal
 }
 
 /// Under another name the rows may be open to other grants, so it takes the grant to read them too.
-pub async fn rename(attempt: &Attempt<'_>, head: &Snapshot, name: &Name) -> Result<()> {
+pub async fn rename(attempt: &Attempt<'_>, head: &Snapshot, path: &[Name]) -> Result<()> {
     let parts = attempt.run.parts;
     let table = head.table();
     attempt.run.call.principal.permit(&table.name, Right::Read)?;
-    let path = vec![Name::exact(&table.name.catalog), Name::exact(&table.name.database), name.clone()];
+    let path = match path {
+        [name] => vec![Name::exact(&table.name.catalog), Name::exact(&table.name.database), name.clone()],
+        qualified => qualified.to_vec(),
+    };
     let new =
         attempt.within_budget(create::creation(&attempt.binder, &TableRef { path, ..TableRef::default() })).await?;
     if !matches!(new.occupant, Occupant::Nothing) {
         return Err(create::exists(&new.name));
+    }
+    if (&new.name.catalog, &new.name.database) != (&table.name.catalog, &table.name.database) {
+        return Err(Error::unsupported(
+            "RENAME TO stays within a database; copy the table with CREATE TABLE ... AS SELECT",
+        ));
     }
     // A branch's versions name the table's folder.
     let branches = attempt.within_budget(async { Ok(head.dataset().branches().fetch().await?) }).await?;

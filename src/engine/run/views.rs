@@ -1,14 +1,11 @@
 //! `CREATE VIEW`, `DROP VIEW` and `COMMENT ON VIEW`.
 
-use std::collections::HashSet;
-
 use super::alter::comment_text;
 use super::attempt::Attempt;
 use crate::activity::{Call, Length};
 use crate::auth::{Permit, Right};
 use crate::bind::view_columns;
 use crate::error::{Error, Kind, Result};
-use crate::model::types::names;
 use crate::model::{IfExists, Name, Path, TableName, check_new_name, pb};
 use crate::sql::{Argument, CreateView};
 
@@ -90,15 +87,10 @@ async fn checked(attempt: &Attempt<'_>, name: &TableName, create: &CreateView) -
         columns: create.columns.clone(),
         session_catalog,
         session_database,
-        comment: None,
+        comment: create.comment.clone(),
     };
     attempt.run.activity.admit(Length::Short).await?;
-    let columns = view_columns(&attempt.binder, &view).await?;
-    let mut seen = HashSet::new();
-    match names(&columns).find(|column| !seen.insert(*column)) {
-        Some(twice) => Err(Error::invalid(format!("the view has the column '{twice}' twice; rename one with AS"))),
-        None => Ok(view),
-    }
+    view_columns(&attempt.binder, &view).await.map(|_| view)
 }
 
 pub async fn create(attempt: &Attempt<'_>, create: &CreateView) -> Result<()> {
@@ -112,7 +104,10 @@ pub async fn create(attempt: &Attempt<'_>, create: &CreateView) -> Result<()> {
             Err(Error::new(Kind::AlreadyExists, format!("view '{}' already exists", claim.name)))
         }
         (Some(old), IfExists::Skip) => Ok(Some(old.clone())),
-        _ => Ok(Some(pb::StoredView { comment: old.and_then(|old| old.comment.clone()), ..view.clone() })),
+        _ => Ok(Some(pb::StoredView {
+            comment: view.comment.clone().or(old.and_then(|old| old.comment.clone())),
+            ..view.clone()
+        })),
     };
     claim.change(attempt, edit).await
 }

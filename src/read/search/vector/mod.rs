@@ -65,6 +65,12 @@ pub fn vector_column(snapshot: &Snapshot, name: Option<&str>) -> Result<Column> 
     }
 }
 
+fn declared_metric(index: &IndexInfo) -> Option<DistanceType> {
+    let details = index.segments.first()?.index_details.as_ref().filter(|details| !details.value.is_empty())?;
+    let details = details.to_msg::<lance_index::pb::VectorIndexDetails>().ok()?;
+    DistanceType::try_from(details.metric_type().as_str_name().to_lowercase().as_str()).ok()
+}
+
 /// Without a `metric`, the first index of the column gives it.
 async fn chosen_index(
     rows: &Rows,
@@ -80,6 +86,8 @@ async fn chosen_index(
         let mut segments = index.segments.iter();
         let Some(segment) = segments.find(|segment| segment.fragment_bitmap.as_ref().is_none_or(|ids| !ids.is_empty()))
         else {
+            // One that is not trained yet already decides what is near.
+            *metric = metric.or(declared_metric(index));
             reason = "the index covers no rows";
             continue;
         };
