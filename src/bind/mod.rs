@@ -51,9 +51,9 @@ pub async fn relations(binder: &Binder<'_>, parsed: &Parsed, pins: Option<&[pb::
     Ok(bound)
 }
 
-/// For a plan that was bound by an earlier call.
-pub fn may_read(call: &Call, snapshot: &Snapshot) -> bool {
-    call.principal.permit(&snapshot.table().name, Right::Read).is_ok()
+/// For what shows a table's values without binding it: a plan that an earlier call made, or a change.
+pub fn check_readable(call: &Call, snapshot: &Snapshot) -> Result<()> {
+    call.principal.permit(&snapshot.table().name, Right::Read).map(drop)
 }
 
 pub fn inputs(bound: &[Bound]) -> Vec<Input> {

@@ -1,4 +1,4 @@
-//! Bounds the depth of JSON text, which Lance parses by recursion.
+//! JSON text: its mark, and a bound on its depth, since Lance parses it by recursion.
 
 use crate::error::{Error, Kind, Result};
 
@@ -24,4 +24,9 @@ pub fn check_depth(text: &str) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Whether it is text with Arrow's mark of JSON.
+pub fn is_json(field: &arrow::datatypes::Field) -> bool {
+    field.data_type().is_string() && field.extension_type_name() == Some("arrow.json")
 }

@@ -71,7 +71,7 @@ pub fn with_key(schema: &Schema, key: &[Name]) -> Result<Schema> {
             return Err(Error::invalid(format!("the primary key names '{name}' twice")));
         }
         let data_type = field.data_type();
-        let is_json = lance_arrow::json::is_arrow_json_field(field);
+        let is_json = super::json::is_json(field);
         if data_type.is_nested() || data_type.is_floating() || *data_type == DataType::Null || is_json {
             return Err(Error::invalid(format!(
                 "'{name}' cannot be part of a primary key, which takes whole numbers, decimals, text, bytes and times"

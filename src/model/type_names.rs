@@ -14,7 +14,7 @@ pub fn sql_type_name(field: &Field) -> String {
         TimeUnit::Nanosecond => "(9)",
     };
     let plain = match field.data_type() {
-        _ if lance_arrow::json::is_arrow_json_field(field) => "JSON",
+        _ if super::json::is_json(field) => "JSON",
         T::Utf8 if field.metadata().contains_key(super::marks::UUID) => "UUID",
         T::Boolean => "BOOLEAN",
         T::Int8 => "TINYINT",

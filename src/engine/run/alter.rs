@@ -5,6 +5,7 @@ use futures::FutureExt;
 use super::attempt::{Attempt, Reliance};
 use super::{drops, maintain, upkeep};
 use crate::auth::Right;
+use crate::bind::check_readable;
 use crate::engine::answers::Done;
 use crate::error::Result;
 use crate::model::{RefKind, check_ref_name, marks};
@@ -38,7 +39,7 @@ pub async fn alter(attempt: &Attempt<'_>, table: &TableRef, alteration: &Alterat
     };
     let ref_name = |kind: &RefKind, name| check_ref_name(kind.name(), attempt.context.text("name", name)?);
     // An error may show a stored value.
-    let may_read = || attempt.run.call.principal.permit(&head.table().name, Right::Read);
+    let may_read = || check_readable(attempt.run.call, head);
     match alteration {
         Alteration::Truncate => return Done::counted(writer.truncate(head).await?),
         Alteration::Optimize => return maintain::optimize(attempt, &target).await.map(Done::reporting),

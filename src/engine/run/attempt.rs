@@ -53,7 +53,7 @@ pub struct SourceRows {
 /// The clause shows stored values, so it takes the grant to read.
 pub fn returning(run: Run<'_>, context: &Context<'_>, parsed: &Parsed, target: &Target) -> Result<Option<Returning>> {
     let Some(query) = parsed.returning()? else { return Ok(None) };
-    run.call.principal.permit(&target.head.table().name, Right::Read)?;
+    bind::check_readable(run.call, &target.head)?;
     run.activity.compute(|| Returning::new(query, &target.head, run.queries(context))).map(Some)
 }
 

@@ -8,6 +8,7 @@ use super::create::{self, Occupant};
 use super::upkeep;
 use crate::activity::Call;
 use crate::auth::Right;
+use crate::bind::check_readable;
 use crate::catalog::{Catalog, Table, cannot_rename};
 use crate::error::{Error, Kind, Result};
 use crate::model::{Name, Selector, TableName};
@@ -58,7 +59,7 @@ async fn droppable(attempt: &Attempt<'_>, table: &TableRef) -> Result<(Arc<Catal
 pub async fn rename(attempt: &Attempt<'_>, head: &Snapshot, path: &[Name]) -> Result<()> {
     let parts = attempt.run.parts;
     let table = head.table();
-    attempt.run.call.principal.permit(&table.name, Right::Read)?;
+    check_readable(attempt.run.call, head)?;
     let path = match path {
         [name] => vec![Name::exact(&table.name.catalog), Name::exact(&table.name.database), name.clone()],
         qualified => qualified.to_vec(),

@@ -224,7 +224,7 @@ async fn is_still_there(run: Run<'_>, snapshot: &Snapshot) -> bool {
 /// run while the store is asked, but no row leaves before the answer.
 async fn resume(run: Run<'_>, planned: Planned) -> Resumed {
     let snapshots: Vec<_> = planned.snapshots.iter().flatten().cloned().collect();
-    if snapshots.iter().any(|snapshot| !bind::may_read(run.call, snapshot)) {
+    if snapshots.iter().any(|snapshot| bind::check_readable(run.call, snapshot).is_err()) {
         return Resumed::Stale;
     }
     let checks: Vec<_> = snapshots.iter().map(|snapshot| is_still_there(run, snapshot)).collect();
