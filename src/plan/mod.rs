@@ -15,6 +15,7 @@ use datafusion::common::alias::AliasGenerator;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::config::ConfigOptions;
 use datafusion::datasource::source_as_provider;
+use datafusion::error::DataFusionError;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
@@ -62,7 +63,7 @@ pub trait Distributor: Send + Sync {
     ) -> Result<Option<SessionState>>;
 
     /// What a running plan's error means, which differs if it came over the network.
-    fn failure(&self, plan: &Arc<dyn ExecutionPlan>, error: datafusion::error::DataFusionError) -> Error;
+    fn failure(&self, plan: &Arc<dyn ExecutionPlan>, error: DataFusionError) -> Error;
 
     /// The text of a distributed plan. None for any other.
     async fn explained(&self, plan: &Arc<dyn ExecutionPlan>, with_metrics: bool) -> Result<Option<String>>;
@@ -108,6 +109,11 @@ pub fn is_streaming(plan: &LogicalPlan) -> bool {
         ))
     };
     !plan.exists(is_more).unwrap_or(true) && !has_subqueries(plan)
+}
+
+/// For one plan.
+fn physical_planner() -> DefaultPhysicalPlanner {
+    DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(spill::SharedPlanner::default())])
 }
 
 impl Planner {
@@ -220,7 +226,7 @@ impl Planner {
     /// `plan` is from [`Context::lower`], or the bare scan of [`key_scan`].
     pub async fn physical(&self, plan: LogicalPlan, settings: &Settings, now_nanos: i64) -> Result<Physical> {
         let zone = &settings.time_zone;
-        let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(spill::SharedPlanner::default())]);
+        let planner = physical_planner();
         let states = self.states(zone, settings.partitions.unwrap_or(self.cores));
         if !settings.use_rewrites {
             let plan = optimized(&self.optimizers.needed, plan, &states.plain, now_nanos)?;
@@ -241,7 +247,17 @@ impl Planner {
         let distributor = distributor.map(|distributor| (distributor, plan.clone()));
         let (plan, is_ordered) = self.in_join_order(plan, &states.parallel, now_nanos).await?;
         let state = if is_ordered { &states.ordered } else { states.parallel.as_ref() };
-        let local = planner.create_physical_plan(&plan, state).await?;
+        let local = match planner.create_physical_plan(&plan, state).await {
+            // An optional rule can lose the equality of two columns that an earlier one relied on.
+            Err(DataFusionError::Context(rule, _)) if rule == "SanityCheckPlan" => {
+                let planner = physical_planner();
+                return Ok(Physical {
+                    plan: planner.create_physical_plan(&plan, &states.plain).await?,
+                    task: states.plain.task_ctx(),
+                });
+            }
+            local => local?,
+        };
         if let Some((distributor, plan)) = distributor {
             let mut config = states.parallel.config().clone();
             config.options_mut().optimizer.join_reordering = !is_ordered;

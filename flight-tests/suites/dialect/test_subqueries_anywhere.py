@@ -6,6 +6,10 @@ import pytest
 from suites.dialect.engines import Case
 
 LIKE_DUCKDB = [
+    "SELECT shop, sum((NOT EXISTS (SELECT 1 FROM k WHERE n > 9))::INT) FROM s GROUP BY shop",
+    "SELECT count(*) FILTER (WHERE EXISTS (SELECT shop FROM k EXCEPT SELECT shop FROM s)) FROM s",
+    "SELECT id, (SELECT (b.id IN (SELECT c.id + c.qty FROM s c WHERE c.qty = nullif(b.id, b.id) "
+    "ORDER BY 1 OFFSET 2))::INT FROM s b WHERE b.id = s.id) FROM s",
     "SELECT id FROM s ORDER BY (SELECT max(n) FROM k), id DESC",
     "SELECT id FROM s ORDER BY (SELECT max(n) FROM k) - id",
     "SELECT id, (SELECT city FROM k WHERE k.shop = s.shop) FROM s",

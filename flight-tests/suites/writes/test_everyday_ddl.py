@@ -15,6 +15,13 @@ def test_all_tables_of_a_drop_are_looked_up_first(lake):
     assert (one.exists(), two.exists()) == (False, False)
 
 
+def test_a_column_may_have_the_name_of_a_refused_option(lake):
+    table = lake.name()
+    lake.sql.execute(f"CREATE TABLE {table} (id INT, references TEXT)")
+    lake.sql.execute(f"ALTER TABLE {table} ADD auto_increment INT")
+    assert table.open().schema.names == ["id", "references", "auto_increment"]
+
+
 def test_a_renamed_table_keeps_its_history(lake):
     old, new, sql = lake.table(pairs([1])), lake.name(), lake.sql
     old.write(pairs([2])).tags.create("first", 1)

@@ -19,6 +19,7 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{NullEquality, Spans};
 use datafusion::functions_aggregate::expr_fn::count;
 use datafusion::logical_expr::expr::{Exists, InSubquery};
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{
     Expr, Filter, Join, JoinConstraint, JoinType, LogicalPlan, LogicalPlanBuilder, Subquery, lit,
@@ -29,8 +30,8 @@ pub use domain::ROW_KEY;
 pub use references::{is_bound_by, outer_references};
 pub use shared::{Shared, is_repeatable, is_volatile};
 
-use super::Context;
 use super::size::Allowance;
+use super::{Context, rules};
 use crate::error::Result;
 
 /// The same rows and columns, from a plan without correlations.
@@ -55,12 +56,16 @@ impl Flattener<'_> {
         let flatten_node = |node: LogicalPlan| {
             crate::resources::check()?;
             let mut is_correlated = false;
+            // The node above knows an aggregate by its text, which a rewritten subquery changes.
+            let names = NamePreserver::new(&node);
             let node = node.map_expressions(|expr| {
-                expr.transform_up(|part| {
+                let name = rules::has_subquery(&expr).then(|| names.save(&expr));
+                let flat = expr.transform_up(|part| {
                     let part = self.flatten_within(part)?;
                     is_correlated |= attach::correlated(&part).is_some();
                     Ok(Transformed::yes(part))
-                })
+                })?;
+                Ok(flat.update_data(|expr| name.into_iter().fold(expr, |expr, name| name.restore(expr))))
             })?;
             Ok(Transformed::yes(match node.data {
                 LogicalPlan::Join(join) => self.flatten_join(join)?,

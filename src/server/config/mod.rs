@@ -138,8 +138,7 @@ impl Config {
     pub fn check_servable(&self) -> Result<()> {
         for catalog in &self.catalogs {
             let CatalogSource::Folder(root) = &catalog.source else { continue };
-            let is_table = root.local().map_or(root.uri().ends_with(".lance"), |root| root.join("_versions").is_dir());
-            if is_table {
+            if root.local().is_some_and(|folder| folder.join("_versions").is_dir()) {
                 let parent = root.parent().unwrap_or_default();
                 return Err(Error::invalid(format!(
                     "{} is one table, and a warehouse is a folder of them; serve {}",
