@@ -234,9 +234,9 @@ fn from_datafusion(error: &DataFusionError) -> Error {
         D::ArrowError(source, _) => from_arrow(source),
         D::IoError(source) => from_io(source).context("spilling to limits.spill_path"),
         D::SQL(source, _) => Error::syntax(source.to_string()),
-        D::NotImplemented(message) if message.starts_with("Physical plan does not support") => Error::unsupported(
-            "this subquery is not supported here: EXISTS works only in WHERE and HAVING, and some correlations not at all; write a join, or for a list's items put unnest(list) in the select list",
-        ),
+        D::NotImplemented(message) if message.starts_with("Physical plan does not support") => {
+            Error::unsupported("this expression is not supported here; compute it in the select list of a subquery")
+        }
         D::NotImplemented(message) => Error::unsupported(for_caller(message)),
         D::Plan(message) | D::Execution(message) | D::Configuration(message) => {
             Error::invalid(for_caller(&without_blame(message)))

@@ -271,8 +271,11 @@ impl Planner {
                 .await?
             {
                 let (plan, _) = self.in_join_order(plan, &state, now_nanos).await?;
-                let plan = state.query_planner().create_physical_plan(&plan, &state).await?;
-                return Ok(Physical { plan, task: state.task_ctx() });
+                match state.query_planner().create_physical_plan(&plan, &state).await {
+                    // A subquery stands where it could not become a join, so this replica runs it all.
+                    Err(error) if matches!(error.find_root(), DataFusionError::NotImplemented(_)) => {}
+                    shared => return Ok(Physical { plan: shared?, task: state.task_ctx() }),
+                }
             }
         }
         Ok(Physical { plan: local, task: state.task_ctx() })

@@ -150,7 +150,7 @@ impl Edits {
             Keyword::MATCH_CONDITION if place.token(1) == &Token::LParen => {
                 return Err(Error::unsupported("MATCH_CONDITION is not supported; put its test into ON"));
             }
-            Keyword::JOIN if place.sees(-1, "POSITIONAL") => {
+            Keyword::JOIN if place.sees(-1, "POSITIONAL") && !place.sees(-2, "AS") => {
                 return Err(Error::unsupported(
                     "POSITIONAL JOIN is not supported; number each side with row_number(), and join on that",
                 ));

@@ -94,8 +94,10 @@ def test_a_handle_works_on_another_replica_and_old_handles_stay_valid(sample, se
     assert other.action("ClosePreparedStatement", close) == []
 
 
-def test_a_query_takes_one_row_of_parameters(sample):
+def test_a_query_has_an_endpoint_for_each_row_of_parameters(sample):
     client = sample.flight
-    prepared = prepare(client, "SELECT name FROM people WHERE id = ?")
-    failed = client.fails(lambda: client.query(bind(client, prepared, pa.table({"0": [1, 2]})).command))
-    assert failed.name == "ERR_INVALID_ARGUMENT"
+    prepared = prepare(client, "SELECT id FROM people WHERE id = ?")
+    info = client.info(bind(client, prepared, pa.table({"0": [2, 1]})).command)
+    assert [client.get(part.ticket.ticket)["id"].to_pylist() for part in info.endpoints] == [[2], [1]]
+    too_many = bind(client, prepared, pa.table({"0": range(1001)}))
+    assert client.fails(lambda: client.info(too_many.command)).name == "ERR_LIMIT_EXCEEDED"

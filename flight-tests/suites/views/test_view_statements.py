@@ -22,7 +22,7 @@ QUERIES = [
         "SELECT x.id, y.id FROM {v} x JOIN {v} y ON x.id = y.id + 1",
     ),
     ("AS SELECT id, 1 AS one FROM b", "SELECT a.id, one FROM a LEFT JOIN {v} USING (id)"),
-    ("AS SELECT * FROM a FULL JOIN b USING (id)", "SELECT id FROM {v}"),
+    ("AS SELECT id, a.v, b.v AS w FROM a FULL JOIN b USING (id)", "SELECT id FROM {v}"),
     ("AS SELECT * FROM b", "SELECT id, (SELECT max(v) FROM {v} WHERE {v}.id < a.id) FROM a"),
     ("AS SELECT * FROM b", "SELECT id FROM a WHERE id NOT IN (SELECT id FROM {v})"),
     ("AS SELECT id FROM a WHERE EXISTS (SELECT 1 FROM b WHERE b.id = a.id)", "FROM {v} UNION ALL FROM {v}"),

@@ -212,6 +212,8 @@ impl Functions {
                 Expr::WindowFunction(call) => {
                     !windows.contains_key(call.fun.name()) && !aggregates.contains_key(call.fun.name())
                 }
+                // It would become a join, which does not fail on a second row.
+                Expr::ScalarSubquery(value) => value.subquery.max_rows().is_none_or(|rows| rows > 1),
                 _ => false,
             })
         };

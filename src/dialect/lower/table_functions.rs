@@ -45,10 +45,10 @@ fn items_of(list: Expr) -> Expr {
 }
 
 /// As in PostgreSQL, the only column of a function also goes by the name of its table.
-fn name_only_column(scope: &mut Scope) {
+fn name_only_column(scope: &mut Scope, with_ordinality: bool) {
     let [source] = &mut scope.sources[..] else { return };
     let name = source.name.last();
-    if let [only] = &source.columns[..]
+    if let [only] = &source.columns[..source.columns.len() - usize::from(with_ordinality)]
         && !only.name.eq_ignore_ascii_case(name)
     {
         let other = Attribute { name: name.into(), visibility: Visibility::ByName, ..only.clone() };
@@ -65,12 +65,13 @@ impl Lowering<'_> {
         outer: Option<&Names>,
     ) -> Result<Joined> {
         let name = SourceName::Alias(call.name.clone());
+        let with_ordinality = call.with_ordinality;
         let has_column_names = alias.as_ref().is_some_and(|alias| !alias.columns.is_empty());
         let (scope, schema) = (Scope::default(), DFSchema::empty());
         let rows = self.function_rows(call, &Names::new(&scope, &schema, outer))?;
         let mut rows = self.source(rows, name, alias)?;
         if !has_column_names {
-            name_only_column(&mut rows.scope);
+            name_only_column(&mut rows.scope, with_ordinality);
         }
         Ok(rows)
     }

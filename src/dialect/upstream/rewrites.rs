@@ -5,7 +5,7 @@
 //! | `eliminate_group_by_constant` | It makes a row out of none. Upstream: apache/datafusion#22132 |
 //! | `eliminate_duplicated_expr` | It drops sort keys by functional dependencies: see `dependencies` |
 //! | `extract_leaf_expressions`, `push_down_leaf_projections` | They lose track of a struct's field in a join key |
-//! | `replace_distinct_aggregate`, `rewrite_set_comparison`, `scalar_subquery_to_join`, `decorrelate_lateral_join` | The dialect plans these itself |
+//! | `replace_distinct_aggregate`, `rewrite_set_comparison`, `decorrelate_lateral_join` | The dialect plans these itself |
 
 use std::sync::Arc;
 
@@ -27,11 +27,13 @@ type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 type PlanTest = fn(&LogicalPlan) -> bool;
 
 /// In the order in which they run.
-const ALL: [&str; 15] = [
+const ALL: [&str; 16] = [
     "optimize_unions",
     "simplify_expressions",
     "eliminate_join",
     "decorrelate_predicate_subquery",
+    // It acts only in a plan for several replicas, which cannot run a subquery by itself.
+    "scalar_subquery_to_join",
     "extract_equijoin_predicate",
     "eliminate_filter",
     "eliminate_cross_join",
