@@ -6,6 +6,10 @@ import pytest
 from suites.dialect.engines import Case
 
 LIKE_DUCKDB = [
+    "SELECT id FROM (SELECT id, 2 AS two FROM s WHERE id = 2) WHERE two = id",
+    "SELECT id FROM (SELECT id, 2 AS two FROM s) WHERE two = id AND id = two",
+    "SELECT id FROM (SELECT id, 2 AS two FROM s) WHERE id >= two AND two < id",
+    "SELECT id FROM (SELECT id, 2 AS two FROM s UNION ALL SELECT n, 3 FROM k) WHERE two = id AND id = two",
     "SELECT shop, sum((NOT EXISTS (SELECT 1 FROM k WHERE n > 9))::INT) FROM s GROUP BY shop",
     "SELECT count(*) FILTER (WHERE EXISTS (SELECT shop FROM k EXCEPT SELECT shop FROM s)) FROM s",
     "SELECT id, (SELECT (b.id IN (SELECT c.id + c.qty FROM s c WHERE c.qty = nullif(b.id, b.id) "

@@ -232,6 +232,10 @@ fn parsed_time(text: &str, pattern: &str) -> Option<i64> {
     if let Some(seconds) = parsed.timestamp() {
         return seconds.checked_mul(1_000_000);
     }
+    // chrono also takes a year with a sign, and then any number of digits.
+    if parsed.year().is_some_and(|year| !(0..=9999).contains(&year)) {
+        return None;
+    }
     // chrono begins the century a year later than POSIX.
     if parsed.year_mod_100() == Some(69) && parsed.year().is_none() {
         _ = parsed.set_year_div_100(19);

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use datafusion::common::Column;
 use datafusion::common::tree_node::Transformed;
 use datafusion::config::ConfigOptions;
+use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{Expr, Filter, LogicalPlan};
 use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
@@ -111,7 +112,7 @@ fn has_other_calls(plan: &LogicalPlan) -> bool {
 /// It takes a filter that names no column below a total, which has a row all the same, a random one below a join,
 /// and one that may fail to the side of the subquery's filter that guards it.
 fn must_stay(plan: &LogicalPlan) -> bool {
-    if matches!(plan, LogicalPlan::Filter(filter) if would_multiply(filter)) {
+    if has_turned_comparison(plan) || matches!(plan, LogicalPlan::Filter(filter) if would_multiply(filter)) {
         return true;
     }
     if let LogicalPlan::Filter(filter) = plan
@@ -134,6 +135,19 @@ fn must_stay(plan: &LogicalPlan) -> bool {
         LogicalPlan::Extension(_) => true,
         _ => false,
     }
+}
+
+/// It merges a column's tests by their spelling, and so takes `x = 1 AND 1 = x` for false. A test comes to be turned
+/// when it passes a constant column, and the next pass of the simplifier turns it back.
+fn has_turned_comparison(plan: &LogicalPlan) -> bool {
+    let mut tests = Vec::new();
+    let mut node = plan;
+    while let LogicalPlan::Filter(filter) = node {
+        tests.extend(split_conjunction(&filter.predicate));
+        node = &filter.input;
+    }
+    let is_turned = |test: &&Expr| matches!(test, Expr::BinaryExpr(test) if test.left.as_literal().is_some() && test.right.try_as_col().is_some());
+    tests.len() > 1 && tests.iter().any(is_turned)
 }
 
 /// A filter takes a copy of each expression that it passes, and is itself copied to each term of a union.

@@ -139,6 +139,7 @@ CALLS = [
         for written in [texts(*values)]
         for name in (["strptime", "try_strptime"] if "" in values else ["strptime"])
     ),
+    Call("try_strptime({0}, '%Y-%m')", texts("2024-03", "-22024-03", "-1-03")),
     Call("strptime({0}, ['%d.%m.%Y', '%Y-%m-%d'])", texts("29.02.2024", "2024-02-29", "02/29/2024")),
     *(
         Call(f"time_bucket(INTERVAL '{width}', {{0}}{rest})", kind, but=[FAR_YEAR])
