@@ -174,7 +174,9 @@ class Flight:
 
     def get(self, ticket: str | bytes) -> pa.Table:
         """Reads a ticket, which may be plain SQL."""
-        return self.stream(ticket).read_all()
+        reader = self.stream(ticket)
+        # Not `read_all`, which answers the status CANCELLED with a KeyboardInterrupt in the main thread.
+        return pa.Table.from_batches([chunk.data for chunk in reader if chunk.data is not None], reader.schema)
 
     def query(self, command: str | bytes) -> pa.Table:
         return self.get(self.ticket(command))

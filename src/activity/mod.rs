@@ -240,8 +240,10 @@ impl Activities {
         meters
     }
 
+    /// Not as `Cancelled`: clients do not try that again, and pyarrow turns it into a `KeyboardInterrupt`.
     pub fn kill_all(&self) {
-        self.list.lock().values().for_each(|process| process.meter.budget.kill());
+        let reason = Error::new(Kind::ShuttingDown, "this replica is shutting down");
+        self.list.lock().values().for_each(|process| process.meter.budget.fail(reason.clone()));
     }
 }
 

@@ -54,6 +54,7 @@ kinds! {
     Overloaded 1105 "ERR_OVERLOADED" ResourceExhausted,
     Timeout 1105 "ERR_TIMEOUT" DeadlineExceeded,
     Cancelled 1105 "ERR_CANCELLED" Cancelled,
+    ShuttingDown 1105 "ERR_SHUTTING_DOWN" Unavailable,
     Storage 1105 "ERR_STORAGE" Unavailable,
     StorageDenied 1105 "ERR_STORAGE_ACCESS_DENIED" FailedPrecondition,
     Namespace 1105 "ERR_NAMESPACE" Unavailable,

@@ -6,7 +6,7 @@ import socket
 import lance
 import pytest
 
-from harness.endless import ENDLESS_RESULT, METRICS, ROWS, stall
+from harness.endless import ENDLESS_RESULT, ENDLESS_WORK, METRICS, ROWS, stall
 from harness.flight_sql import encode
 from harness.lake import pairs
 from harness.probes import probe
@@ -87,7 +87,18 @@ def test_a_stream_past_the_grace_fails_and_does_not_look_complete(serve, warehou
     with Rpc(server.address) as rpc:
         call = stall(rpc)
         assert server.stop() == 0
-        assert finish(call).status in {"UNAVAILABLE", "CANCELLED"}
+        assert finish(call).status == "UNAVAILABLE"
+
+
+def test_a_query_past_the_grace_is_told_to_try_elsewhere(serve, warehouse):
+    """pyarrow would raise KeyboardInterrupt in the client's main thread for CANCELLED."""
+    server = serve(warehouse, config={"server": {"shutdown_grace": "200ms"}})
+    with Rpc(server.address) as rpc:
+        call = rpc.start("DoGet", encode({1: ENDLESS_WORK}))
+        wait_until(lambda: len(server.sql.dicts("SHOW PROCESSLIST")) == 2, "the query to start")
+        assert server.stop() == 0
+        reply = finish(call)
+        assert (reply.status, reply.name) == ("UNAVAILABLE", "ERR_SHUTTING_DOWN")
 
 
 @pytest.mark.parametrize("client", ["waits", "left"])

@@ -12,6 +12,7 @@ from tools.history.record import Fact, History, Outcome, Row, Window, Write
 # What a fault can cause. Any other error, such as a missing table or damaged data, is a false report.
 HONEST_ERRORS = {
     "ERR_CANCELLED",
+    "ERR_SHUTTING_DOWN",
     "ERR_INCR_VISIBLE_WAIT_TIMEOUT",
     "ERR_INCR_WINDOW_NOT_READY",
     "ERR_LANCE_INDEX_MUTATION_BUSY",
