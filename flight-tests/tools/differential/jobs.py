@@ -1,10 +1,14 @@
 """Runs from the command line, each in a temporary folder with a server of its own."""
 
+import signal
+import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from multiprocessing import get_context
 from pathlib import Path
+
+import pyarrow as pa
 
 from harness.server import Servers
 from tools.differential.run import Plan, Report, run
@@ -14,6 +18,10 @@ ROUNDS_PER_JOB = 1_000_000
 
 
 def run_job(plan: Plan, caches: str) -> Report:
+    # Unwinding prints the count, ends the server and removes the folder.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Otherwise pyarrow swaps the handlers twice for each answer that it reads.
+    pa.enable_signal_handlers(False)
     with tempfile.TemporaryDirectory() as name:
         servers = Servers(Path(name))
         try:

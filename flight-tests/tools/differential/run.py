@@ -9,7 +9,7 @@ from itertools import islice
 from random import Random
 
 from tools.differential.answers import Refusal
-from tools.differential.rounds import GENERATORS, Finding
+from tools.differential.rounds import GENERATORS, Finding, Round
 from tools.differential.world import Engines
 
 
@@ -25,6 +25,7 @@ class Plan:
     shrunk_kinds: int = 40
     max_kinds: int = 200
     generator: str = "queries"
+    count_every: int = 500
 
 
 @dataclass
@@ -46,17 +47,19 @@ class Report:
             other.examples | self.examples,
         )
 
-    def summary(self) -> str:
-        lines = [f"{count:6} {kind}" for kind, count in self.failures.most_common()]
-        lines.append(
+    def totals(self) -> str:
+        return (
             f"{self.queries} statements, {self.with_rows} with rows, {self.undefined} that DuckDB refused; "
             f"{self.failures.total()} failures of {len(self.failures)} kinds"
         )
-        return "\n".join(lines)
+
+    def summary(self) -> str:
+        kinds = (f"{count:6} {kind}" for kind, count in self.failures.most_common())
+        return "\n".join([*kinds, self.totals()])
 
 
 def run(engines: Engines, plan: Plan, say: Callable[[str], None] = lambda _: None) -> Report:
-    """`say` gets the example of each new kind of failure as soon as it is shrunk."""
+    """`say` gets each failure at once, an example of each new kind, and the running count."""
     report, started = Report(), time.monotonic()
     generator = GENERATORS[plan.generator]
 
@@ -64,25 +67,38 @@ def run(engines: Engines, plan: Plan, say: Callable[[str], None] = lambda _: Non
         late = plan.seconds is not None and time.monotonic() - started > plan.seconds
         return late or report.queries >= plan.queries or len(report.failures) >= plan.max_kinds
 
-    def record(finding: Finding, round_number: int) -> None:
+    def say_count(note: str) -> None:
+        say(f"round {round_number}: {report.totals()}; {note}")
+
+    def record(finding: Finding) -> None:
         kind = finding.kind
         report.failures[kind] += 1
+        say_count(f"found {kind}")
         if kind not in report.examples:
             example = finding.example(len(report.examples) < plan.shrunk_kinds)
             title = f"== {kind} (--seed {plan.seed} --first-round {round_number})"
             report.examples[kind] = "\n".join([title, *example])
             say(report.examples[kind] + "\n")
 
+    def play(outcomes: Round) -> None:
+        for wanted, finding in islice(outcomes, plan.round_size or generator.round_size):
+            report.queries += 1
+            report.undefined += isinstance(wanted, Refusal)
+            report.with_rows += isinstance(wanted, list) and bool(wanted)
+            if finding:
+                record(finding)
+            if finished():
+                break
+            if report.queries % plan.count_every == 0:
+                say_count("going on")
+
     round_number = plan.first_round
-    while not finished():
-        with closing(generator.round(engines, Random(f"{plan.seed}/{round_number}"))) as outcomes:
-            for wanted, finding in islice(outcomes, plan.round_size or generator.round_size):
-                report.queries += 1
-                report.undefined += isinstance(wanted, Refusal)
-                report.with_rows += isinstance(wanted, list) and bool(wanted)
-                if finding:
-                    record(finding, round_number)
-                if finished():
-                    break
-        round_number += 1
+    try:
+        while not finished():
+            with closing(generator.round(engines, Random(f"{plan.seed}/{round_number}"))) as outcomes:
+                play(outcomes)
+            round_number += 1
+    except BaseException:
+        say_count("ended early")
+        raise
     return report

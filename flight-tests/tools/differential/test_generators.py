@@ -12,6 +12,7 @@ import pytest
 from harness.server import Servers
 from tools.differential.answers import Answer, Refusal
 from tools.differential.names.gambles import COINS, Gamble, Gambles
+from tools.differential.rounds import GENERATORS, Finding, Round, Statements
 from tools.differential.run import Plan, run
 from tools.differential.sandbox import Sandbox, Table
 from tools.differential.syntax import fill, predicate, sql
@@ -66,6 +67,27 @@ def test_a_wrong_subquery_is_found_and_shrunk(engines: Engines) -> None:
     kind, statement = first_failure(faulty, "everyday", seed=1)
     assert "wrong rows" in kind
     assert "NOT EXISTS" in statement and len(statement) < 400, statement
+
+
+def test_a_run_that_is_ended_early_has_told_its_failures_and_its_count(
+    engines: Engines, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    def five_statements(*_: object) -> Round:
+        finding = Finding("planted", lambda _: ["SELECT 1"])
+        for found in (finding, None, finding, None, None):
+            yield [], found
+        raise SystemExit
+
+    monkeypatch.setitem(GENERATORS, "five", Statements("", five_statements, 10))
+    said: list[str] = []
+    with pytest.raises(SystemExit):
+        run(engines, Plan(100, seed=1, generator="five", count_every=4), said.append)
+    assert re.findall(r"(\d+) statements.* (\d+) failures.*; (.*)", "\n".join(said)) == [
+        ("1", "1", "found planted"),
+        ("3", "2", "found planted"),
+        ("4", "2", "going on"),
+        ("5", "2", "ended early"),
+    ]
 
 
 def test_an_answer_to_a_bad_name_is_found(engines: Engines) -> None:

@@ -49,16 +49,15 @@ def _answer(server: Server, sql: str, call: Callable[[str], pa.Table]) -> Answer
         return Refusal(Failure.of(error).message)
 
 
-def _send(server: Server, sql: str, headers: Mapping[str, str]) -> Answer:
+def _send(server: Server, client: flight.FlightClient, sql: str, headers: Mapping[str, str]) -> Answer:
     """Sends the SQL as the ticket, which takes one round trip."""
     pairs = [(name.encode(), value.encode()) for name, value in headers.items()]
     options = flight.FlightCallOptions(timeout=120, headers=pairs)
-    client = server.flight.client
     return _answer(server, sql, lambda text: client.do_get(flight.Ticket(text.encode()), options).read_all())
 
 
-def asker(server: Server) -> Ask:
-    return lambda sql, use_index: _send(server, sql, {} if use_index else {"use-scalar-index": "false"})
+def asker(send: Send) -> Ask:
+    return lambda sql, use_index: send(sql, {} if use_index else {"use-scalar-index": "false"})
 
 
 def new_oracle() -> duckdb.DuckDBPyConnection:
@@ -130,7 +129,9 @@ def start_engines(servers: Servers, caches: str) -> Engines:
     warehouse.mkdir()
     server = servers(warehouse, config={"cache": CACHES[caches], "telemetry": {"log_level": "error"}})
     write = partial(_answer, server, call=server.flight.query)
-    return Engines(warehouse, asker(server), partial(_send, server), write, new_oracle())
+    # The harness's client copies the headers of each reply in Python, and nothing here reads them.
+    send = partial(_send, server, flight.FlightClient(server.uri))
+    return Engines(warehouse, asker(send), send, write, new_oracle())
 
 
 class World:
