@@ -14,7 +14,7 @@ from pathlib import Path
 os.environ.setdefault("LANCE_LOG", "error")  # Read when pylance is imported.
 
 from harness.server import binary
-from tools.bench import data
+from tools.bench import chart, data
 from tools.bench.report import Report
 from tools.bench.stage import Stage
 from tools.bench.workloads import DEFAULT, WORKLOADS
@@ -35,11 +35,14 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=3, help="turns for each contender (default 3)")
     parser.add_argument("--scale", type=float, default=1, help="size of the data; targets are set for 1")
     parser.add_argument("--json", type=Path, default=data.root() / "results.json", help="default %(default)s")
+    parser.add_argument("--chart", type=Path, help=f"draw {', '.join(chart.SUITES)} into this SVG file")
     options = parser.parse_args()
     if unknown := [name for name in options.workloads if name not in WORKLOADS]:
         parser.error(f"no workload {unknown[0]}: choose from {', '.join(WORKLOADS)}")
     if options.rounds < 1 or options.scale <= 0:
         parser.error("--rounds and --scale must be positive")
+    if options.chart and chart.SUITES.keys().isdisjoint(options.workloads):
+        parser.error(f"--chart needs one of {', '.join(chart.SUITES)}")
     return options
 
 
@@ -92,6 +95,8 @@ def main() -> int:
     print(f"{sum(met)} of {len(met)} targets met in {seconds:.0f} s. Saved to {options.json}.")
     if failed:
         print(f"Failed: {', '.join(failed)}.")
+    elif options.chart:
+        options.chart.write_text(chart.draw(map(dataclasses.asdict, reports)))
     return 1 if failed else 0
 
 

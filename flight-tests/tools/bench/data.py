@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from harness.tools import cache_dir
-from tools.bench import tpch
+from tools.bench import duck, tpcds, tpch, web
 
 DIMENSION = 384
 VOCABULARY = 20_000
@@ -27,6 +27,28 @@ def root() -> Path:
 def tpch_warehouse(scale: float) -> Path:
     """The eight TPC-H tables."""
     return cached("tpch", scale, tpch.write)
+
+
+def tpcds_warehouse(scale: float) -> Path:
+    """The 24 TPC-DS tables."""
+    return cached("tpcds", scale, tpcds.write)
+
+
+def web_warehouse(scale: float) -> Path:
+    """`hits`, a log of page views."""
+    return cached("web", scale, web.write)
+
+
+def native_copy(warehouse: Path) -> Path:
+    """A file in DuckDB's own format with the same tables and rows, kept in the warehouse's folder."""
+    done = warehouse / "_native.duckdb"
+    if not done.exists():
+        print(f"writing {done}", file=sys.stderr, flush=True)
+        partial = done.with_suffix(".partial")
+        partial.unlink(missing_ok=True)
+        duck.copy_tables(warehouse, partial)
+        partial.rename(done)
+    return done
 
 
 def docs_warehouse(scale: float) -> Path:

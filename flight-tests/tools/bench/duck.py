@@ -5,15 +5,31 @@ from importlib.resources import files
 from pathlib import Path
 
 import duckdb
+import lance
 
 
 def connect(extension: str, database: str = ":memory:") -> duckdb.DuckDBPyConnection:
-    """Open DuckDB with `tpch` or `lance` loaded."""
+    """Open DuckDB with `tpch`, `tpcds` or `lance` loaded."""
     package = Path(str(files(f"duckdb_extension_{extension}")))
     connection = duckdb.connect(database, config={"autoinstall_known_extensions": False})
     connection.load_extension(str(next(package.rglob(f"{extension}.duckdb_extension"))))
     connection.execute("SET enable_progress_bar = false")
     return connection
+
+
+def native(file: Path) -> duckdb.DuckDBPyConnection:
+    """Open a file in DuckDB's own format, to read."""
+    connection = duckdb.connect(file, read_only=True, config={"autoinstall_known_extensions": False})
+    connection.execute("SET enable_progress_bar = false")
+    return connection
+
+
+def copy_tables(warehouse: Path, file: Path) -> None:
+    """Copy each Lance dataset of a folder into a new DuckDB file, with its rows in the same order."""
+    with duckdb.connect(file, config={"autoinstall_known_extensions": False}) as connection:
+        connection.execute("SET enable_progress_bar = false")
+        for path in sorted(warehouse.glob("*.lance")):
+            connection.from_arrow(lance.dataset(path).scanner().to_reader()).create(path.stem)
 
 
 def on_lance(warehouse: Path) -> duckdb.DuckDBPyConnection:

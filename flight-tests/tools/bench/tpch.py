@@ -1,21 +1,17 @@
 """TPC-H from DuckDB's extension: the tables as Lance datasets, the query text and native DuckDB's answers."""
 
-import math
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import lance
 import pyarrow as pa
 
-from tools.bench import duck
+from tools.bench import answers, duck
 
 TABLES = ("customer", "lineitem", "nation", "orders", "part", "partsupp", "region", "supplier")
 
 # The sort columns of the queries whose ORDER BY can leave ties. The others order their rows completely.
 PARTIAL_ORDER = {3: (1, 2), 10: (2,), 11: (1,), 18: (4, 3)}
-
-Row = tuple[Any, ...]
 
 
 def queries() -> dict[int, str]:
@@ -45,27 +41,14 @@ def answer(warehouse: Path, number: int) -> pa.Table:
     return pa.ipc.open_file(warehouse / "_answers" / f"{number}.arrow").read_all()
 
 
+def expected(number: int, wanted: pa.Table) -> answers.Answer:
+    rows = answers.rows(wanted)
+    keys = PARTIAL_ORDER.get(number, range(wanted.num_columns))
+    ties = answers.ties(((tuple(row[key] for key in keys), row) for row in rows), len(rows))
+    return answers.Answer(ties, len(rows), answers.QUOTIENT_ERROR)
+
+
 def difference(number: int, got: pa.Table, wanted: pa.Table) -> str | None:
     """Say where two answers to one query differ, if they do."""
-    if got.shape != wanted.shape:
-        return f"Q{number} has the shape {got.shape}, not {wanted.shape}"
-    ours, theirs = _rows(got), _rows(wanted)
-    pairs = list(zip(ours, theirs, strict=True))
-    if keys := PARTIAL_ORDER.get(number):
-        pairs = [(tuple(a[k] for k in keys), tuple(b[k] for k in keys)) for a, b in pairs]
-        pairs += zip(sorted(ours), sorted(theirs), strict=True)
-    for a, b in pairs:
-        if not all(map(_same, a, b)):
-            return f"Q{number} has {a} in place of {b}"
-    return None
-
-
-def _rows(table: pa.Table) -> list[Row]:
-    return list(zip(*(column.to_pylist() for column in table.columns), strict=True))
-
-
-def _same(a: Any, b: Any) -> bool:
-    if None not in (a, b) and (isinstance(a, float) or isinstance(b, float)):
-        # DuckDB divides decimals as doubles; DataFusion keeps a decimal with six places or more.
-        return math.isclose(a, b, rel_tol=1e-9, abs_tol=2e-6)
-    return bool(a == b)
+    found = expected(number, wanted).difference(got)
+    return found and f"Q{number} {found}"

@@ -39,7 +39,10 @@ DEFAULT = list(WORKLOADS)
 
 # Too slow for every run.
 WORKLOADS |= {
+    "tpcds": analytics.tpcds,
+    "web": analytics.web,
     "tpch-10": analytics.tenfold,
+    "tpch-10-warm": analytics.tenfold_warm,
     "tpch-s3": analytics.remote,
     "cluster": cluster.cluster,
     "kinds": kinds.kinds,

@@ -1,4 +1,7 @@
-"""The 22 TPC-H queries through ADBC, each answer checked against native DuckDB's."""
+"""Suites of analytic queries through ADBC, each answer checked against native DuckDB's.
+
+`native` is DuckDB on a file of its own format, always warm. `DuckDB` reads the Lance tables.
+"""
 
 import os
 import statistics
@@ -12,12 +15,14 @@ from duckdb import DuckDBPyConnection
 
 from harness.minio import Minio
 from harness.proxy import Proxy
-from tools.bench import data, duck, tpch
+from tools.bench import data, duck, suites, tpch
+from tools.bench.chart import LONG_SECONDS
 from tools.bench.report import Report
 from tools.bench.stage import Stage, peak_memory
 from tools.bench.timing import timed, turns
 
 Engine = Callable[[str], pa.Table]
+Seconds = dict[str, dict[str, float]]
 GIB = 2**30
 
 
@@ -26,12 +31,44 @@ def local(stage: Stage, report: Report) -> None:
     warehouse = data.tpch_warehouse(stage.scale)
     engines: dict[str, Engine] = {name: server.sql.query for name, server in stage.both(warehouse).items()}
     engines["DuckDB"] = _duckdb(stage, duck.on_lance(warehouse))
-    seconds = race_queries(stage, report, engines, dict.fromkeys(engines, warehouse), warm_up=["warm"])
+    seconds = _race_native(stage, report, engines, warehouse, suites.of_tpch(warehouse))
     total = seconds.pop("Sum")
+    report.ratio("Sum", total, "warm", "native", 0.75)
+    report.ratio("Sum", total, "cold", "native", 2)
     report.ratio("Sum", total, "cold", "DuckDB", 0.75)
     report.ratio("Sum", total, "warm", "DuckDB", 0.4)
     worst = max(seconds, key=lambda query: seconds[query]["warm"] / seconds[query]["DuckDB"])
     report.ratio(f"Worst query, {worst}", seconds[worst], "warm", "DuckDB", 1)
+
+
+def tpcds(stage: Stage, report: Report) -> None:
+    """TPC-DS."""
+    warehouse = data.tpcds_warehouse(stage.scale)
+    engines: dict[str, Engine] = {"warm": stage.warm(warehouse).sql.query}
+    seconds = _race_native(stage, report, engines, warehouse, suites.of_tpcds(warehouse))
+    report.ratio("Sum", seconds.pop("Sum"), "warm", "native", 1)
+    _worst_long_query(report, seconds)
+
+
+def web(stage: Stage, report: Report) -> None:
+    """Web analytics on a log of page views."""
+    warehouse = data.web_warehouse(stage.scale)
+    engines: dict[str, Engine] = {name: server.sql.query for name, server in stage.both(warehouse).items()}
+    seconds = _race_native(stage, report, engines, warehouse, suites.of_web(warehouse))
+    total = seconds.pop("Sum")
+    report.ratio("Sum", total, "warm", "native", 1)
+    report.ratio("Sum", total, "cold", "native", 1.5)
+    _worst_long_query(report, seconds)
+
+
+def tenfold_warm(stage: Stage, report: Report) -> None:
+    """TPC-H at ten times the scale, warm, with the default shares of this machine's memory."""
+    warehouses = {"warm": data.tpch_warehouse(stage.scale), "tenfold": data.tpch_warehouse(10 * stage.scale)}
+    servers = {name: stage.warm(warehouse) for name, warehouse in warehouses.items()}
+    engines: dict[str, Engine] = {name: server.sql.query for name, server in servers.items()}
+    total = race_queries(stage, report, engines, warehouses, warm_up=engines)["Sum"]
+    report.row("Peak resident memory", {name: peak_memory(one) for name, one in servers.items()}, "bytes")
+    report.ratio("Sum", total, "tenfold", "warm", 11)
 
 
 def tenfold(stage: Stage, report: Report) -> None:
@@ -92,26 +129,66 @@ def _duckdb(stage: Stage, connection: DuckDBPyConnection) -> Engine:
     return lambda sql: connection.execute(sql).to_arrow_table()
 
 
+def _race_native(
+    stage: Stage, report: Report, engines: Mapping[str, Engine], warehouse: Path, suite: suites.Suite
+) -> Seconds:
+    engines = {**engines, "native": _duckdb(stage, duck.native(data.native_copy(warehouse)))}
+    return _race(stage, report, engines, dict.fromkeys(engines, suite), warm_up=["warm", "native"])
+
+
+def _worst_long_query(report: Report, seconds: Seconds) -> None:
+    long = {
+        query: row["warm"] / row["native"] for query, row in seconds.items() if row["warm"] > LONG_SECONDS
+    }
+    if not long:
+        report.notes.append(f"No query takes more than {LONG_SECONDS} s warm.")
+        return
+    worst = sorted(long, key=lambda query: -long[query])
+    report.ratio(f"Worst query over {LONG_SECONDS} s, {worst[0]}", seconds[worst[0]], "warm", "native", 3)
+    listed = "; ".join(f"{query} {long[query]:.2f}" for query in worst[:8])
+    report.notes.append(f"The highest ratios of the {len(long)} queries over {LONG_SECONDS} s: {listed}.")
+
+
 def race_queries(
     stage: Stage,
     report: Report,
     engines: Mapping[str, Engine],
     answers: Mapping[str, Path],
     warm_up: Collection[str],
-) -> dict[str, dict[str, float]]:
+) -> Seconds:
+    """Race TPC-H. `answers` names the warehouse that has the right answers for each engine."""
+    return _race(stage, report, engines, {name: suites.of_tpch(answers[name]) for name in engines}, warm_up)
+
+
+def _race(
+    stage: Stage,
+    report: Report,
+    engines: Mapping[str, Engine],
+    suite_of: Mapping[str, suites.Suite],
+    warm_up: Collection[str],
+) -> Seconds:
     """Report and return each query's median for each engine, then their sum."""
-    queries = tpch.queries()
+
+    def run(name: str) -> dict[str, float]:
+        took = {}
+        for label, query in suite_of[name].items():
+            try:
+                took[label], got = timed(engines[name], query.sql)
+            except Exception as error:
+                raise RuntimeError(f"{name}: {label} failed: {error}") from error
+            difference = query.difference(got)
+            report.check(difference is None, f"{name}: {label} {difference}")
+        return took
+
     for name in warm_up:
-        for sql in queries.values():
-            engines[name](sql)
-    samples: dict[tuple[int, str], list[float]] = defaultdict(list)
+        run(name)
+    samples: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for name in turns(engines, stage.rounds):
-        for number, sql in queries.items():
-            took, got = timed(engines[name], sql)
-            samples[number, name].append(took)
-            difference = tpch.difference(number, got, tpch.answer(answers[name], number))
-            report.check(difference is None, f"{name}: {difference}")
-    seconds = {f"Q{n}": {name: statistics.median(samples[n, name]) for name in engines} for n in queries}
+        for label, took in run(name).items():
+            samples[label][name].append(took)
+    seconds = {
+        label: {name: statistics.median(row[name]) for name in engines} for label, row in samples.items()
+    }
     seconds["Sum"] = {name: sum(row[name] for row in seconds.values()) for name in engines}
     for label, row in seconds.items():
         report.row(label, row)

@@ -1,7 +1,9 @@
 """Statements that return a few rows of `docs`."""
 
+import statistics
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import lance
 import numpy as np
@@ -11,7 +13,7 @@ from pyarrow import flight
 from tools.bench import data, duck, peers
 from tools.bench.report import Report
 from tools.bench.stage import Stage
-from tools.bench.timing import race_requests
+from tools.bench.timing import race_requests, timed, turns
 
 TOP = "SELECT * FROM docs ORDER BY rank LIMIT 10"
 
@@ -51,6 +53,27 @@ def lookup(stage: Stage, report: Report) -> None:
         report.check(pa.concat_tables(tables).to_pylist() == wanted, f"{name} returned other rows")
     report.row("One row", seconds)
     report.ratio("One row", seconds, "warm", "homemade", 0.4)
+
+    passes: dict[str, list[float]] = {"warm": [], "homemade": []}
+    for name in turns(passes, stage.rounds):
+        took, tables = _first_pass(name, warehouse, ids)
+        passes[name].append(took / len(ids))
+        report.check(pa.concat_tables(tables).to_pylist() == wanted, f"{name} returned other rows at first")
+    first = {name: statistics.median(means) for name, means in passes.items()}
+    report.row("One row, mean of a first pass", first)
+    report.ratio("First pass", first, "warm", "homemade", 0.8)
+
+
+def _first_pass(name: str, warehouse: Path, ids: list[int]) -> tuple[float, list[pa.Table]]:
+    """Time all the keys on a new server. As one sum: a median would hide the few that fill a cache."""
+    with Stage(scale=1, rounds=1) as stage:
+        client = stage.client(stage.warm(warehouse).uri if name == "warm" else stage.peer(name, warehouse))
+
+        def find(id: int) -> pa.Table:
+            return one_row(client, id) if name == "warm" else peers.read(client, "docs", filter=f"id = {id}")
+
+        find(-1)  # Connects and opens the table, but reads no row.
+        return timed(lambda: [find(id) for id in ids])
 
 
 def top(stage: Stage, report: Report) -> None:
