@@ -154,6 +154,11 @@ class Server:
         return self.connect_flight()
 
     @cached_property
+    def http_url(self) -> str:
+        """Needs `http.listen = "127.0.0.1:0"`."""
+        return self._announced(r"http on (\S+)\n")
+
+    @cached_property
     def metrics_url(self) -> str:
         """Needs `telemetry.metrics_listen = "127.0.0.1:0"`."""
         return self._announced(r"metrics on (\S+)\n")

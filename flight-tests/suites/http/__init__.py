@@ -1,0 +1,1 @@
+"""The HTTP port: the stock LanceDB clients, and the Lance REST namespace."""
