@@ -51,6 +51,13 @@ tls:
   # Require of each client a certificate from the authority under `caKey`.
   requireClientCertificate: false
 
+# The port for LanceDB clients and the Lance REST namespace. The Ingress and the GRPCRoute carry only Flight.
+http:
+  # Open it, on the pods and on the Service.
+  enabled: false
+  # Its number on both.
+  port: 10024
+
 # Lets the replicas share the work of one large query. Needs `auth.existingSecret`.
 cluster:
   # Make a headless Service through which the replicas find each other.
@@ -279,7 +286,7 @@ grpcRoute:
 networkPolicy:
   # Make the policy.
   enabled: false
-  # Peers that may reach the Flight port. The default is the release's namespace.
+  # Peers that may reach the Flight and HTTP ports. The default is the release's namespace.
   clients: [{podSelector: {}}]
   # Peers that may reach the metrics port. The default is every namespace.
   scrapers: [{namespaceSelector: {}}]

@@ -10,6 +10,7 @@ from harness.probes import probe
 from harness.wait import free_port, wait_until
 from suites.deploy.chart import VALUE_SETS, render, server_pod
 from suites.deploy.pod import Pod, terminate
+from suites.http.wire import connect
 
 AUTHORITY = Authority()
 CERTIFICATE = AUTHORITY.issue()
@@ -91,6 +92,15 @@ def test_an_open_pod_on_an_empty_volume(serve, tmp_path):
     result = helm_test(tmp_path / "test", objects)
     assert result.returncode == 0, result.stderr
     server.sql.ingest("t", pairs([1]))
+    assert lance.dataset(tmp_path / "server/warehouse/lance/t.lance").count_rows() == 1
+
+
+def test_a_pod_with_the_http_port(serve, tmp_path):
+    port = free_port()
+    objects = render("local", on_loopback() | {"http": {"enabled": True, "port": port}})
+    server = pod_of(tmp_path / "server", objects).start(serve)
+    assert server.http_url == f"http://127.0.0.1:{port}"
+    connect(server).create_table("t", pairs([1]))
     assert lance.dataset(tmp_path / "server/warehouse/lance/t.lance").count_rows() == 1
 
 

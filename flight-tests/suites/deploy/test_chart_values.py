@@ -32,6 +32,7 @@ def test_the_least_install():
     version = tomllib.loads((REPOSITORY / "Cargo.toml").read_text())["package"]["version"]
     assert pod["containers"][0]["image"] == f"lancegate:{version}"
     assert "cluster" not in settings(objects)
+    assert "http" not in settings(objects)
 
 
 def test_the_full_value_set_uses_every_template():
@@ -73,6 +74,15 @@ def test_replicas_find_and_may_reach_each_other():
     assert {"ports": [{"port": "cluster"}], "to": peers} in policy["egress"]
 
 
+def test_clients_may_reach_the_http_port():
+    objects = render("full")
+    assert settings(objects)["http"] == {"listen": "0.0.0.0:10024"}
+    assert {"name": "http", "containerPort": 10024} in server_pod(objects)["spec"]["containers"][0]["ports"]
+    port = {"name": "http", "port": 10024, "targetPort": "http", "appProtocol": "https"}
+    assert port in objects["Service", "lancegate"]["spec"]["ports"]
+    assert {"port": "http"} in objects["NetworkPolicy", "lancegate"]["spec"]["ingress"][0]["ports"]
+
+
 def test_the_tests_pod_gets_no_traffic():
     objects = render("minimal")
     labels = objects["Pod", "lancegate-test"]["metadata"]["labels"]
@@ -95,6 +105,9 @@ REFUSED = [
         "cluster.enabled",
     ),
     ({"cluster": {"enabled": True, "port": 9090}}, "must differ"),
+    ({"http": {"enabled": True, "port": 9090}}, "http.port must differ"),
+    ({"http": {"enabled": True}, "service": {"port": 10024}}, "both on the Service"),
+    ({"config": {"http": {"listen": "0.0.0.0:1"}}}, "http.enabled"),
     ({"persistence": {"enabled": True, "accessMode": "ReadWriteOnce"}}, "ReadWriteMany"),
     ({"memory": {"query": 60}}, "more than 90"),
     ({"scratch": {"diskCache": "20Gi"}}, "scratch.sizeLimit"),

@@ -13,6 +13,7 @@ auth:
     lancegate-admin: null
   oidc: {issuer: "https://login.example.com", audience: lancegate}
 tls: {existingSecret: lancegate-tls}
+http: {enabled: true}
 cluster: {enabled: true}
 config:
   cluster: {min_bytes: 1GiB}

@@ -50,6 +50,10 @@ tls:
   client_ca_file: /etc/lancegate/tls/{{ $v.tls.caKey }}
   {{- end }}
 {{- end }}
+{{- if $v.http.enabled }}
+http:
+  listen: "{{ $v.listen.address }}:{{ $v.http.port }}"
+{{- end }}
 {{- if $v.cluster.enabled }}
 cluster:
   listen: "{{ $v.listen.address }}:{{ $v.cluster.port }}"

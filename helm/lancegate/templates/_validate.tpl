@@ -70,9 +70,15 @@
 {{- if and $v.config.cluster (not $v.cluster.enabled) -}}
   {{- fail "config.cluster needs cluster.enabled=true." -}}
 {{- end -}}
-{{- $ports := list $v.listen.grpcPort $v.listen.metricsPort ($v.cluster.enabled | ternary $v.cluster.port 0) | toStrings -}}
-{{- if ne (uniq $ports | len) 3 -}}
-  {{- fail "listen.grpcPort, listen.metricsPort and cluster.port must differ." -}}
+{{- $ports := list $v.listen.grpcPort $v.listen.metricsPort ($v.cluster.enabled | ternary $v.cluster.port 0) ($v.http.enabled | ternary $v.http.port -1) | toStrings -}}
+{{- if ne (uniq $ports | len) 4 -}}
+  {{- fail "listen.grpcPort, listen.metricsPort, cluster.port and http.port must differ." -}}
+{{- end -}}
+{{- if and $v.http.enabled (eq (int $v.http.port) (int $v.service.port)) -}}
+  {{- fail "http.port and service.port are both on the Service, so they must differ." -}}
+{{- end -}}
+{{- if dig "http" "listen" "" $v.config -}}
+  {{- fail "Set http.enabled and http.port, not config.http.listen." -}}
 {{- end -}}
 {{- if pick ($v.config.server | default dict) "shutdown_delay" "shutdown_grace" -}}
   {{- fail "Set shutdown.delaySeconds and shutdown.graceSeconds, not their keys in config.server." -}}

@@ -78,6 +78,9 @@ spec:
           ports:
             - {name: grpc, containerPort: {{ $v.listen.grpcPort }}}
             - {name: metrics, containerPort: {{ $v.listen.metricsPort }}}
+            {{- if $v.http.enabled }}
+            - {name: http, containerPort: {{ $v.http.port }}}
+            {{- end }}
             {{- if $v.cluster.enabled }}
             - {name: cluster, containerPort: {{ $v.cluster.port }}}
             {{- end }}

@@ -10,7 +10,7 @@ spec:
       {{- include "lancegate.selectorLabels" . | nindent 6 }}
   policyTypes: [Ingress{{ if $policy.egress }}, Egress{{ end }}]
   ingress:
-    - ports: [{port: grpc}]
+    - ports: [{port: grpc}{{ if .Values.http.enabled }}, {port: http}{{ end }}]
       from:
         # The pod of `helm test`.
         - podSelector:

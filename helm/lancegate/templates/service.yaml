@@ -18,6 +18,12 @@ spec:
       port: {{ .Values.service.port }}
       targetPort: grpc
       appProtocol: {{ if .Values.tls.existingSecret }}https{{ else }}kubernetes.io/h2c{{ end }}
+    {{- if .Values.http.enabled }}
+    - name: http
+      port: {{ .Values.http.port }}
+      targetPort: http
+      appProtocol: {{ if .Values.tls.existingSecret }}https{{ else }}http{{ end }}
+    {{- end }}
 ---
 apiVersion: v1
 kind: Service
