@@ -254,7 +254,12 @@ impl Committer {
             Err(error)
                 if matches!(
                     error.kind(),
-                    Kind::Storage | Kind::Timeout | Kind::Cancelled | Kind::ShuttingDown | Kind::WriteOutcomeUnknown | Kind::Internal
+                    Kind::Storage
+                        | Kind::Timeout
+                        | Kind::Cancelled
+                        | Kind::ShuttingDown
+                        | Kind::WriteOutcomeUnknown
+                        | Kind::Internal
                 ) =>
             {
                 match budget.run(took_effect).await {

@@ -27,10 +27,10 @@ pub use entry::{Lowered, result_schema};
 pub use functions::Functions;
 pub use lower::{Action, KeyLookup, LEADING_COLUMNS};
 pub use names::SourceName;
-pub use rules::{CANONICAL_FLOAT, float_aliases};
+pub use rules::{CANONICAL_FLOAT, float_aliases, value_of};
 pub use size::plan_nodes;
-pub use subqueries::Shared;
-pub use upstream::{Optimizers, of_all_rows};
+pub use subqueries::{Shared, is_volatile};
+pub use upstream::{Optimizers, of_all_rows, with_plain_keys};
 
 use crate::error::Result;
 use crate::sql::{self, Limits, Parsed};

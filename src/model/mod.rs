@@ -17,6 +17,7 @@ mod text_query;
 pub mod time;
 mod type_names;
 pub mod types;
+pub mod whole;
 
 use arrow::array::RecordBatch;
 use futures::stream::BoxStream;

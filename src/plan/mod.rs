@@ -3,7 +3,10 @@
 mod joins;
 mod keys;
 mod length;
+mod operators;
+mod parts;
 mod physical;
+mod repeats;
 mod spill;
 
 use std::path::PathBuf;
@@ -31,7 +34,7 @@ pub use length::is_short;
 pub use physical::ForgetExec;
 pub use spill::{Kept, KeptRows, may_hold_top, with_spilling, without_tops};
 
-use crate::dialect::{Context, Functions, Optimizers};
+use crate::dialect::{Context, Functions, Optimizers, with_plain_keys};
 use crate::error::{Error, Result};
 use crate::metrics::METRICS;
 use crate::model::Batches;
@@ -203,7 +206,10 @@ impl Planner {
                 streaming_task: streaming.task_ctx(),
                 streaming,
                 ordered: state(ordered, physical::rules(Purpose::Local)),
-                plain: state(config.clone(), physical::rules(Purpose::Plain)),
+                plain: state(
+                    config.clone().with_extension(Arc::new(operators::OnlyStock)),
+                    physical::rules(Purpose::Plain),
+                ),
                 parallel: state(config, physical::rules(Purpose::Local)).into(),
             })
         })
@@ -218,7 +224,7 @@ impl Planner {
     ) -> Result<(LogicalPlan, bool)> {
         let plan = optimized(&self.optimizers.all, plan, state, now_nanos)?;
         Ok(match Box::pin(joins::ordered(&plan)).await? {
-            Some(ordered) => (optimized(&self.optimizers.pruning, ordered, state, now_nanos)?, true),
+            Some(ordered) => (with_plain_keys(optimized(&self.optimizers.pruning, ordered, state, now_nanos)?)?, true),
             None => (plan, false),
         })
     }
@@ -245,6 +251,11 @@ impl Planner {
         }
         let distributor = self.distributor.get().filter(|_| self.functions.are_shared(&plan));
         let distributor = distributor.map(|distributor| (distributor, plan.clone()));
+        let plan = if repeats::has_any(&plan) {
+            repeats::shared(optimized(&self.optimizers.filtering, plan, &states.parallel, now_nanos)?)?
+        } else {
+            plan
+        };
         let (plan, is_ordered) = self.in_join_order(plan, &states.parallel, now_nanos).await?;
         let state = if is_ordered { &states.ordered } else { states.parallel.as_ref() };
         let local = match planner.create_physical_plan(&plan, state).await {
@@ -287,7 +298,7 @@ impl Planner {
         let distributor = self.distributor.get().cloned();
         let start = async move {
             match Meter::current() {
-                Some(meter) => execute_stream(plan, spill::with_pool(&context, meter.account.clone())),
+                Some(meter) => execute_stream(plan, parts::with_pool(&context, meter.account.clone())),
                 None => execute_stream(plan, context),
             }
         };

@@ -1,12 +1,16 @@
 //! Decoded blocks of columns. A full cache keeps a new block only if it is read again soon, so one large scan does not
 //! flush what is used often.
 
+use std::ops::RangeInclusive;
+use std::sync::{Arc, OnceLock};
+
 use arrow::array::{Array, ArrayRef, MutableArrayData, make_array};
 use quick_cache::sync::Cache;
 use quick_cache::{Lifecycle, OptionsBuilder, Weighter};
 
 use crate::error::{Error, Result};
 use crate::metrics::{CacheCounters, METRICS};
+use crate::model::whole::extent;
 use crate::resources;
 
 /// The cache remembers the keys of about half as many dropped blocks as it holds of this size.
@@ -28,9 +32,18 @@ pub fn compact(array: &ArrayRef) -> ArrayRef {
     make_array(copy.freeze())
 }
 
+/// What a block of whole numbers holds.
+#[derive(Clone)]
+pub struct Zone {
+    pub values: RangeInclusive<i128>,
+    pub has_nulls: bool,
+}
+
 #[derive(Clone)]
 struct Entry {
     array: ArrayRef,
+    /// Worked out when a filter first asks.
+    zone: Arc<OnceLock<Option<Zone>>>,
     bytes: usize,
 }
 
@@ -58,8 +71,8 @@ impl Lifecycle<Key, Entry> for ByBytes {
 pub struct DecodedCache {
     blocks: Cache<Key, Entry, ByBytes, quick_cache::DefaultHashBuilder, ByBytes>,
     capacity: u64,
-    /// Blocks from which a few rows were read lately.
-    touched: Cache<Key, ()>,
+    /// How often a few rows were read lately from a block, or from a row on.
+    touched: Cache<Key, u32>,
     counters: CacheCounters,
     name: &'static str,
 }
@@ -75,7 +88,7 @@ impl DecodedCache {
         Ok(Self {
             blocks: Cache::with_options(options, ByBytes, Default::default(), ByBytes),
             capacity: bytes as u64,
-            touched: Cache::new(50_000),
+            touched: Cache::new(100_000),
             counters: CacheCounters::of(name),
             name,
         })
@@ -91,25 +104,35 @@ impl DecodedCache {
         found.map(|block| block.array)
     }
 
+    pub fn zone(&self, key: &Key) -> Option<Zone> {
+        let Entry { array, zone, .. } = self.blocks.get(key)?;
+        zone.get_or_init(|| Some(Zone { values: extent(&array)?, has_nulls: array.null_count() > 0 })).clone()
+    }
+
     pub fn insert(&self, key: Key, array: &ArrayRef) {
         let array = compact(array);
         let bytes = array.get_array_memory_size() + 256;
         resources::count(-(bytes as isize));
-        self.blocks.insert(key, Entry { array, bytes });
+        self.blocks.insert(key, Entry { array, zone: Arc::default(), bytes });
     }
 
     pub fn clear(&self) {
         self.blocks.clear();
     }
 
-    /// Notes a read of a few rows, and says whether the whole block is now worth decoding.
-    pub fn is_wanted_whole(&self, key: Key) -> bool {
+    /// Notes a read of a few rows, and says whether the whole block is now worth decoding: when the same row is wanted
+    /// again, or when reads of single rows have cost about as much as the block would.
+    pub fn is_wanted_whole(&self, block: Key, first_row: u32) -> bool {
+        const READS_WORTH_A_BLOCK: u32 = 8;
         if self.capacity < 64 << 20 || self.blocks.weight() >= self.capacity / 4 * 3 {
             return false;
         }
-        let is_known = self.touched.contains_key(&key);
-        self.touched.insert(key, ());
-        is_known
+        let touch = |key: Key| {
+            let count = self.touched.get(&key).unwrap_or(0) + 1;
+            self.touched.insert(key, count);
+            count
+        };
+        touch((block.0, first_row, first_row)) > 1 || touch(block) >= READS_WORTH_A_BLOCK
     }
 
     pub fn publish_metrics(&self) {

@@ -17,7 +17,7 @@ pub use changes::{ChangeScan, ChangeTable};
 pub use indexes::{IndexInfo, IndexKind, indexes_of};
 pub use layout::{Layout, field_ids, stored_bytes};
 pub use parquet::ParquetFiles;
-pub use scan::{AmendedTable, Amendments, Scan, ScanExec, Share, SnapshotTable, TwoPhaseTopN};
+pub use scan::{AmendedTable, Amendments, KeySet, Scan, ScanExec, Share, SnapshotTable, TwoPhaseTopN, from_the_end};
 pub use search::{Added, Recall, Search, SearchTable, Shape, Trial, vector_column};
 pub use source::{SourceExec, StreamTable};
 

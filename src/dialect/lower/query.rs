@@ -107,7 +107,7 @@ impl Lowering<'_> {
         Ok(())
     }
 
-    /// Each reference runs the table's query anew, unless that calls a function such as `random()`.
+    /// Each reference gets a copy of the table's plan. The planner computes once what the copies still have in common.
     pub(super) fn read_common_table(&mut self, identity: &str) -> Result<Subplan> {
         let name = common_table_name(identity);
         let table = self.common_tables.get_mut(identity);

@@ -73,7 +73,7 @@ fn scaled(value: &ScalarValue, scale: i8) -> Option<(i256, bool)> {
 }
 
 /// The column's value with this count of its unit, if it has one.
-fn value_of(column: &DataType, units: i256) -> Option<ScalarValue> {
+pub fn value_of(column: &DataType, units: i256) -> Option<ScalarValue> {
     use ScalarValue as S;
     let small = || units.to_i128();
     let within =

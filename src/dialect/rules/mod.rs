@@ -36,6 +36,7 @@ pub use any_of::compared_with_list;
 pub use choices::coerced;
 pub use common::{common_type, compared_type, converted};
 pub use comparison::comparable;
+pub use exact::value_of;
 pub use guarding::may_fail;
 pub use keys::NANOS_PER_DAY;
 pub use keys::{

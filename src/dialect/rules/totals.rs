@@ -168,6 +168,13 @@ impl GroupsAccumulator for Totals {
         self.sums.resize(count, 0);
         self.counts.resize(count, 0);
         let sums = widened(&states[0])?;
+        if filter.is_none() && sums.null_count() == 0 && states.len() == 1 {
+            for (sum, group) in sums.values().iter().zip(groups) {
+                self.sums[*group] = add(self.sums[*group], *sum);
+                self.counts[*group] += 1;
+            }
+            return Ok(());
+        }
         let count_of = counts_in(states);
         for (row, (sum, group)) in sums.values().iter().zip(groups).enumerate() {
             if is_added(&sums, filter, row) {

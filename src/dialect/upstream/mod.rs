@@ -22,7 +22,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{AggregateUDF, Expr, ScalarUDF, WindowUDF};
 
 pub use aggregates::{of_all_rows, of_distinct_rows, without_shortcuts};
-pub use dependencies::has_dependencies;
+pub use dependencies::{has_dependencies, with_plain_keys};
 pub use expressions::{hide_from_simplifier, lazy_test};
 pub use frames::{Exclusion, FrameOptions};
 pub use logic::{keep_nulls, opaque};

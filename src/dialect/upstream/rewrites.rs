@@ -55,6 +55,10 @@ const NEEDED: [&str; 3] = ["simplify_expressions", "decorrelate_predicate_subque
 const STREAMING: [&str; 5] =
     ["simplify_expressions", "eliminate_filter", "push_down_filter", "push_down_limit", "optimize_projections"];
 
+/// They take filters to their tables, and leave the copies of a subplan alike unless their filters differ.
+const FILTERING: [&str; 4] =
+    ["simplify_expressions", "eliminate_filter", "propagate_empty_relation", "push_down_filter"];
+
 /// The rules that have a wrong case, each with the test for the plans that it must leave alone.
 const NARROWED: [(&str, PlanTest); 4] = [
     ("eliminate_cross_join", would_lose_keys),
@@ -68,6 +72,7 @@ pub struct Optimizers {
     pub all: Optimizer,
     pub needed: Optimizer,
     pub streaming: Optimizer,
+    pub filtering: Optimizer,
     /// Only drops the columns that nothing reads.
     pub pruning: Optimizer,
 }
@@ -79,6 +84,7 @@ impl Optimizers {
             all: optimizer(&ALL)?,
             needed: optimizer(&NEEDED)?,
             streaming: optimizer(&STREAMING)?,
+            filtering: optimizer(&FILTERING)?,
             pruning: optimizer(&["optimize_projections"])?,
         })
     }

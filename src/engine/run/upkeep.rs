@@ -271,7 +271,12 @@ impl Look<'_> {
                 self.report(done, &chore, trained).await;
                 self.head = self.head.timeline.head().await?;
             }
-            Err(error) if matches!(error.kind(), Kind::WriteConflict | Kind::IndexBusy | Kind::Cancelled | Kind::ShuttingDown) => {
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    Kind::WriteConflict | Kind::IndexBusy | Kind::Cancelled | Kind::ShuttingDown
+                ) =>
+            {
                 count("yielded");
                 self.parts.chores.put_off(self.table, chore, AFTER_YIELDING);
                 self.come_back(AFTER_YIELDING);

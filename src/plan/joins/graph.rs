@@ -1,4 +1,4 @@
-//! Relations with the inner joins between them, and the search for the cheapest tree.
+//! Relations with the inner joins between them, and the plans that join them.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,16 +8,11 @@ use datafusion::error::Result;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{Expr, Join, JoinConstraint, JoinType, LogicalPlan, Projection};
 
+use super::search::{Set, Sizes, Splits, cheapest};
 use super::{Estimated, UNKNOWN_SELECTIVITY, Values};
 
-/// The search takes three to the power of this many steps. Larger joins are ordered in parts.
-const MOST_RELATIONS: usize = 10;
-/// What a row costs on the side that is hashed and on the side that streams, where a row of output costs one.
-const BUILD_COST: f64 = 3.0;
-const PROBE_COST: f64 = 0.3;
-
-/// One bit for each relation.
-type Set = usize;
+/// Larger joins are ordered in parts.
+const MOST_RELATIONS: usize = 30;
 
 /// An expression on one relation.
 type Side = (usize, Expr);
@@ -39,13 +34,20 @@ impl From<Estimated> for Graph {
 
 /// The chance that a row of one side meets a given row of the other. Several columns seldom vary independently.
 fn key_selectivity(keys: &[(Values, Values)]) -> f64 {
+    if let [(left, right)] = keys {
+        // Where the sides have different ranges, as a calendar and some years of sales do, a filter's values may be
+        // spread over the wider one, or all lie in the narrower. This takes the middle.
+        let spread = left.distinct.max(right.distinct);
+        let contained = left.distinct.min(left.kept_rows).max(right.distinct.min(right.kept_rows));
+        return 1.0 / (spread * contained.max(left.distinct.min(right.distinct))).sqrt();
+    }
     let combinations = |side: fn(&(Values, Values)) -> Values| {
         let most = keys.iter().map(|key| side(key).table_rows).fold(1.0, f64::max);
         keys.iter().map(|key| side(key).distinct).product::<f64>().min(most)
     };
     let left = combinations(|key| key.0);
     let right = combinations(|key| key.1);
-    1.0 / if keys.len() > 1 { left.min(right) } else { left.max(right) }
+    1.0 / left.min(right)
 }
 
 fn projected(sized: Estimated, schema: &DFSchemaRef) -> Result<Estimated> {
@@ -145,7 +147,7 @@ impl Graph {
         let tests = join.on.iter().map(|(ours, _)| ours).chain(&join.filter);
         let used = tests.fold(0, |used, test| used | self.used_by(test));
         let owner = used.is_power_of_two().then(|| used.ilog2() as usize).filter(|owner| {
-            self.relations[*owner].rows <= self.sizes()[(1 << self.relations.len()) - 1]
+            self.relations[*owner].rows <= self.sizes().of(self.all())
                 && Self::have_distinct_names(self.relations.iter().chain([&subquery]))
         });
         let Some(owner) = owner else { return Ok(pair(self.joined()?, subquery, join)?.into()) };
@@ -167,46 +169,23 @@ impl Graph {
         edges
     }
 
-    /// The rows that each set of relations gives.
-    fn sizes(&self) -> Vec<f64> {
+    fn all(&self) -> Set {
+        (1 << self.relations.len()) - 1
+    }
+
+    fn sizes(&self) -> Sizes {
         let single = self.relations.iter().enumerate().map(|(number, relation)| (1 << number, relation.rows));
         let filters = self.filters.iter().map(|(used, _)| (*used, UNKNOWN_SELECTIVITY));
-        let factors: Vec<(Set, f64)> = single.chain(self.edges()).chain(filters).collect();
-        let size = |set: Set| factors.iter().filter(|(used, _)| used & !set == 0).map(|(_, by)| by).product::<f64>();
-        (0..1 << self.relations.len()).map(|set| size(set).max(1.0)).collect()
-    }
-
-    /// For each set, one side of its cheapest join. A join without keys is the last resort, however small it looks.
-    fn splits(&self, sizes: &[f64]) -> Vec<Set> {
         let edges = self.edges();
-        let mut costs = vec![(0, 0.0); sizes.len()];
-        let mut splits = vec![0; sizes.len()];
-        for set in (1..sizes.len()).filter(|set| !set.is_power_of_two()) {
-            for left in
-                std::iter::successors(Some((set - 1) & set), |left| Some((left - 1) & set).filter(|left| *left > 0))
-            {
-                let right = set ^ left;
-                let has_keys = edges.iter().any(|(pair, _)| pair & left != 0 && pair & right != 0);
-                let own = if has_keys { sizes[set] } else { sizes[left] * sizes[right] };
-                let cost = (
-                    costs[left].0 + costs[right].0 + u32::from(!has_keys),
-                    costs[left].1 + costs[right].1 + own + BUILD_COST * sizes[left] + PROBE_COST * sizes[right],
-                );
-                if splits[set] == 0 || cost < costs[set] {
-                    costs[set] = cost;
-                    splits[set] = left;
-                }
-            }
-        }
-        splits
+        Sizes { factors: single.chain(edges.clone()).chain(filters).collect(), edges }
     }
 
-    fn tree(&self, set: Set, sizes: &[f64], splits: &[Set]) -> Result<Estimated> {
+    fn tree(&self, set: Set, sizes: &Sizes, splits: &Splits) -> Result<Estimated> {
         if set.is_power_of_two() {
             return Ok(self.relations[set.ilog2() as usize].clone());
         }
-        let left = splits[set];
-        let right = set ^ splits[set];
+        let left = splits[&set];
+        let right = set ^ left;
         let both_ways = self.keys.iter().flat_map(|(a, b)| [(a, b), (b, a)]);
         let across = both_ways.filter(|(a, b)| 1 << a.0 & left != 0 && 1 << b.0 & right != 0);
         let on = across.map(|(a, b)| (a.1.clone(), b.1.clone())).collect();
@@ -218,11 +197,11 @@ impl Graph {
         let kind = JoinType::Inner;
         let equality = NullEquality::NullEqualsNothing;
         let join = Join::try_new(a, b, on, filter, kind, JoinConstraint::On, equality, false)?;
-        Ok(Estimated { rows: sizes[set], ..build(left, right, join)? })
+        Ok(Estimated { rows: sizes.of(set), ..build(left, right, join)? })
     }
 
     pub fn joined(self) -> Result<Estimated> {
         let sizes = self.sizes();
-        projected(self.tree(sizes.len() - 1, &sizes, &self.splits(&sizes))?, &self.schema)
+        projected(self.tree(self.all(), &sizes, &cheapest(self.relations.len(), &sizes))?, &self.schema)
     }
 }

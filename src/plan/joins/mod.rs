@@ -1,6 +1,7 @@
 //! Chooses the order of joins and the side that each builds on. DataFusion would join tables as they were typed.
 
 mod graph;
+mod search;
 #[cfg(test)]
 mod tests;
 
@@ -31,11 +32,13 @@ struct Estimated {
 struct Values {
     distinct: f64,
     table_rows: f64,
+    /// The rows of its table that the scan's filters leave.
+    kept_rows: f64,
 }
 
 impl Values {
     fn unique(rows: f64) -> Self {
-        Self { distinct: rows.max(1.0), table_rows: rows.max(1.0) }
+        Self { distinct: rows.max(1.0), table_rows: rows.max(1.0), kept_rows: rows.max(1.0) }
     }
 }
 
@@ -72,6 +75,7 @@ async fn sized_scan(scan: TableScan, keys: &HashSet<String>) -> Option<(ScanKey,
     let estimate = provider.downcast_ref::<SnapshotTable>()?.estimate(&scan.filters, &columns).await?;
     let mut sized = Estimated::of_unknown_values(LogicalPlan::TableScan(scan), estimate.table_rows);
     slots.into_iter().zip(estimate.distinct).for_each(|(slot, distinct)| sized.columns[slot].distinct = distinct);
+    sized.columns.iter_mut().for_each(|column| column.kept_rows = estimate.rows);
     Some((key, Estimated { rows: estimate.rows, ..sized }))
 }
 
@@ -97,6 +101,16 @@ pub async fn ordered(plan: &LogicalPlan) -> Result<Option<LogicalPlan>> {
         match node {
             LogicalPlan::Join(_) => has_join = true,
             LogicalPlan::TableScan(scan) => scans.push(scan.clone()),
+            // Its columns go by position.
+            LogicalPlan::Union(union) => {
+                let terms =
+                    union.inputs.iter().flat_map(|term| term.schema().fields().iter().zip(union.schema.fields()));
+                let names: Vec<_> = terms
+                    .filter(|(_, own)| keys.contains(own.name()))
+                    .map(|(of_term, _)| of_term.name().clone())
+                    .collect();
+                keys.extend(names);
+            }
             LogicalPlan::RecursiveQuery(_) | LogicalPlan::Unnest(_) => is_known = false,
             _ => {}
         }
@@ -146,6 +160,13 @@ impl Orderer {
                 Ok(FetchType::Literal(Some(fetch))) => (input.rows.min(fetch as f64), input.columns.clone()),
                 _ => (input.rows, input.columns.clone()),
             },
+            (LogicalPlan::Union(union), _) => {
+                let most_varied = |position: usize| {
+                    let terms = inputs.iter().filter_map(|term| term.columns.get(position).copied());
+                    terms.max_by(|a, b| a.distinct.total_cmp(&b.distinct)).unwrap_or(Values::unique(1.0))
+                };
+                (inputs.iter().map(|term| term.rows).sum(), (0..union.schema.fields().len()).map(most_varied).collect())
+            }
             (_, [input]) => (input.rows, input.columns.clone()),
             _ => (inputs.iter().map(|input| input.rows).sum(), Vec::new()),
         };

@@ -31,7 +31,7 @@ use datafusion::physical_plan::ExecutionPlan;
 
 pub use claims::ForgetExec;
 
-use crate::read::TwoPhaseTopN;
+use crate::read::{TwoPhaseTopN, from_the_end};
 
 type Plan = Arc<dyn ExecutionPlan>;
 type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
@@ -50,7 +50,7 @@ pub fn rules(purpose: Purpose) -> Vec<Rule> {
     let always = true;
     let optional = purpose != Purpose::Plain;
     let local = purpose == Purpose::Local;
-    let all: [(bool, Rule); 19] = [
+    let all: [(bool, Rule); 20] = [
         (optional, Arc::new(Step("CountFromStatistics", claims::counted_from_statistics))),
         (always, Arc::new(Step("ForgetClaims", claims::without_claims))),
         (always, Arc::new(sorts::RequireOrder)),
@@ -69,6 +69,7 @@ pub fn rules(purpose: Purpose) -> Vec<Rule> {
         (optional, Arc::new(FilterPushdown::new_post_optimization())),
         (always, Arc::new(SanityCheckPlan::new())),
         (local, Arc::new(TwoPhaseTopN)),
+        (local, Arc::new(Step("TopFromTheEnd", |node, _| from_the_end(node)))),
         (always, Arc::new(Step("GuardOperators", |node, _| joins::guarded(sorts::with_whole_ranges(node)?)))),
         // A worker adds this to its own part of a plan.
         (purpose != Purpose::Shared, Arc::new(Step("Spill", |node, _| Ok(super::spill::wrapped(node))))),

@@ -10,9 +10,8 @@ use datafusion::error::Result;
 use datafusion::physical_plan::PhysicalExpr;
 use futures::TryStreamExt;
 
-use super::Stream;
-use super::file::{Space, SpillFile};
 use crate::model::types::conform;
+use crate::plan::parts::{Space, SpillFile, Stream};
 
 const BUCKETS: usize = 32;
 

@@ -15,15 +15,20 @@ use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use parking_lot::Mutex;
 
-use super::file::{Space, SpillFile};
+use super::key_filter::with_filter_set;
 use super::pieces::{Pieces, keeps_build_rows};
-use super::spool::{Spool, Spooled};
-use super::{Plan, Stream, feed};
 use crate::error::Error;
+use crate::plan::operators;
+use crate::plan::parts::{Plan, Space, SpillFile, Spool, Spooled, Stream, feed};
 
 /// Each has one entry for each partition of the build side.
 enum Build {
-    Memory { join: Plan, reserved: Mutex<Vec<MemoryReservation>> },
+    /// `is_new` if the join no longer shares the planned one's metrics.
+    Memory {
+        join: Plan,
+        is_new: bool,
+        reserved: Mutex<Vec<MemoryReservation>>,
+    },
     Disk(Vec<SpillFile>),
 }
 
@@ -130,13 +135,16 @@ async fn build(join: Plan, space: Space) -> Result<Arc<Build>> {
             reserved.push(reservation);
         }
     }
+    let filtered = if operators::is_allowed(&space) { with_filter_set(&join, &batches)? } else { None };
+    let is_new = filtered.is_some();
+    let join = filtered.unwrap_or(join);
     let batches = Mutex::new(batches);
     let schema = left.schema();
     let held = move |partition: usize| Ok(feed::listed(schema.clone(), std::mem::take(&mut batches.lock()[partition])));
     // The join would hand its own context on, in which nothing is counted.
     let probed = feed::like(&right.clone(), move |partition| right.execute(partition, space.context.clone()));
     let join = join.with_new_children(vec![feed::like(&left, held), probed])?;
-    Ok(Build::Memory { join, reserved: reserved.into() }.into())
+    Ok(Build::Memory { join, is_new, reserved: reserved.into() }.into())
 }
 
 async fn build_and_skip(join: Plan, space: Space, skipped: Arc<Mutex<Skipped>>) -> Result<Arc<Build>> {
@@ -166,16 +174,19 @@ pub fn execute(join: &Plan, shared: &SharedBuild, partition: usize, space: Space
         unstarted.start();
         match &*built {
             Build::Disk(files) => in_pieces(&planned, files[own].clone(), partition, space),
-            Build::Memory { join, reserved } => {
+            Build::Memory { join, is_new, reserved } => {
                 // A table that partitions share lasts as long as the plan.
                 let reserved = is_partitioned(join).then(|| reserved.lock()[own].take());
                 let rows = join.execute(partition, space.prepaid())?;
+                let metrics = join.metrics().filter(|_| *is_new).unwrap_or_default();
+                let own_metrics = metrics.iter().filter(|metric| metric.partition() == Some(partition));
+                own_metrics.for_each(|metric| space.metrics.register(metric.clone()));
                 let release = futures::stream::once(async move { drop(reserved) }).filter_map(|()| async { None });
                 Ok(feed::stream(rows.schema(), rows.chain(release)))
             }
         }
     };
-    feed::stream(schema, futures::stream::once(start).try_flatten())
+    feed::later(schema, start)
 }
 
 fn in_pieces(join: &Plan, build: SpillFile, partition: usize, space: Space) -> Result<Stream> {

@@ -10,9 +10,9 @@ use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 
-use super::file::{Size, Space, SpillWriter};
 use crate::error::{Error, Result};
 use crate::model::types::conform_batch;
+use crate::plan::parts::{Size, Space, SpillWriter};
 use crate::read::StreamTable;
 
 const FEW_ROWS: usize = 8192;

@@ -1,17 +1,15 @@
 //! Joins and windows that go to disk when their rows do not fit. DataFusion's own fail, or count nothing.
 //!
 //! Each is wrapped in a node that shows as the operator itself. That holds the rows, and has the operator compute one
-//! part of them at a time, so a spilled answer comes from the same code as any other.
+//! part of them at a time, so a spilled answer comes from the same code as any other. The same node runs our own `operators`.
 
 mod buckets;
-mod feed;
-mod file;
 mod join;
 mod kept;
+mod key_filter;
 mod pieces;
 mod sets;
 mod shared;
-mod spool;
 mod tops;
 mod window;
 
@@ -21,9 +19,8 @@ use std::sync::{Arc, OnceLock};
 use datafusion::common::Statistics;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
-use datafusion::execution::memory_pool::{MemoryPool, MemoryReservation};
-use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::execution::{SendableRecordBatchStream as Stream, TaskContext};
+use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
@@ -33,33 +30,20 @@ pub use kept::{Kept, KeptRows};
 pub use shared::SharedPlanner;
 pub use tops::{may_hold_top, without_tops};
 
+use super::operators;
+use super::parts::{Plan, Space, Stream};
 use crate::resources::Use;
-use file::Space;
-
-type Plan = Arc<dyn ExecutionPlan>;
-
-/// The same context, with memory from another pool.
-pub fn with_pool(context: &TaskContext, memory_pool: Arc<dyn MemoryPool>) -> Arc<TaskContext> {
-    Arc::new(TaskContext::new(
-        context.task_id(),
-        context.session_id(),
-        context.session_config().clone(),
-        context.scalar_functions().clone(),
-        context.higher_order_functions().clone(),
-        context.aggregate_functions().clone(),
-        context.window_functions().clone(),
-        Arc::new(RuntimeEnv { memory_pool, ..RuntimeEnv::clone(&context.runtime_env()) }),
-    ))
-}
 
 pub fn wrapped(node: Plan) -> Plan {
     let is_join = node.is::<HashJoinExec>() || node.is::<NestedLoopJoinExec>() || node.is::<CrossJoinExec>();
     let is_window = node.is::<WindowAggExec>() || node.is::<BoundedWindowAggExec>();
-    if !is_join && !is_window && !sets::hands_on_sets(&node) {
+    let has_own = operators::has_own(&node);
+    if !is_join && !is_window && !has_own && !sets::hands_on_sets(&node) {
         return node;
     }
     Arc::new(SpillingExec {
         operator: node,
+        has_own,
         build: Default::default(),
         sets: OnceLock::new(),
         metrics: Default::default(),
@@ -73,6 +57,7 @@ pub fn with_spilling(plan: Plan) -> Result<Plan> {
 
 struct SpillingExec {
     operator: Plan,
+    has_own: bool,
     build: join::SharedBuild,
     sets: OnceLock<Arc<MemoryReservation>>,
     metrics: ExecutionPlanMetricsSet,
@@ -117,13 +102,17 @@ impl ExecutionPlan for SpillingExec {
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<Stream> {
         let space = Space::new(context, &self.metrics, partition);
-        if let Some(window) = self.operator.downcast_ref::<WindowAggExec>() {
+        if self.has_own && operators::is_allowed(&space) {
+            operators::execute(&self.operator, partition, space)
+        } else if let Some(window) = self.operator.downcast_ref::<WindowAggExec>() {
             window::by_partition(window, partition, space)
         } else if self.operator.is::<BoundedWindowAggExec>() {
             window::counted(&self.operator, partition, space)
         } else if sets::hands_on_sets(&self.operator) {
             let reserved = self.sets.get_or_init(|| space.reservation(Use::Values).into()).clone();
             sets::counted(&self.operator, partition, space, reserved)
+        } else if self.has_own {
+            self.operator.execute(partition, space.context)
         } else {
             Ok(join::execute(&self.operator, &self.build, partition, space))
         }

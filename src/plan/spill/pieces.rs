@@ -17,10 +17,9 @@ use futures::{FutureExt, TryStreamExt};
 use tokio::sync::mpsc::Sender;
 
 use super::buckets::dealt;
-use super::file::{Size, Space, SpillFile};
-use super::{Plan, Stream, feed};
 use crate::error::Error;
 use crate::model::types::conform_batch;
+use crate::plan::parts::{Plan, Size, Space, SpillFile, Stream, feed};
 use crate::resources::Use;
 
 /// The side that a hash table is built of.

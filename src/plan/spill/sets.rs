@@ -11,9 +11,8 @@ use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use futures::StreamExt;
 
-use super::file::{Size, Space};
-use super::{Plan, Stream, feed};
 use crate::dialect::of_all_rows;
+use crate::plan::parts::{Plan, Size, Space, Stream, feed};
 
 /// A batch of smaller rows can be spilled.
 const LARGE_ROW_BYTES: usize = 16 << 10;

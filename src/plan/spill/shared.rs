@@ -19,11 +19,8 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, TryStreamExt};
 use parking_lot::Mutex;
 
-use super::file::Space;
-use super::spool::{Spool, Spooled};
-use super::{Plan, Stream, feed};
 use crate::dialect::Shared;
-use crate::model::types::conform_batch;
+use crate::plan::parts::{Plan, Space, Spool, Spooled, Stream, feed};
 
 /// Any reader that waits for the rows drives their computation, so none depends on another being polled.
 type Rows = Arc<OnceLock<futures::future::Shared<BoxFuture<'static, Result<Arc<Spooled>, Arc<DataFusionError>>>>>>;
@@ -117,9 +114,7 @@ impl ExecutionPlan for SharedExec {
             Err(error) => Err(DataFusionError::Shared(error.clone())),
         });
         // The reader that computed them may call its columns otherwise.
-        let schema = self.schema();
-        let renamed = move |batch| std::future::ready(conform_batch(&batch, &schema).map_err(Into::into));
-        Ok(feed::stream(self.schema(), futures::stream::once(read).try_flatten().and_then(renamed)))
+        Ok(feed::conformed(self.schema(), feed::later(self.schema(), read)))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

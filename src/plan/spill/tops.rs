@@ -8,7 +8,7 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::limit::LocalLimitExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 
-use super::Plan;
+use crate::plan::parts::Plan;
 
 /// Whether the optimiser may give this plan a top-N.
 pub fn may_hold_top(plan: &LogicalPlan) -> bool {

@@ -19,11 +19,9 @@ use datafusion::physical_plan::windows::WindowAggExec;
 use futures::{StreamExt, TryStreamExt};
 use tokio::sync::mpsc::Sender;
 
-use super::file::{Size, Space, SpillFile};
-use super::spool::{Spool, Spooled};
-use super::{Plan, Stream, feed};
 use crate::error::Error;
 use crate::model::types::{array_bytes, conform};
+use crate::plan::parts::{Plan, Size, Space, SpillFile, Spool, Spooled, Stream, feed};
 use crate::resources::Use;
 
 /// Most functions keep each row's value as a scalar until they have them all.

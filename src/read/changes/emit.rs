@@ -189,7 +189,7 @@ impl Emitter {
         addresses.retain(|address| (address >> 32) as usize % self.share.count == self.share.index);
         if let Some(filter) = &self.filter {
             let arrays = self.read(side, &addresses, &filter.columns, change, step).await?;
-            let keep = filter.keeps(filter.predicate.as_ref(), &arrays, addresses.len())?;
+            let keep = filter.keeps(&arrays, addresses.len())?;
             addresses = keep.set_indices().map(|row| addresses[row]).collect();
         }
         if addresses.is_empty() {

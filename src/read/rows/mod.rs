@@ -14,7 +14,7 @@ use futures::{StreamExt, TryStreamExt};
 use lance::dataset::rowids::{get_row_id_index, load_row_id_sequence};
 use roaring::RoaringBitmap;
 
-use super::cache::{Key, compact};
+use super::cache::{Key, Zone, compact};
 use super::layout::{MORSEL_BYTES, MOST_BLOCK_ROWS};
 use super::{Layout, Reader, address};
 use crate::error::{Error, Kind, Result};
@@ -175,6 +175,12 @@ impl Rows {
         (self.layout.key(&self.snapshot, position, column), range.start, range.end)
     }
 
+    /// None unless the block is cached.
+    pub(super) fn zone(&self, position: usize, column: usize, block: &Range<u32>) -> Option<Zone> {
+        (column < self.layout.row_id() && self.reader.cache.is_on()).then_some(())?;
+        self.reader.cache.zone(&self.cache_key(position, column, block))
+    }
+
     async fn made_up(&self, position: usize, column: usize, block: &Block) -> Result<ArrayRef> {
         let offsets = block.offsets();
         let id = self.snapshot.dataset().fragments()[position].id;
@@ -218,7 +224,8 @@ impl Rows {
         let are_numbers = missing.iter().all(|column| self.layout.data_type(*column).is_primitive());
         let sparse = if are_numbers { SPARSE_NUMBERS } else { SPARSE };
         let is_dense = |block: &Block| {
-            let wanted_whole = || cache.is_wanted_whole(self.cache_key(position, missing[0], &block.range));
+            let key = self.cache_key(position, missing[0], &block.range);
+            let wanted_whole = || block.offsets().first().is_some_and(|first| cache.is_wanted_whole(key, *first));
             !has_blobs && (block.count().saturating_sub(1) * sparse + 1 >= block.range.len() || wanted_whole())
         };
         let incomplete = (0..blocks.len()).filter(|number| found[*number].iter().any(Option::is_none));

@@ -53,6 +53,8 @@ pub struct ScanExec {
     filter: Option<Arc<Predicate>>,
     /// Join keys and top-N bounds, which are known only at run time.
     hints: Vec<Arc<Predicate>>,
+    /// It starts with the last rows, in no particular order.
+    pub(super) is_backwards: bool,
     indexes: Arc<[Arc<IndexInfo>]>,
     lookup: Option<Lookup>,
     /// The names of the indexes that the filter would have asked.
@@ -122,6 +124,7 @@ impl ScanExec {
             scan,
             filter,
             hints: Vec::new(),
+            is_backwards: false,
             indexes,
             lookup,
             damaged: Vec::new(),
@@ -247,6 +250,9 @@ impl ScanExec {
                 }
             }
         }
+        if self.is_backwards {
+            morsels.reverse();
+        }
         Ok(morsels)
     }
 
@@ -259,11 +265,19 @@ impl ScanExec {
         let start = async move {
             let morsels = this.morsels.get_or_try_init(|| this.plan_morsels()).await?;
             let ours: Vec<_> = morsels.iter().skip(partition).step_by(this.partitions()).cloned().collect();
-            let columns = this.scan.columns.clone();
-            let limit = this.scan.limit;
-            let tests = this.filter.iter().chain(&this.hints).cloned().collect();
-            let late = this.late.clone();
-            let work = Arc::new(Work { rows: this.rows.clone(), tests, columns, schema: this.schema(), limit, late });
+            let table = &this.rows.layout.with_row_ids;
+            let mut tests = this.filter.as_ref().map(|filter| filter.split(table)).transpose()?.unwrap_or_default();
+            tests.extend(this.hints.iter().cloned());
+            let work = Arc::new(Work {
+                rows: this.rows.clone(),
+                tests,
+                columns: this.scan.columns.clone(),
+                schema: this.schema(),
+                limit: this.scan.limit,
+                late: this.late.clone(),
+                is_backwards: this.is_backwards,
+                skipped_blocks: MetricBuilder::new(&this.metrics).counter("blocks_skipped", partition),
+            });
             let options = this.rows.reader.options;
             let is_local = this.snapshot().table().place.location.local().is_some();
             let ahead = options.readahead.unwrap_or(if is_local { 2 } else { 4 })

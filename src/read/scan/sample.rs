@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use arrow::array::ArrayRef;
+use arrow::compute::concat;
 use arrow::row::{RowConverter, SortField};
 use datafusion::logical_expr::Expr;
 use futures::future::try_join_all;
@@ -12,11 +13,14 @@ use parking_lot::Mutex;
 use super::exec::guessed_selectivity;
 use super::predicate::Predicate;
 use crate::error::Result;
+use crate::model::whole::extent;
 use crate::read::rows::decode::Wanted;
 use crate::read::{Rows, SnapshotTable};
 
 const RUNS: usize = 4;
 const RUN_ROWS: usize = 2048;
+/// A few runs miss what is rare or lies together, as one year does in a calendar. So a small table is tested whole.
+const WHOLLY_TESTED_ROWS: usize = 1 << 17;
 
 /// What a scan is expected to give. It never decides an answer, only the way to it.
 pub struct Estimate {
@@ -53,6 +57,16 @@ impl Sample {
         Some(Self { rows, runs, table_rows })
     }
 
+    /// All rows, if that is cheap for these columns.
+    fn whole(&self, columns: &[usize]) -> Option<Self> {
+        let fragments = self.rows.snapshot.dataset().fragments();
+        let are_narrow = columns.iter().all(|column| self.rows.layout.data_type(*column).is_primitive());
+        (are_narrow && fragments.len() <= RUNS && self.rows.table_rows() <= WHOLLY_TESTED_ROWS).then_some(())?;
+        let sizes = fragments.iter().filter_map(|fragment| fragment.physical_rows);
+        let runs = sizes.enumerate().filter(|(_, rows)| *rows > 0).map(|(position, rows)| (position, 0..rows as u32));
+        Some(Self { rows: self.rows.clone(), runs: runs.collect(), table_rows: self.table_rows })
+    }
+
     fn size(&self) -> f64 {
         self.runs.iter().map(|(_, run)| run.len() as f64).sum()
     }
@@ -72,7 +86,7 @@ impl Sample {
             if let Some(arrays) = columns.iter().map(|column| cache.get(&key(column))).collect() {
                 return Ok(arrays);
             }
-            let wanted = Wanted::Blocks(std::slice::from_ref(&run), RUN_ROWS as u32);
+            let wanted = Wanted::Blocks(std::slice::from_ref(&run), run.len() as u32);
             let arrays = self.rows.decode(position, columns, wanted).await?.concat();
             columns.iter().zip(&arrays).for_each(|(column, array)| cache.insert(key(column), array));
             Ok(arrays)
@@ -83,11 +97,13 @@ impl Sample {
     async fn selectivity(&self, filters: &[Expr]) -> Option<f64> {
         let test = Predicate::of(filters, &self.rows.layout.with_row_ids).ok()??;
         test.columns.iter().all(|column| self.can_read(*column)).then_some(())?;
+        let whole = self.whole(&test.columns);
+        let sample = whole.as_ref().unwrap_or(self);
         let mut kept = 0;
-        for (arrays, (_, run)) in self.read(&test.columns).await.ok()?.iter().zip(&self.runs) {
-            kept += test.keeps(test.predicate.as_ref(), arrays, run.len()).ok()?.count_set_bits();
+        for (arrays, (_, run)) in sample.read(&test.columns).await.ok()?.iter().zip(&sample.runs) {
+            kept += test.keeps(arrays, run.len()).ok()?.count_set_bits();
         }
-        Some((kept as f64).max(0.5) / self.size().max(1.0))
+        Some((kept as f64).max(0.5) / sample.size().max(1.0))
     }
 
     async fn distinct(&self, column: usize) -> Option<f64> {
@@ -98,15 +114,23 @@ impl Sample {
         self.can_read(column).then_some(())?;
         let converter = RowConverter::new(vec![SortField::new(self.rows.layout.data_type(column).clone())]).ok()?;
         let runs = self.read(&[column]).await.ok()?;
+        let most = most_numbers(&runs.concat()).unwrap_or(f64::INFINITY);
         let runs = runs.iter().map(|arrays| converter.convert_columns(arrays).ok()).collect::<Option<Vec<_>>>()?;
         let mut seen_in = HashMap::<_, u32>::new();
         for (number, run) in runs.iter().enumerate() {
             run.iter().for_each(|value| *seen_in.entry(value).or_default() |= 1 << number);
         }
-        let estimate = extrapolated(seen_in.values().copied(), self.table_rows / self.size().max(1.0));
+        let estimate = extrapolated(seen_in.values().copied(), self.table_rows / self.size().max(1.0)).min(most);
         counted.0.lock().insert(column, estimate);
         Some(estimate)
     }
+}
+
+/// Whole numbers cannot be more than lie between the least and the greatest. The last run starts a quarter before the end.
+fn most_numbers(runs: &[ArrayRef]) -> Option<f64> {
+    let extent = extent(&concat(&runs.iter().map(AsRef::as_ref).collect::<Vec<_>>()).ok()?)?;
+    let width = *extent.end() as f64 - *extent.start() as f64;
+    (width >= 0.0).then(|| width * RUNS as f64 / (RUNS - 1) as f64 + 1.0)
 }
 
 /// Capture and recapture: the fewer values two runs share, the more the table has. `seen_in` has a bit for each run.

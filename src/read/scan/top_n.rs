@@ -1,11 +1,11 @@
-//! `ORDER BY ... LIMIT n` in two phases: sort the keys with each row's address, then take only the winning rows.
+//! Scans for `ORDER BY ... LIMIT n`. They have two phases: sort the keys with each row's address, then take only the winning rows.
 
 use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::UInt64Type;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result as FusionResult;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -49,6 +49,25 @@ impl PhysicalOptimizerRule for TwoPhaseTopN {
     fn schema_check(&self) -> bool {
         true
     }
+}
+
+/// Has the scan of a top-N of the greatest values start at the table's end. Times and ids rise as rows are added, so
+/// from the start each row would displace another, and from the end the bound soon rules out the remaining blocks.
+pub fn from_the_end(node: Arc<dyn ExecutionPlan>) -> FusionResult<Arc<dyn ExecutionPlan>> {
+    let wants_greatest = |sort: &SortExec| sort.fetch().is_some() && sort.expr().first().options.descending;
+    if !node.downcast_ref::<SortExec>().is_some_and(wants_greatest) {
+        return Ok(node);
+    }
+    let turn = |below: Arc<dyn ExecutionPlan>| match below.downcast_ref::<ScanExec>() {
+        Some(scan) if scan.scan.limit.is_none() && !scan.is_small() => {
+            let mut turned = scan.clone();
+            turned.is_backwards = true;
+            Ok(Transformed::yes(Arc::new(turned) as _))
+        }
+        _ if below.is::<ProjectionExec>() => Ok(Transformed::no(below)),
+        _ => Ok(Transformed::new(below, false, TreeNodeRecursion::Stop)),
+    };
+    node.map_children(|input| input.transform_down(turn)).data()
 }
 
 fn in_two_phases(

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
+use datafusion::physical_plan::metrics::Count;
 
+use super::check::{Allowed, Check};
 use super::late::LateLookup;
 use super::morsel::Morsel;
 use super::predicate::Predicate;
@@ -22,6 +24,15 @@ pub struct Work {
     pub schema: SchemaRef,
     pub limit: Option<usize>,
     pub late: Arc<LateLookup>,
+    /// The last block comes first.
+    pub is_backwards: bool,
+    pub skipped_blocks: Count,
+}
+
+/// A predicate as it is applied to one morsel.
+struct Test<'w> {
+    predicate: &'w Predicate,
+    check: Arc<Check>,
 }
 
 impl Work {
@@ -75,37 +86,61 @@ impl Work {
         Ok(())
     }
 
+    /// Those that remove rows most cheaply come first. Those that may fail keep their order, after all others.
+    fn tests_in_order(&self) -> Result<Vec<Test<'_>>> {
+        let mut tests = Vec::new();
+        for predicate in &self.tests {
+            let Some(check) = predicate.current_check()? else { continue };
+            let rank = if check.is_safe { predicate.cost_of_removal(&check) } else { f64::INFINITY };
+            tests.push((rank, Test { predicate, check }));
+        }
+        tests.sort_by(|(left, _), (right, _)| left.total_cmp(right));
+        Ok(tests.into_iter().map(|(_, test)| test).collect())
+    }
+
+    /// Whether the least and greatest values of a cached block show that none of its rows passes.
+    fn is_ruled_out(&self, morsel: &Morsel, block: &Block, test: &Test) -> bool {
+        let rules_out = |allowed: &Allowed| {
+            let zone = self.rows.zone(morsel.position, test.predicate.columns[allowed.slot], &block.range);
+            zone.is_some_and(|zone| allowed.rules_out(&zone))
+        };
+        test.check.exact.iter().chain(&test.check.implied).any(rules_out)
+    }
+
     pub async fn read(&self, morsel: &Morsel) -> Result<Vec<RecordBatch>> {
         let narrowed = self.late.narrowed(&self.rows, morsel).await?;
         let morsel = narrowed.as_ref().unwrap_or(morsel);
+        let tests = self.tests_in_order()?;
         let mut blocks = self.live_blocks(morsel).await?;
+        if morsel.candidates.is_none() {
+            let before = blocks.len();
+            blocks.retain(|block| !tests.iter().any(|test| self.is_ruled_out(morsel, block, test)));
+            self.skipped_blocks.add(before - blocks.len());
+        }
         let mut held = vec![HashMap::new(); blocks.len()];
         let is_remote = self.rows.snapshot.table().place.location.local().is_none();
-        let mut tests = Vec::new();
-        for test in &self.tests {
-            tests.extend(test.current()?.map(|predicate| (test, predicate)));
-        }
         if is_remote && !tests.is_empty() {
             // A second round trip costs more than narrow columns do.
             let narrow = self
                 .columns
                 .iter()
                 .filter(|column| morsel.block_rows >= 4096 && self.rows.layout.width(**column) <= 32);
-            let mut early: Vec<_> = tests.iter().flat_map(|(test, _)| &test.columns).chain(narrow).copied().collect();
+            let mut early: Vec<_> =
+                tests.iter().flat_map(|test| &test.predicate.columns).chain(narrow).copied().collect();
             early.sort_unstable();
             early.dedup();
             self.fill(morsel, &blocks, &mut held, &early).await?;
         }
-        for (number, (test, predicate)) in tests.iter().enumerate() {
+        for (number, Test { predicate: test, check }) in tests.iter().enumerate() {
             self.fill(morsel, &blocks, &mut held, &test.columns).await?;
             let is_needed = |column: &usize| {
                 self.columns.contains(column)
-                    || tests[number + 1..].iter().any(|(later, _)| later.columns.contains(column))
+                    || tests[number + 1..].iter().any(|later| later.predicate.columns.contains(column))
             };
             for (block, held) in blocks.iter_mut().zip(&mut held) {
                 let arrays: Vec<_> = test.columns.iter().map(|column| held[column].clone()).collect();
                 held.retain(|column, _| is_needed(column));
-                block.narrow(test.keeps(predicate.as_ref(), &arrays, block.count())?, held.values_mut())?;
+                block.narrow(test.keeps_by(check, &arrays, block.count())?, held.values_mut())?;
             }
             (blocks, held) = blocks.into_iter().zip(held).filter(|(block, _)| block.count() > 0).unzip();
         }
@@ -117,7 +152,11 @@ impl Work {
                 &self.schema,
             )
         };
-        Ok(self.joined(blocks.iter().zip(&held).map(batch).collect::<Result<_>>()?, morsel.block_rows as usize))
+        let mut batches = blocks.iter().zip(&held).map(batch).collect::<Result<Vec<_>>>()?;
+        if self.is_backwards {
+            batches.reverse();
+        }
+        Ok(self.joined(batches, morsel.block_rows as usize))
     }
 
     /// Joins the small batches that a filter leaves. Larger ones are not worth the copy.

@@ -277,7 +277,7 @@ impl Search {
             && let Some(filter) = Predicate::of(self.filter.as_slice(), &self.rows.layout.with_row_ids)?
         {
             let arrays = self.rows.take(&addresses, &filter.columns).await?;
-            let keeps = filter.keeps(filter.predicate.as_ref(), &arrays, found.len())?;
+            let keeps = filter.keeps(&arrays, found.len())?;
             (found, addresses) = keeps.set_indices().map(|row| (found[row], addresses[row])).unzip();
         }
         let stored = self.stored(columns);

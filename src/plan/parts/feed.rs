@@ -12,12 +12,24 @@ use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
+use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 
 use super::{Plan, Stream};
+use crate::model::types::conform_batch;
 
 pub fn stream(schema: SchemaRef, batches: impl futures::Stream<Item = Result<RecordBatch>> + Send + 'static) -> Stream {
     Box::pin(RecordBatchStreamAdapter::new(schema, batches))
+}
+
+/// The rows of a stream that takes time to open.
+pub fn later(schema: SchemaRef, open: impl Future<Output = Result<Stream>> + Send + 'static) -> Stream {
+    stream(schema, futures::stream::once(open).try_flatten())
+}
+
+/// The same columns, by position, under the names of `schema`.
+pub fn conformed(schema: SchemaRef, rows: Stream) -> Stream {
+    stream(schema.clone(), rows.map(move |batch| Ok(conform_batch(&batch?, &schema)?)))
 }
 
 pub fn listed(schema: SchemaRef, batches: Vec<RecordBatch>) -> Stream {
