@@ -6,6 +6,8 @@ import pytest
 from suites.dialect.engines import Case
 
 LIKE_DUCKDB = [
+    "SELECT id, (SELECT 1 + 1 FROM k WHERE n > 9), (SELECT coalesce(n, 0) FROM k WHERE n > 9) IS NULL FROM s",
+    "SELECT id, (SELECT 1 + 1 FROM k WHERE n > s.id + 9) IS NULL FROM s",
     "SELECT id FROM (SELECT id, 2 AS two FROM s WHERE id = 2) WHERE two = id",
     "SELECT id FROM (SELECT id, 2 AS two FROM s) WHERE two = id AND id = two",
     "SELECT id FROM (SELECT id, 2 AS two FROM s) WHERE id >= two AND two < id",

@@ -4,7 +4,7 @@
 
 use arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
-use datafusion::logical_expr::{BinaryExpr, Case, Expr, ExprSchemable, Operator, cast, lit};
+use datafusion::logical_expr::{BinaryExpr, Case, Expr, ExprSchemable, Operator, Subquery, cast, lit};
 
 use super::logic::{OR_NULL, opaque};
 use crate::dialect::rules::unit_nanos;
@@ -42,9 +42,11 @@ pub fn hide_from_simplifier(mut expr: Expr, schema: &DFSchema) -> Expr {
     match &mut expr {
         // It drops a TRY_CAST from a comparison, and turns a year into a range of times that may overflow.
         Expr::TryCast(_) => return opaque(expr),
-        // It takes a subquery's value for one that cannot be NULL, although there may be no row.
-        Expr::ScalarSubquery(subquery)
-            if subquery.subquery.schema().fields().iter().any(|only| !only.is_nullable()) =>
+        // It takes a subquery's value for one that cannot be NULL if that holds for its rows, although there may be none.
+        // Simplifying may show that only later, which does no harm to a correlated one: it has become a join by then.
+        Expr::ScalarSubquery(Subquery { subquery, .. })
+            if subquery.all_out_ref_exprs().is_empty()
+                || subquery.schema().fields().iter().any(|only| !only.is_nullable()) =>
         {
             return OR_NULL.call(vec![expr]);
         }
