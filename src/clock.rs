@@ -69,7 +69,12 @@ impl Budget {
 
     /// This budget, cut to `length` from now if that ends sooner.
     pub fn at_most(&self, length: Duration, limit: &'static str) -> Self {
-        let other = Self { killed: self.killed.clone(), failure: self.failure.clone(), ..Self::new(length, limit) };
+        self.within(&Self::new(length, limit))
+    }
+
+    /// This budget, cut to the other's deadline if that is sooner.
+    pub fn within(&self, other: &Self) -> Self {
+        let other = Self { killed: self.killed.clone(), failure: self.failure.clone(), ..other.clone() };
         if other.deadline < self.deadline { other } else { self.clone() }
     }
 

@@ -3,6 +3,7 @@
 mod turns;
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -50,7 +51,9 @@ pub struct Call {
 pub struct Process {
     pub query_id: String,
     pub user: String,
-    origin: Origin,
+    caller: Arc<Principal>,
+    /// It is a subscription.
+    is_endless: bool,
     /// With its literals masked.
     pub statement: String,
     pub started: Instant,
@@ -65,7 +68,7 @@ pub struct Process {
 
 impl Process {
     fn is_of(&self, call: &Call) -> bool {
-        self.origin == call.principal.origin() && self.user == call.principal.name()
+        self.caller.origin() == call.principal.origin() && self.user == call.principal.name()
     }
 
     /// Waits for a turn, unless it has one that will do.
@@ -129,11 +132,26 @@ pub struct Activities {
     ended: Mutex<Vec<Weak<Meter>>>,
     turns: Arc<Turns>,
     pool: Arc<Pool>,
+    is_stopping: AtomicBool,
 }
 
+/// What a call has done to its table.
+#[derive(Clone, Copy, Default)]
+pub struct Changed {
+    /// The version that it made, or else the one that it saw.
+    pub version: u64,
+    pub is_committed: bool,
+    /// Only an `UPDATE`, a `DELETE` and a `MERGE` count these.
+    pub inserted: u64,
+    pub updated: u64,
+    pub deleted: u64,
+}
+
+#[derive(Default)]
 struct Notes {
     kind: &'static str,
     pins: Vec<String>,
+    changed: Changed,
     has_ended: bool,
     /// It only looks at the server itself, so it need not wait for a turn.
     is_exempt: bool,
@@ -144,7 +162,8 @@ pub struct Activity {
     pub budget: Budget,
     pub process: Arc<Process>,
     notes: Mutex<Notes>,
-    number: u64,
+    /// Its place in the list. None for a part of another call.
+    number: Option<u64>,
     all: Arc<Activities>,
 }
 
@@ -157,6 +176,7 @@ impl Activities {
             ended: Mutex::default(),
             turns: Turns::new(options.running, options.queued),
             pool,
+            is_stopping: false.into(),
         })
     }
 
@@ -165,29 +185,41 @@ impl Activities {
         principal.quota().query_timeout.unwrap_or(self.options.query_timeout)
     }
 
+    /// The time that a statement of this caller has, from now.
     fn budget(&self, call: &Call) -> Budget {
-        let mut budget = match call.principal.quota().query_timeout {
+        let budget = match call.principal.quota().query_timeout {
             Some(timeout) => Budget::new(timeout, "the role's query_timeout"),
             None => Budget::new(self.options.query_timeout, "limits.query_timeout"),
         };
-        if let Some(timeout) = call.settings.query_timeout {
-            budget = budget.at_most(timeout, "query_timeout");
-        }
-        if let Some(deadline) = call.deadline {
-            budget = budget.at_most(deadline, "the client's deadline");
-        }
-        budget
+        call.settings.query_timeout.map_or(budget.clone(), |timeout| budget.at_most(timeout, "query_timeout"))
     }
 
     /// Starts the clock, and lists the call until it ends with a line in the audit log.
     pub fn begin(self: &Arc<Self>, call: &Call, kind: &'static str, statement: &str) -> Activity {
+        self.begin_as(call, kind, statement, false)
+    }
+
+    /// For a subscription. Only each of its steps has a time limit.
+    pub fn begin_endless(self: &Arc<Self>, call: &Call, kind: &'static str, statement: &str) -> Activity {
+        let activity = self.begin_as(call, kind, statement, true);
+        if self.is_stopping.load(Relaxed) {
+            activity.budget.fail(shutting_down());
+        }
+        activity
+    }
+
+    fn begin_as(self: &Arc<Self>, call: &Call, kind: &'static str, statement: &str, is_endless: bool) -> Activity {
         let user = call.principal.key();
         let quota = call.principal.quota();
-        let budget = self.budget(call);
+        let mut budget = if is_endless { Budget::new(Duration::MAX, "no limit") } else { self.budget(call) };
+        if let Some(deadline) = call.deadline {
+            budget = budget.at_most(deadline, "the client's deadline");
+        }
         let process = Arc::new(Process {
             query_id: call.query_id.clone(),
             user: call.principal.name().into(),
-            origin: call.principal.origin(),
+            caller: call.principal.clone(),
+            is_endless,
             statement: statement.into(),
             started: Instant::now(),
             rows: 0.into(),
@@ -203,13 +235,8 @@ impl Activities {
         });
         let number = self.last_number.fetch_add(1, Relaxed);
         self.list.lock().insert(number, process.clone());
-        Activity {
-            budget,
-            process,
-            notes: Notes { kind, pins: Vec::new(), has_ended: false, is_exempt: false }.into(),
-            number,
-            all: self.clone(),
-        }
+        let notes = Notes { kind, ..Notes::default() }.into();
+        Activity { budget, process, notes, number: Some(number), all: self.clone() }
     }
 
     fn matching(&self, is_wanted: impl Fn(&Process) -> bool) -> Vec<Arc<Process>> {
@@ -218,7 +245,8 @@ impl Activities {
 
     /// An administrator sees everyone's. Nothing tells one anonymous caller from another, so each sees only this call.
     pub fn visible(&self, call: &Call) -> Vec<Arc<Process>> {
-        let is_known = |process: &Process| process.origin != Origin::Anonymous || process.query_id == call.query_id;
+        let is_known =
+            |process: &Process| process.caller.origin() != Origin::Anonymous || process.query_id == call.query_id;
         self.matching(|process| call.principal.is_admin() || (process.is_of(call) && is_known(process)))
     }
 
@@ -240,14 +268,62 @@ impl Activities {
         meters
     }
 
-    /// Not as `Cancelled`: clients do not try that again, and pyarrow turns it into a `KeyboardInterrupt`.
+    /// Ends each call that `check` refuses, with that error.
+    pub fn end_unless(&self, check: impl Fn(&Principal) -> Result<()>) {
+        for process in self.matching(|_| true) {
+            if let Err(reason) = check(&process.caller) {
+                process.meter.budget.fail(reason);
+            }
+        }
+    }
+
+    /// They would never finish by themselves. Those that begin later end at once.
+    pub fn end_subscriptions(&self) {
+        self.is_stopping.store(true, Relaxed);
+        self.matching(|process| process.is_endless)
+            .iter()
+            .for_each(|process| process.meter.budget.fail(shutting_down()));
+    }
+
     pub fn kill_all(&self) {
-        let reason = Error::new(Kind::ShuttingDown, "this replica is shutting down");
-        self.list.lock().values().for_each(|process| process.meter.budget.fail(reason.clone()));
+        self.end_unless(|_| Err(shutting_down()));
     }
 }
 
+/// Not `Cancelled`: clients do not try that again, and pyarrow turns it into a `KeyboardInterrupt`.
+fn shutting_down() -> Error {
+    Error::new(Kind::ShuttingDown, "this replica is shutting down")
+}
+
 impl Activity {
+    /// A part of this call, with its turn and its memory, and with no line of its own in the audit log.
+    pub fn part(&self) -> Self {
+        let notes = Notes { has_ended: true, ..Notes::default() }.into();
+        Self { budget: self.budget.clone(), process: self.process.clone(), notes, number: None, all: self.all.clone() }
+    }
+
+    /// A part that has the time of one statement.
+    pub fn step(&self, call: &Call) -> Self {
+        let mut step = self.part();
+        step.budget = self.budget.within(&self.all.budget(call));
+        step
+    }
+
+    pub fn changed(&self) -> Changed {
+        self.notes.lock().changed
+    }
+
+    pub fn note_change(&self, note: impl FnOnce(&mut Changed)) {
+        note(&mut self.notes.lock().changed);
+    }
+
+    /// None if the commit landed, and its version is not known.
+    pub fn note_commit(&self, version: Option<u64>) {
+        let changed = &mut self.notes.lock().changed;
+        changed.version = version.unwrap_or(changed.version);
+        changed.is_committed = true;
+    }
+
     pub fn set_kind(&self, kind: &'static str) {
         self.notes.lock().kind = kind;
     }
@@ -340,10 +416,24 @@ impl Activity {
 impl Drop for Activity {
     fn drop(&mut self) {
         self.end_as(if std::thread::panicking() { Kind::Internal } else { Kind::Cancelled }.name());
+        let Some(number) = self.number else { return };
         self.meter().end();
-        self.all.list.lock().remove(&self.number);
+        self.all.list.lock().remove(&number);
         let mut ended = self.all.ended.lock();
         ended.retain(|meter| meter.strong_count() > 0);
         ended.push(Arc::downgrade(self.meter()));
     }
+}
+
+/// The audit log's line for a login, and for a credential that was refused.
+pub fn audit_credential(
+    query_id: &str,
+    method: &str,
+    peer: IpAddr,
+    caller: Result<&Principal, &Error>,
+    since: Instant,
+) {
+    let (user, outcome) = caller.map_or_else(|error| ("", error.kind().name()), |caller| (caller.name(), "ok"));
+    let elapsed_ms = since.elapsed().as_millis() as u64;
+    tracing::info!(target: "lancegate::audit", query_id, user, peer = peer.to_string(), kind = "authenticate", statement = method, pins = "", outcome, rows = 0, elapsed_ms);
 }

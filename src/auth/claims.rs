@@ -8,21 +8,30 @@ use jsonwebtoken::{Algorithm, DecodingKey, Validation, get_current_timestamp};
 use serde_json::Value;
 
 use super::{Origin, refused};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 pub const SETTINGS_CLAIM: &str = "lancegate_settings";
 pub const OIDC_KEY_CLAIM: &str = "lancegate_oidc_key";
+pub const PASSWORD_CLAIM: &str = "lancegate_password";
+/// In a token that we return, it holds the claims of the caller's own.
+pub const VALUES_CLAIM: &str = "lancegate_claims";
 /// OAuth defines these as words with spaces between. In any other claim a text is one role's name.
 const SCOPE_CLAIMS: [&str; 2] = ["scope", "scp"];
 /// For a token from an issuer whose clock is a little ahead. Expiry has no such allowance.
 const NOT_BEFORE_LEEWAY_SECONDS: u64 = 5;
 
 /// Who a token stands for, and what it carries.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Claims {
     pub subject: String,
     pub roles: Vec<String>,
     pub expires: u64,
+    /// 0 if the token does not say.
+    pub issued: u64,
+    /// An object with all that a policy may ask for.
+    pub values: Value,
+    /// A digest of the hash of the password that bought it.
+    pub password: Option<String>,
     pub settings: BTreeMap<String, String>,
     /// It came back to a client in a response, to carry settings.
     pub is_returned: bool,
@@ -31,9 +40,25 @@ pub struct Claims {
 }
 
 impl Claims {
-    pub fn new(subject: &str, roles: Vec<String>, life: Duration) -> Self {
-        let expires = get_current_timestamp().saturating_add(life.as_secs_f64().ceil() as u64);
-        Self { subject: subject.into(), roles, expires, settings: BTreeMap::new(), is_returned: false, oidc_key: None }
+    pub fn new(subject: &str, roles: Vec<String>, own: &BTreeMap<String, String>, life: Duration) -> Self {
+        let issued = get_current_timestamp();
+        let own = own.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        Self {
+            subject: subject.into(),
+            roles,
+            expires: issued.saturating_add(life.as_secs_f64().ceil() as u64),
+            issued,
+            values: own.chain([("sub", subject)]).collect(),
+            password: None,
+            settings: BTreeMap::new(),
+            is_returned: false,
+            oidc_key: None,
+        }
+    }
+
+    /// Null if there is none.
+    pub fn value(&self, name: &str) -> &Value {
+        nested(&self.values, name)
     }
 
     pub fn origin(&self) -> Origin {
@@ -43,6 +68,20 @@ impl Claims {
     pub fn check_expiry(&self) -> Result<()> {
         if get_current_timestamp() < self.expires { Ok(()) } else { Err(refused("the token has expired")) }
     }
+}
+
+/// Some issuers put dots in a claim's own name.
+fn nested<'a>(all: &'a Value, name: &str) -> &'a Value {
+    all.get(name).unwrap_or_else(|| name.split('.').fold(all, |value, key| &value[key]))
+}
+
+/// Refuses the names that say how a token itself is to be taken.
+pub fn check_claim_name(name: &str) -> Result<()> {
+    let reserved = ["sub", "roles", "exp", "iat", "nbf", "iss", "aud"];
+    if name.is_empty() || reserved.contains(&name) || name.starts_with("lancegate_") {
+        return Err(Error::invalid(format!("a claim cannot be named {name:?}, which is empty or reserved")));
+    }
+    Ok(())
 }
 
 /// A key with what it demands of a token.
@@ -110,9 +149,7 @@ impl Verifier {
     }
 
     fn claims(&self, all: &Value) -> Claims {
-        // Some issuers put dots in a claim's own name.
-        let nested = || self.roles_claim.split('.').fold(all, |value, key| &value[key]);
-        let roles = match all.get(&self.roles_claim).unwrap_or_else(nested) {
+        let roles = match nested(all, &self.roles_claim) {
             Value::Array(roles) => roles.iter().filter_map(Value::as_str).map(String::from).collect(),
             Value::String(roles) if SCOPE_CLAIMS.contains(&self.roles_claim.as_str()) => {
                 roles.split_whitespace().map(String::from).collect()
@@ -124,6 +161,9 @@ impl Verifier {
             subject: all["sub"].as_str().unwrap_or_default().into(),
             roles,
             expires: all["exp"].as_f64().unwrap_or_default() as u64,
+            issued: all["iat"].as_f64().unwrap_or_default() as u64,
+            values: all.get(VALUES_CLAIM).unwrap_or(all).clone(),
+            password: all[PASSWORD_CLAIM].as_str().map(String::from),
             settings: serde_json::from_value(all[SETTINGS_CLAIM].clone()).unwrap_or_default(),
             is_returned: all.get(SETTINGS_CLAIM).is_some(),
             oidc_key: all[OIDC_KEY_CLAIM].as_str().map(String::from),

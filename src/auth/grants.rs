@@ -13,6 +13,8 @@ pub enum Right {
 }
 
 impl Right {
+    pub(super) const ALL: [Self; 3] = [Self::Read, Self::Write, Self::Alter];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Read => "read",
@@ -23,17 +25,53 @@ impl Right {
 }
 
 /// What its holders may do, and how much of the server they may use.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Role {
+    pub name: String,
     pub admin: bool,
     pub grants: Vec<(Right, GrantPattern)>,
+    /// Conditions, which bound the rows that this role's grants give.
+    pub rows: Vec<(GrantPattern, String)>,
+    /// Columns that this role's grants do not give.
+    pub hide: Vec<(GrantPattern, Vec<String>)>,
     /// Names of `[models]`, or `*`.
     pub models: Vec<String>,
     pub quota: Quota,
 }
 
+/// What one role leaves out of one table.
+#[derive(Clone, Debug)]
+pub struct Policy {
+    pub role: String,
+    /// A row must meet all of these conditions.
+    pub rows: Vec<String>,
+    pub hide: Vec<String>,
+}
+
+impl Role {
+    pub(super) fn administrator() -> Self {
+        Self { admin: true, ..Self::default() }
+    }
+
+    /// None if it leaves nothing out.
+    pub(super) fn policy_on(&self, table: &[&str]) -> Option<Policy> {
+        let rows = self.rows.iter().filter(|(pattern, _)| pattern.matches(table));
+        let hide = self.hide.iter().filter(|(pattern, _)| pattern.matches(table));
+        let rows: Vec<_> = rows.map(|(_, condition)| condition.clone()).collect();
+        let hide: Vec<_> = hide.flat_map(|(_, columns)| columns.clone()).collect();
+        (!rows.is_empty() || !hide.is_empty()).then(|| Policy { role: self.name.clone(), rows, hide })
+    }
+
+    /// Each with the key that it stands under.
+    pub fn patterns(&self) -> impl Iterator<Item = (&'static str, &GrantPattern)> {
+        let grants = self.grants.iter().map(|(right, pattern)| (right.name(), pattern));
+        let rows = self.rows.iter().map(|(pattern, _)| ("rows", pattern));
+        grants.chain(rows).chain(self.hide.iter().map(|(pattern, _)| ("hide", pattern)))
+    }
+}
+
 /// What each user of a role may take of one replica. What is not set is as for everyone.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Quota {
     pub running: Option<usize>,
     pub memory_bytes: Option<usize>,
@@ -52,8 +90,14 @@ impl Quota {
 }
 
 /// A catalog, a database and a table. A `*` matches within its own part only.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct GrantPattern([String; 3]);
+
+impl std::fmt::Display for GrantPattern {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0.join("."))
+    }
+}
 
 impl GrantPattern {
     /// Dots between the first and the last belong to the database. Double quotes protect a dot.

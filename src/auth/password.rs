@@ -23,6 +23,22 @@ const CHECKS_AT_ONCE: usize = 2;
 pub struct User {
     pub password_hash: String,
     pub roles: Vec<String>,
+    pub claims: BTreeMap<String, String>,
+}
+
+impl User {
+    /// Tells this password from the user's earlier and later ones, and gives nothing away.
+    pub(super) fn password_digest(&self) -> String {
+        crate::model::hashed_name([&self.password_hash])
+    }
+}
+
+pub fn check_hashes(users: &BTreeMap<String, User>) -> Result<()> {
+    let is_argon2 =
+        |hash| PasswordHash::new(hash).is_ok_and(|h| h.algorithm.as_str().starts_with("argon2") && h.hash.is_some());
+    let Some((name, _)) = users.iter().find(|(_, user)| !is_argon2(&user.password_hash)) else { return Ok(()) };
+    let message = format!("auth.users.{name}.password_hash is not an argon2 hash; `lancegate hash-password` makes one");
+    Err(Error::invalid(message))
 }
 
 pub fn hash_password(password: &str) -> Result<String> {
@@ -32,27 +48,23 @@ pub fn hash_password(password: &str) -> Result<String> {
 
 /// Checks passwords, and slows down those who guess.
 pub struct Passwords {
-    users: BTreeMap<String, User>,
     failures: moka::sync::Cache<(IpAddr, Option<u128>), Arc<AtomicU32>>,
     checks: Arc<Semaphore>,
 }
 
 impl Passwords {
-    pub fn new(users: BTreeMap<String, User>) -> Result<Self> {
-        let is_argon2 = |hash| {
-            PasswordHash::new(hash).is_ok_and(|h| h.algorithm.as_str().starts_with("argon2") && h.hash.is_some())
-        };
-        if let Some((name, _)) = users.iter().find(|(_, user)| !is_argon2(&user.password_hash)) {
-            let message =
-                format!("auth.users.{name}.password_hash is not an argon2 hash; `lancegate hash-password` makes one");
-            return Err(Error::invalid(message));
-        }
+    pub fn new() -> Self {
         let failures = moka::sync::Cache::builder().max_capacity(100_000).time_to_live(THROTTLE_PERIOD).build();
-        Ok(Self { users, failures, checks: Semaphore::new(CHECKS_AT_ONCE).into() })
+        Self { failures, checks: Semaphore::new(CHECKS_AT_ONCE).into() }
     }
 
-    /// The user's roles.
-    pub async fn check(&self, name: &str, password: &str, peer: IpAddr) -> Result<Vec<String>> {
+    pub async fn check<'a>(
+        &self,
+        users: &'a BTreeMap<String, User>,
+        name: &str,
+        password: &str,
+        peer: IpAddr,
+    ) -> Result<&'a User> {
         let turn = self.checks.clone().acquire_owned().await.map_err(Error::internal)?;
         let limits =
             [(Some(crate::model::digest128([name])), FAILURES_PER_USER_AND_ADDRESS), (None, FAILURES_PER_ADDRESS)];
@@ -62,16 +74,16 @@ impl Passwords {
             return Err(Error::new(Kind::Overloaded, message));
         }
         // An unknown user is checked against someone's hash, to take as long as a known one.
-        let hash = self.users.get(name).or(self.users.values().next()).map(|user| user.password_hash.clone());
+        let hash = users.get(name).or(users.values().next()).map(|user| user.password_hash.clone());
         let password = password.to_string();
         let matches = tokio::task::spawn_blocking(move || {
             let _turn = turn;
             let hash = hash.as_deref().and_then(|hash| PasswordHash::new(hash).ok());
             hash.is_some_and(|hash| Argon2::default().verify_password(password.as_bytes(), &hash).is_ok())
         });
-        if let (true, Some(user)) = (matches.await?, self.users.get(name)) {
+        if let (true, Some(user)) = (matches.await?, users.get(name)) {
             self.failures.invalidate(&(peer, limits[0].0));
-            return Ok(user.roles.clone());
+            return Ok(user);
         }
         for (user, _) in limits {
             self.failures.get_with((peer, user), Arc::default).fetch_add(1, Ordering::Relaxed);

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{GrantPattern, Quota, Right, Role};
-use crate::error::{Error, Kind, Result};
+use serde_json::Value;
+
+use super::claims::Claims;
+use super::{GrantPattern, Policy, Quota, Right, Role};
+use crate::error::{Error, Result};
 use crate::model::TableName;
 
 /// Who vouches for a caller's name. One name from two origins is two callers.
@@ -23,10 +26,13 @@ pub struct Principal {
     name: String,
     origin: Origin,
     admin: bool,
-    grants: Vec<(Right, GrantPattern)>,
-    models: Vec<String>,
+    roles: Vec<Arc<Role>>,
     quota: Quota,
     key: Arc<str>,
+    /// None without a token.
+    pub(super) claims: Option<Arc<Claims>>,
+    /// The same on every replica, and known to no caller.
+    pub(super) salt: u128,
 }
 
 /// Proof that the caller has a right on one table. Only this module makes one.
@@ -35,9 +41,23 @@ pub struct Permit {
     table: TableName,
     right: Right,
     holder: String,
+    /// One for each role that gives the right. Empty if some role gives the whole table.
+    policies: Vec<Policy>,
 }
 
 impl Permit {
+    pub fn policies(&self) -> &[Policy] {
+        &self.policies
+    }
+
+    /// For what cannot honour a policy.
+    pub fn check_whole(&self) -> Result<()> {
+        if self.policies.is_empty() {
+            return Ok(());
+        }
+        Err(Error::denied(format!("this needs the whole of {}, and a policy gives you only a part", self.table)))
+    }
+
     /// The caller's name.
     pub fn holder(&self) -> &str {
         &self.holder
@@ -63,28 +83,49 @@ impl Admin {
     }
 
     pub fn permit(&self, table: &TableName) -> Permit {
-        Permit { table: table.clone(), right: Right::Read, holder: String::new() }
+        Permit { table: table.clone(), right: Right::Read, holder: String::new(), policies: Vec::new() }
     }
 }
 
 impl Principal {
     /// In whose name the server keeps tables up. No token gives it.
     pub fn upkeep() -> Self {
-        Self::new("upkeep", Origin::Server, [&Role { admin: true, ..Role::default() }])
+        Self::new("upkeep", Origin::Server, vec![Role::administrator().into()])
     }
 
-    pub(super) fn new<'a>(name: &str, origin: Origin, roles: impl IntoIterator<Item = &'a Role>) -> Self {
-        let quota = Quota::default();
-        let key = format!("{origin:?} {name}").into();
-        let mut principal =
-            Self { name: name.into(), origin, admin: false, grants: Vec::new(), models: Vec::new(), quota, key };
-        for role in roles {
-            principal.admin |= role.admin;
-            principal.quota = principal.quota.joined(role.quota);
-            principal.models.extend(role.models.iter().cloned());
-            principal.grants.extend(role.grants.iter().cloned());
+    pub(super) fn new(name: &str, origin: Origin, roles: Vec<Arc<Role>>) -> Self {
+        Self {
+            name: name.into(),
+            origin,
+            admin: roles.iter().any(|role| role.admin),
+            quota: roles.iter().map(|role| role.quota).fold(Quota::default(), Quota::joined),
+            roles,
+            key: format!("{origin:?} {name}").into(),
+            claims: None,
+            salt: 0,
         }
-        principal
+    }
+
+    pub fn roles(&self) -> &[Arc<Role>] {
+        &self.roles
+    }
+
+    /// Dots lead into a nested claim.
+    pub fn claim(&self, name: &str) -> Option<&Value> {
+        Some(self.claims.as_ref()?.value(name)).filter(|value| !value.is_null())
+    }
+
+    pub fn salt(&self) -> u128 {
+        self.salt
+    }
+
+    /// In seconds since the epoch. None without a token.
+    pub fn expires(&self) -> Option<u64> {
+        self.claims.as_ref().map(|claims| claims.expires)
+    }
+
+    pub fn check_expiry(&self) -> Result<()> {
+        self.claims.as_deref().map_or(Ok(()), Claims::check_expiry)
     }
 
     pub fn name(&self) -> &str {
@@ -110,48 +151,75 @@ impl Principal {
 
     /// Whether the caller may know of this catalog, database or table. What it may not know of looks missing.
     pub fn sees(&self, parts: &[&str]) -> bool {
-        self.admin || self.grants.iter().any(|(_, pattern)| pattern.matches(parts))
+        self.admin || self.roles.iter().flat_map(|role| &role.grants).any(|(_, pattern)| pattern.matches(parts))
     }
 
     pub fn sees_table(&self, table: &TableName) -> bool {
         self.sees(&[&table.catalog, &table.database, &table.table])
     }
 
-    fn require(&self, right: Right, on: impl std::fmt::Display, covers: impl Fn(&GrantPattern) -> bool) -> Result<()> {
-        if self.admin || self.grants.iter().any(|(granted, pattern)| *granted == right && covers(pattern)) {
-            return Ok(());
+    fn granting(&self, covers: impl Fn(Right, &GrantPattern) -> bool) -> impl Iterator<Item = &Arc<Role>> {
+        let gives = move |role: &&Arc<Role>| role.grants.iter().any(|(right, pattern)| covers(*right, pattern));
+        self.roles.iter().filter(move |role| role.admin || gives(role))
+    }
+
+    /// A permit for `right`, to whoever has one of the `rights`.
+    fn permit_by(&self, table: &TableName, right: Right, rights: &[Right]) -> Result<Permit> {
+        let parts = [table.catalog.as_str(), &table.database, &table.table];
+        let roles = self.granting(|granted, pattern| rights.contains(&granted) && pattern.matches(&parts));
+        let policies: Vec<_> = roles.map(|role| role.policy_on(&parts)).collect();
+        if policies.is_empty() {
+            return Err(lacks_grant(right, table));
         }
-        Err(Error::new(Kind::PermissionDenied, format!("this needs the {} grant on {on}", right.name())))
+        let policies = policies.into_iter().collect::<Option<_>>().unwrap_or_default();
+        Ok(Permit { table: table.clone(), right, holder: self.name.clone(), policies })
     }
 
+    /// For the whole table. A caller whom a policy bounds is refused.
     pub fn permit(&self, table: &TableName, right: Right) -> Result<Permit> {
-        self.require(right, table, |pattern| pattern.matches(&[&table.catalog, &table.database, &table.table]))?;
-        Ok(Permit { table: table.clone(), right, holder: self.name.clone() })
+        let permit = self.permit_part(table, right)?;
+        permit.check_whole().map(|()| permit)
     }
 
-    /// For the columns of a table, which whoever holds any grant on it may see.
+    /// Whoever asks for this must apply the permit's policies.
+    pub fn permit_part(&self, table: &TableName, right: Right) -> Result<Permit> {
+        self.permit_by(table, right, &[right])
+    }
+
+    /// For the columns of a table, which whoever holds any grant on it may see, but for those that its policies hide.
     pub fn permit_schema(&self, table: &TableName) -> Result<Permit> {
-        let [read, write, alter] = [Right::Read, Right::Write, Right::Alter].map(|right| self.permit(table, right));
-        read.or_else(|denied| write.or(alter).or(Err(denied))).map(|permit| Permit { right: Right::Read, ..permit })
+        self.permit_by(table, Right::Read, &Right::ALL)
+    }
+
+    /// Refuses a caller who has any right on only a part of the table.
+    pub fn check_no_policy(&self, table: &TableName) -> Result<()> {
+        let permits = Right::ALL.into_iter().filter_map(|right| self.permit_part(table, right).ok());
+        permits.into_iter().try_for_each(|permit| permit.check_whole())
     }
 
     pub fn permit_model(&self, name: &str) -> Result<()> {
-        if self.admin || self.models.iter().any(|granted| granted == name || granted == "*") {
+        let mut granted = self.roles.iter().flat_map(|role| &role.models);
+        if self.admin || granted.any(|granted| granted == name || granted == "*") {
             return Ok(());
         }
-        Err(Error::new(Kind::PermissionDenied, format!("this needs a role whose models has '{name}'")))
+        Err(Error::denied(format!("this needs a role whose models has '{name}'")))
     }
 
     pub fn alter_database(&self, catalog: &str, database: &str) -> Result<()> {
-        let covers = |pattern: &GrantPattern| pattern.matches(&[catalog, database]) && pattern.covers_every_table();
-        self.require(Right::Alter, format_args!("{catalog}.{database}.*"), covers)
+        let covers = |right, pattern: &GrantPattern| {
+            right == Right::Alter && pattern.matches(&[catalog, database]) && pattern.covers_every_table()
+        };
+        match self.granting(covers).next() {
+            Some(_) => Ok(()),
+            None => Err(lacks_grant(Right::Alter, format_args!("{catalog}.{database}.*"))),
+        }
     }
 
     pub fn admin(&self, what: &str) -> Result<Admin> {
-        if self.admin {
-            Ok(Admin(()))
-        } else {
-            Err(Error::new(Kind::PermissionDenied, format!("{what} needs a role with admin = true")))
-        }
+        if self.admin { Ok(Admin(())) } else { Err(Error::denied(format!("{what} needs a role with admin = true"))) }
     }
+}
+
+fn lacks_grant(right: Right, on: impl std::fmt::Display) -> Error {
+    Error::denied(format!("this needs the {} grant on {on}", right.name()))
 }

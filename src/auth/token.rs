@@ -3,7 +3,7 @@
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header};
 use serde_json::json;
 
-use super::claims::{Claims, OIDC_KEY_CLAIM, SETTINGS_CLAIM, Verifier};
+use super::claims::{Claims, OIDC_KEY_CLAIM, PASSWORD_CLAIM, SETTINGS_CLAIM, VALUES_CLAIM, Verifier};
 use super::oidc::Oidc;
 use super::{Options, refused};
 use crate::error::{Error, Result};
@@ -66,14 +66,25 @@ impl Keys {
     }
 
     pub fn sign(&self, claims: &Claims) -> Result<String> {
-        let mut all = json!({ "sub": claims.subject, "roles": claims.roles, "exp": claims.expires });
-        for (name, value) in [("iss", &self.issuer), ("aud", &self.audience), (OIDC_KEY_CLAIM, &claims.oidc_key)] {
+        let mut all = if claims.is_returned {
+            json!({ SETTINGS_CLAIM: claims.settings, VALUES_CLAIM: claims.values })
+        } else {
+            claims.values.clone()
+        };
+        all["sub"] = json!(claims.subject);
+        all["roles"] = json!(claims.roles);
+        all["exp"] = json!(claims.expires);
+        all["iat"] = json!(claims.issued);
+        let optional = [
+            ("iss", &self.issuer),
+            ("aud", &self.audience),
+            (OIDC_KEY_CLAIM, &claims.oidc_key),
+            (PASSWORD_CLAIM, &claims.password),
+        ];
+        for (name, value) in optional {
             if let Some(value) = value {
                 all[name] = json!(value);
             }
-        }
-        if claims.is_returned {
-            all[SETTINGS_CLAIM] = json!(claims.settings);
         }
         jsonwebtoken::encode(&Header::new(Algorithm::HS256), &all, &self.signing).map_err(Error::internal)
     }

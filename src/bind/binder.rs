@@ -18,7 +18,7 @@ use crate::catalog::{Catalog, Table};
 use crate::dialect::{Context, Input, SourceName};
 use crate::error::{Error, Kind, Result};
 use crate::model::{Name, Path, Selector, TableName, digest128, pb};
-use crate::read::Share;
+use crate::read::{Portion, Share};
 use crate::snapshot::{Snapshot, Timeline};
 use crate::sql::{Argument, TableRef};
 
@@ -26,7 +26,7 @@ use crate::sql::{Argument, TableRef};
 pub struct Bound {
     pub input: Input,
     pub pin: pb::Pin,
-    /// None for a listing, which is read anew each time.
+    /// None for a listing and for a part that a policy gives, which are bound anew each time.
     pub snapshot: Option<Snapshot>,
 }
 
@@ -43,6 +43,15 @@ impl Bound {
     /// Keeps the place of one that is bound later.
     pub(super) fn pending() -> Self {
         Self::new(EmptyTable::new(Schema::empty().into()), SourceName::Unnamed, None)
+    }
+
+    /// `table` has all of the portion's snapshot.
+    pub(super) fn within(portion: &Portion, table: impl TableProvider + 'static, name: SourceName) -> Self {
+        Self {
+            input: Input::new(portion.table(table), name),
+            pin: portion.whole.pin(),
+            snapshot: portion.restriction.is_none().then(|| portion.whole.clone()),
+        }
     }
 
     pub(super) fn new(provider: impl TableProvider + 'static, name: SourceName, snapshot: Option<&Snapshot>) -> Self {
@@ -129,9 +138,32 @@ impl<'a> Binder<'a> {
         self.unless_view(path, self.find(path, None).await).await
     }
 
-    /// The same for [`Self::read`].
-    pub async fn read_table(&self, path: &[Name], selector: Selector, pin: Option<&pb::Pin>) -> Result<Snapshot> {
-        self.unless_view(path, self.read(path, selector, pin).await).await
+    /// The same for [`Self::portion`].
+    pub async fn table_portion(&self, path: &[Name], selector: Selector, pin: Option<&pb::Pin>) -> Result<Portion> {
+        self.unless_view(path, self.portion(path, selector, pin).await).await
+    }
+
+    /// For what cannot honour a policy.
+    pub async fn whole_table(&self, path: &[Name], selector: Selector, pin: Option<&pb::Pin>) -> Result<Snapshot> {
+        let (permit, snapshot) = self.unless_view(path, self.read(path, selector, pin).await).await?;
+        permit.check_whole().map(|()| snapshot)
+    }
+
+    /// What the caller may read of a table.
+    pub async fn portion(&self, path: &[Name], selector: Selector, pin: Option<&pb::Pin>) -> Result<Portion> {
+        let (permit, snapshot) = self.read(path, selector, pin).await?;
+        self.portion_of(&permit, snapshot).await
+    }
+
+    /// Only for its columns, which any grant shows.
+    pub async fn described(&self, found: Table, selector: Selector, pin: Option<&pb::Pin>) -> Result<Portion> {
+        let permit = self.call.principal.permit_schema(&found.name)?;
+        let timeline = self.sources.snapshots.timeline(&permit, found)?;
+        self.portion_of(&permit, self.snapshot(&timeline, selector, pin).await?).await
+    }
+
+    pub(super) async fn main_head(&self, timeline: &Timeline) -> Result<Snapshot> {
+        self.choose(&timeline.on(None)?, &Selector::default(), None).await
     }
 
     async fn unless_view<T>(&self, path: &[Name], found: Result<T>) -> Result<T> {
@@ -150,11 +182,13 @@ impl<'a> Binder<'a> {
         catalogs.table(&self.call.principal, &self.call.settings, pinned.as_deref().unwrap_or(path)).await
     }
 
-    fn timeline(&self, table: Table) -> Result<Timeline> {
-        self.sources.snapshots.timeline(&self.call.principal.permit(&table.name, Right::Read)?, table)
+    fn timeline(&self, table: Table) -> Result<(Permit, Timeline)> {
+        let permit = self.call.principal.permit_part(&table.name, Right::Read)?;
+        self.sources.snapshots.timeline(&permit, table).map(|timeline| (permit, timeline))
     }
 
-    pub async fn readable(&self, path: &[Name], pin: Option<&pb::Pin>) -> Result<Timeline> {
+    /// Its rows must be read through [`Self::portion_of`], with this permit.
+    pub async fn readable(&self, path: &[Name], pin: Option<&pb::Pin>) -> Result<(Permit, Timeline)> {
         self.timeline(self.find(path, pin).await?.1)
     }
 
@@ -183,30 +217,40 @@ impl<'a> Binder<'a> {
     }
 
     /// Where a lookup costs a round trip, the version is sought meanwhile at the place that the name suggests.
-    pub async fn read(&self, path: &[Name], selector: Selector, pin: Option<&pb::Pin>) -> Result<Snapshot> {
+    async fn read(&self, path: &[Name], selector: Selector, pin: Option<&pb::Pin>) -> Result<(Permit, Snapshot)> {
         let pinned = pinned_path(pin);
         let likely = self.sources.catalogs.likely(&self.call.settings, pinned.as_deref().unwrap_or(path)).await;
         let likely = likely.and_then(|table| self.timeline(table).ok());
         let early = async {
-            let Some(likely) = &likely else { return Ok(None) };
+            let Some((_, likely)) = &likely else { return Ok(None) };
             Ok(Some((identity(&likely.table), self.choose(likely, &selector, pin).boxed().await)))
         };
-        match futures::future::try_join(self.readable(path, pin).boxed(), early).await? {
-            (found, Some((sought, early))) if sought == identity(&found.table) && !found.table.only_declared => {
+        let ((permit, found), early) = futures::future::try_join(self.readable(path, pin).boxed(), early).await?;
+        let snapshot = match early {
+            Some((sought, early)) if sought == identity(&found.table) && !found.table.only_declared => {
                 early.inspect(|snapshot| self.activity.add_pin(snapshot))
             }
-            (found, _) => self.snapshot(&found, selector, pin).await,
-        }
+            _ => self.snapshot(&found, selector, pin).await,
+        };
+        Ok((permit, snapshot?))
     }
 
     /// For a change, which needs `right`.
     pub async fn target(&self, table: &TableRef, right: Right) -> Result<Target> {
         let (permit, timeline) = self.writable(table, right).await?;
-        Ok(Target { permit, head: self.head(&timeline).await? })
+        self.target_at(permit, &timeline).await
+    }
+
+    /// The second half of [`Self::target`].
+    pub async fn target_at(&self, permit: Permit, timeline: &Timeline) -> Result<Target> {
+        let head = self.head(timeline).await?;
+        self.activity.note_change(|changed| changed.version = head.version());
+        self.bound_writes(&permit, &head).await?;
+        Ok(Target { permit, head })
     }
 
     /// The latest version, which the statement's other references to that branch then share.
-    pub async fn head(&self, timeline: &Timeline) -> Result<Snapshot> {
+    async fn head(&self, timeline: &Timeline) -> Result<Snapshot> {
         self.snapshot(timeline, Selector::head_of(timeline.branch.as_deref()), None).await
     }
 
@@ -219,7 +263,10 @@ impl<'a> Binder<'a> {
             ));
         }
         let (catalog, found) = self.find_table(&table.path).await?;
-        let permit = self.call.principal.permit(&found.name, right)?;
+        let permit = self.call.principal.permit_part(&found.name, right)?;
+        if right != Right::Write {
+            permit.check_whole()?;
+        }
         catalog.check_writable()?;
         let timeline = self.sources.snapshots.timeline(&permit, found)?;
         Ok((permit, timeline.on(selector.branch())?))

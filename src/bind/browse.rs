@@ -129,10 +129,12 @@ impl Sources {
     async fn head(&self, caller: &Principal, catalog: &Catalog, name: &TableName) -> Result<Option<Snapshot>> {
         let open = async {
             let Some(table) = catalog.backend.locate(name).await? else { return Ok(None) };
-            self.snapshots.timeline(&caller.permit_schema(name)?, table)?.find(None).await
+            let permit = caller.permit_schema(name)?;
+            let head = self.snapshots.timeline(&permit, table)?.find(None).await?;
+            head.map(|head| super::policy::listed(&permit, head)).transpose()
         };
         // A damaged table fails only the statements that read it.
-        open.await.or_else(|error| if error.kind().is_passing() { Err(error) } else { Ok(None) })
+        open.await.or_else(|error: Error| if error.kind().is_passing() { Err(error) } else { Ok(None) })
     }
 
     /// The columns of the key that a table declares, in the key's order.

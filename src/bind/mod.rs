@@ -3,10 +3,12 @@
 mod binder;
 mod browse;
 mod listing;
+mod policy;
 mod search;
 mod sources;
 mod subquery;
 mod tables;
+mod values;
 mod views;
 
 use futures::FutureExt;
@@ -14,8 +16,9 @@ use futures::FutureExt;
 pub use binder::{Binder, Bound, Target, damaged_ticket};
 pub use browse::{NamePattern, PrimaryKey, TableEntry, TableFilter};
 pub use listing::job_id;
-pub use search::search;
+pub use search::{search, search_in};
 pub use sources::{Limits, Sources};
+pub use tables::{changed_rows, scannable};
 pub use views::view_columns;
 
 use crate::activity::Call;
@@ -47,6 +50,9 @@ pub async fn relations(binder: &Binder<'_>, parsed: &Parsed, pins: Option<&[pb::
         if named.has_subquery() {
             bound[index] = relation(binder, named, pin(index), &inputs(&bound)).boxed().await?;
         }
+    }
+    if parsed.names_row_ids {
+        binder.context.policies.refuse("a sample, or the id of a row,")?;
     }
     Ok(bound)
 }

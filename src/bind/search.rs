@@ -1,61 +1,32 @@
 //! A search from its arguments, for the table functions and the actions alike.
 
 use arrow::array::AsArray;
-use arrow::datatypes::{DataType, Float32Type};
+use arrow::datatypes::Float32Type;
 use datafusion::catalog::empty::EmptyTable;
-use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
 use datafusion::sql::sqlparser::ast;
 use serde_json::Value;
 
 use super::binder::{Binder, Bound};
 use super::subquery;
+use super::values::scalar_of;
 use crate::activity::{Length, SHORT_TEXT_BYTES};
 use crate::dialect::{Input, SourceName};
 use crate::error::{Error, Result};
 use crate::model::{Arguments, Filling, QueryVectors, SearchKind, SearchRequest, VectorQuery, pb};
-use crate::read::{Added, Layout, Search, SearchTable, vector_column};
+use crate::read::{Added, Layout, Portion, Search, SearchTable, vector_column};
 use crate::snapshot::Snapshot;
 use crate::sql::{self, Argument, ArgumentList, Statement};
-
-fn parameter(value: &Value) -> Result<ScalarValue> {
-    let refuse = || Error::invalid("a parameter must be text, a number, true, false, null, or a list of one of those");
-    Ok(match value {
-        Value::Null => ScalarValue::Null,
-        Value::Bool(flag) => (*flag).into(),
-        Value::String(text) => text.as_str().into(),
-        Value::Number(number) => {
-            let whole = number.as_i64().map(ScalarValue::from).or(number.as_u64().map(ScalarValue::from));
-            whole.or(number.as_f64().map(ScalarValue::from)).ok_or_else(refuse)?
-        }
-        Value::Array(items) if !items.iter().any(Value::is_array) => {
-            let items = items.iter().map(parameter).collect::<Result<Vec<_>>>()?;
-            let mut types: Vec<_> = items.iter().map(ScalarValue::data_type).filter(|of| !of.is_null()).collect();
-            types.dedup();
-            let of = match &types[..] {
-                [] => DataType::Null,
-                [only] => only.clone(),
-                several if several.iter().all(DataType::is_numeric) && several.contains(&DataType::Float64) => {
-                    DataType::Float64
-                }
-                _ => return Err(refuse()),
-            };
-            let items = items.iter().map(|item| item.cast_to(&of)).collect::<Result<Vec<_>, _>>()?;
-            ScalarValue::List(ScalarValue::new_list_nullable(&items, &of))
-        }
-        Value::Array(_) | Value::Object(_) => return Err(refuse()),
-    })
-}
 
 /// `unquoted` is a filter that the statement has in its own text, with its own parameters.
 async fn filter(
     binder: &Binder<'_>,
     request: &SearchRequest,
     unquoted: Option<&ast::Expr>,
-    snapshot: &Snapshot,
+    portion: &Portion,
 ) -> Result<Option<Expr>> {
     let Binder { activity, context, .. } = binder;
-    let columns = &Layout::of(snapshot).with_row_ids;
+    let columns = &portion.filterable_columns();
     let Some(text) = &request.filter else {
         if !request.filter_parameters.is_empty() {
             return Err(Error::invalid("'filter_parameters' goes with a 'filter' that is text"));
@@ -69,7 +40,7 @@ async fn filter(
     activity.admit(if text.len() < SHORT_TEXT_BYTES { Length::Short } else { Length::Long }).await?;
     // The next poll has the stack for it.
     tokio::task::yield_now().await;
-    let values = request.filter_parameters.iter().map(parameter).collect::<Result<Vec<_>>>()?;
+    let values = request.filter_parameters.iter().map(scalar_of).collect::<Result<Vec<_>>>()?;
     let plan = || context.with_parameters(&values).filter(sql::parse_filter(text, values.len(), limits)?, columns);
     activity.compute(plan).map(Some)
 }
@@ -99,14 +70,24 @@ pub async fn search(
     unquoted_filter: Option<&ast::Expr>,
     pin: Option<&pb::Pin>,
 ) -> Result<Search> {
-    let mut request = SearchRequest::new(kind, arguments, binder.context.zone, binder.sources.limits.top_k)?;
-    let snapshot = binder.read_table(&sql::parse_name(&request.table)?, request.selector.clone(), pin).await?;
-    let filter = filter(binder, &request, unquoted_filter, &snapshot).await.map_err(|error| error.context("filter"))?;
+    let request = SearchRequest::new(kind, arguments, binder.context.zone, binder.sources.limits.top_k)?;
+    let portion = binder.table_portion(&sql::parse_name(&request.table)?, request.selector.clone(), pin).await?;
+    search_in(binder, &portion, request, unquoted_filter).await
+}
+
+/// The request's own table and selector no longer count.
+pub async fn search_in(
+    binder: &Binder<'_>,
+    portion: &Portion,
+    mut request: SearchRequest,
+    unquoted_filter: Option<&ast::Expr>,
+) -> Result<Search> {
+    let filter = filter(binder, &request, unquoted_filter, portion).await.map_err(|error| error.context("filter"))?;
     if let Some(query) = &mut request.vector {
-        embed(binder, query, &snapshot).await?;
+        embed(binder, query, &portion.narrowed()).await?;
     }
     let use_indexes = binder.call.settings.use_scalar_index;
-    Search::new(&binder.sources.reader, &snapshot, request, filter, binder.with_row_ids, use_indexes).await
+    Search::new(&binder.sources.reader, portion, request, filter, binder.with_row_ids, use_indexes).await
 }
 
 fn is_key(given: &Option<String>, key: &str) -> bool {
@@ -124,7 +105,7 @@ async fn columns_only(binder: &Binder<'_>, kind: SearchKind, list: &ArgumentList
     let mut arguments = binder.context.arguments(kind.name(), &rest, &["table"])?;
     let path = sql::parse_name(&arguments.required_text("table")?)?;
     let selector = SearchRequest::selector(&mut arguments, binder.context.zone)?;
-    let layout = Layout::of(&binder.read_table(&path, selector, None).await?);
+    let layout = Layout::of(&binder.table_portion(&path, selector, None).await?.narrowed());
     let columns = if binder.with_row_ids { &layout.with_row_ids } else { &layout.schema };
     let is_batch = list.iter().any(|(key, _)| is_key(key, "query_vectors"));
     let added = Added::by(kind, is_batch, arguments.flag("with_scores")?.unwrap_or(false));
@@ -164,5 +145,7 @@ pub async fn table(
     let arguments = binder.context.arguments(kind.name(), &known, &["table"])?;
     let search = search(binder, kind, arguments, unquoted_filter, pin).await?;
     let snapshot = search.snapshot().clone();
-    Ok(Bound::new(SearchTable(search.into()), name, Some(&snapshot)))
+    let bound = Bound::new(SearchTable(search.into()), name, Some(&snapshot));
+    // A plan that goes by a policy is not kept for another call.
+    Ok(Bound { snapshot: bound.snapshot.filter(|_| !binder.context.policies.apply()), ..bound })
 }

@@ -1,29 +1,45 @@
 //! Binds stored tables: by name, by location, and as the changes in a window. And Parquet files.
 
 use super::binder::{Binder, Bound, damaged_ticket};
+use crate::auth::Permit;
 use crate::catalog::{TableKind, s3_options};
 use crate::dialect::SourceName;
 use crate::error::{Error, Result};
 use crate::model::{Increment, SearchRequest, Selector, Window, pb};
-use crate::read::{ChangeTable, ParquetFiles, SnapshotTable};
-use crate::snapshot::{Changes, Snapshot, Timeline};
+use crate::read::{ChangeTable, ParquetFiles, Portion, SnapshotTable};
+use crate::snapshot::{Changes, Timeline};
 use crate::sql::{ArgumentList, TableFunction, TableRef};
 use crate::storage::{Location, Place};
 
-fn scannable(binder: &Binder<'_>, snapshot: &Snapshot, name: SourceName) -> Bound {
+pub fn scannable(binder: &Binder<'_>, portion: &Portion, name: SourceName) -> Bound {
     let table = SnapshotTable {
         reader: binder.sources.reader.clone(),
-        snapshot: snapshot.clone(),
+        snapshot: portion.whole.clone(),
         with_row_ids: binder.with_row_ids,
         use_indexes: binder.call.settings.use_scalar_index,
-        share: binder.share,
+        share: binder.share.clone(),
     };
-    Bound::new(table, name, Some(snapshot))
+    Bound::within(portion, table, name)
 }
 
 pub async fn stored(binder: &Binder<'_>, table: &TableRef, pin: Option<&pb::Pin>) -> Result<Bound> {
-    let snapshot = binder.read(&table.path, binder.selector(table)?, pin).await?;
-    Ok(scannable(binder, &snapshot, SourceName::Stored(snapshot.table().name.clone())))
+    let portion = binder.portion(&table.path, binder.selector(table)?, pin).await?;
+    Ok(scannable(binder, &portion, SourceName::Stored(portion.whole.table().name.clone())))
+}
+
+/// The changes that the permit shows.
+pub async fn changed_rows(
+    binder: &Binder<'_>,
+    permit: &Permit,
+    changes: Changes,
+    increment: Increment,
+) -> Result<Bound> {
+    binder.activity.add_pin(&changes.end);
+    let portion = binder.portion_of(permit, changes.end.clone()).await?;
+    let rows = ChangeTable::new(binder.sources.reader.clone(), changes.clone(), increment)?;
+    let mut bound = Bound::within(&portion, rows, SourceName::Stored(changes.end.table().name.clone()));
+    bound.pin.window = Some(changes.window);
+    Ok(bound)
 }
 
 /// `table@incr(bounds)`.
@@ -36,7 +52,7 @@ pub async fn changes(
     let Binder { sources, context, .. } = binder;
     let selector = binder.selector(table)?;
     let mut arguments = context.arguments("@incr", bounds, &[])?;
-    let timeline = binder.readable(&table.path, pin).await?;
+    let (permit, timeline) = binder.readable(&table.path, pin).await?;
     for (tag_key, version_key) in [("startTag", "startVersion"), ("endTag", "endVersion")] {
         // A ticket has the versions that the tags stood for.
         let Some(tag) = arguments.text(tag_key)?.filter(|_| pin.is_none() && !binder.is_preparing) else { continue };
@@ -66,11 +82,7 @@ pub async fn changes(
         let patience = binder.call.settings.change_visible_timeout;
         timeline.on(selector.branch())?.changes(&sources.ledger, window, patience).await?
     };
-    binder.activity.add_pin(&changes.end);
-    let rows = ChangeTable::new(sources.reader.clone(), changes.clone(), window.increment)?;
-    let mut bound = Bound::new(rows, SourceName::Stored(timeline.table.name.clone()), Some(&changes.end));
-    bound.pin.window = Some(changes.window);
-    Ok(bound)
+    changed_rows(binder, &permit, changes, window.increment).await
 }
 
 async fn pinned_changes(timeline: &Timeline, pin: &pb::Pin, increment: Increment) -> Result<Changes> {
@@ -122,8 +134,8 @@ pub async fn by_location(
     let kind = if is_local { TableKind::Local } else { TableKind::S3 };
     let table = binder.sources.catalogs.by_location(&admin, kind, location, storage).await?;
     let timeline = binder.sources.snapshots.timeline(&admin.permit(&table.name), table)?;
-    let snapshot = binder.snapshot(&timeline, selector, pin).await?;
-    Ok(scannable(binder, &snapshot, SourceName::Alias(function.name().into())))
+    let portion = Portion { whole: binder.snapshot(&timeline, selector, pin).await?, restriction: None };
+    Ok(scannable(binder, &portion, SourceName::Alias(function.name().into())))
 }
 
 /// Files have no versions, so a ticket can only tell that they are still the same.

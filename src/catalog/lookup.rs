@@ -63,7 +63,10 @@ impl Catalog {
         if let Some(error) = failure.filter(|_| name.text.contains('.')) {
             return Err(error);
         }
-        let hint = suggestion(&name.text, strs(&known));
+        let mut hint = suggestion(&name.text, strs(&known));
+        if name.text == self.backend.default_database() && !known.is_empty() {
+            hint = format!("; you have no grant in it, but in these: {}. USE one, or name it", known.join(", "));
+        }
         Err(Error::new(Kind::DatabaseNotFound, format!("database '{}.{name}' was not found{hint}", self.name)))
     }
 
@@ -130,6 +133,12 @@ impl Catalogs {
             other.place.is_in_bucket_of(&table.place) && other.place.location.real() != own
         });
         Ok(found)
+    }
+
+    /// Whoever may see them.
+    pub async fn names(&self) -> Result<Vec<String>> {
+        let all = self.configured.iter().cloned().chain(self.created_catalogs().await?);
+        Ok(all.map(|catalog| catalog.name.clone()).collect())
     }
 
     /// By its stored name, whoever may see it.

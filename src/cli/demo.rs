@@ -25,7 +25,7 @@ const TRY: [&str; 8] = [
 
 async fn fill(config: &Config) -> Result<()> {
     let engine = server::engine(config, &Arc::new(Storage::new(&config.cache)), &Arc::new(Vault::new(Vec::new())))?;
-    let principal = Authenticator::new(Default::default())?.bearer(None).await?.principal;
+    let principal = Authenticator::new(Default::default(), Default::default())?.bearer(None).await?.principal;
     let call = Call { principal, settings: Default::default(), query_id: String::new(), deadline: None };
     for sql in Script::split(include_str!("demo.sql")).complete {
         engine.execute(&call, sql, Parameters::none(), 1).await?;
@@ -33,12 +33,15 @@ async fn fill(config: &Config) -> Result<()> {
     Ok(())
 }
 
-pub fn run(listen: Option<String>, dir: Option<PathBuf>) -> Result<()> {
+pub fn run(listen: Option<String>, http_listen: Option<String>, dir: Option<PathBuf>) -> Result<()> {
     let temporary = tempfile::Builder::new().prefix("lancegate-demo-").tempdir()?;
     let folder = dir.unwrap_or_else(|| temporary.path().into());
     std::fs::create_dir_all(&folder)
         .map_err(|error| Error::invalid(format!("cannot create {}: {error}", folder.display())))?;
-    let config = Config::load(&Flags { warehouse: Some(folder.to_string_lossy().into()), listen, ..Flags::default() })?;
+    // Whoever chooses a port may be running a second demo.
+    let http_listen = http_listen.or(Some(if listen.is_some() { "127.0.0.1:0" } else { "127.0.0.1:10024" }.into()));
+    let warehouse = Some(folder.to_string_lossy().into());
+    let config = Config::load(&Flags { warehouse, listen, http_listen, ..Flags::default() })?;
     // Tables from an earlier run, or anyone else's of these names, are left as they are.
     if !["products.lance", "orders.lance", "people.lance", "items.lance", "docs.lance", "sales"]
         .iter()

@@ -247,6 +247,14 @@ impl<W: Write> Printer<W> {
         Ok(printed.and_then(|()| self.out.flush()))
     }
 
+    /// Shows the rows that a table has so far.
+    pub fn flush(&mut self) -> std::io::Result<()> {
+        if !self.pending.is_empty() {
+            self.flush_table()?;
+        }
+        self.out.flush()
+    }
+
     pub fn finish(mut self) -> std::io::Result<()> {
         match self.format {
             Format::Csv => self.csv_header()?,

@@ -78,6 +78,9 @@ impl Runner {
         }
         let mut rows = 0;
         if let Some(export) = &mut self.export {
+            if matches!(parsed(sql), Some(Statement::Subscribe(_))) {
+                return Err(Error::invalid("a subscription has no end, which --output waits for; redirect its rows"));
+            }
             export.begin(schema)?;
             while let Some(batch) = batches.try_next().await.map_err(failure)? {
                 rows += batch.num_rows();
@@ -85,12 +88,16 @@ impl Runner {
             }
             return Ok(summary(rows));
         }
-        let mut printer = Printer::new(self.format, schema, std::io::stdout()).for_terminal(self.cuts);
+        let is_endless = matches!(parsed(sql), Some(Statement::Subscribe(_)));
+        let mut printer = Printer::new(self.format, schema, std::io::stdout()).for_terminal(self.cuts && !is_endless);
         while !printer.is_full()
             && let Some(batch) = batches.try_next().await.map_err(failure)?
         {
             rows += batch.num_rows();
             written(bar.suspend(|| printer.print(&batch))?)?;
+            if is_endless {
+                written(bar.suspend(|| printer.flush()))?;
+            }
         }
         bar.finish_and_clear();
         let left_out = printer.left_out();

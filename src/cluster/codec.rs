@@ -55,6 +55,7 @@ impl PhysicalExtensionCodec for Codec {
             use_indexes: scan.use_indexes,
             share_index: scan.share.index as u32,
             share_count: scan.share.count as u32,
+            share_workers: scan.share.workers.clone(),
             partitions: node.output_partitioning().partition_count() as u32,
             increment: table
                 .and_then(|table| INCREMENTS.iter().position(|known| *known == table.increment))
@@ -85,7 +86,11 @@ impl PhysicalExtensionCodec for Codec {
                 .collect::<Result<_>>()?,
             limit: shared.limit.map(|limit| limit as usize),
             use_indexes: shared.use_indexes,
-            share: Share { index: shared.share_index as usize, count: shared.share_count as usize },
+            share: Share {
+                index: shared.share_index as usize,
+                count: shared.share_count as usize,
+                workers: shared.share_workers.clone(),
+            },
         };
         if let Some(increment) = shared.increment {
             let changes = Changes { end: snapshot.clone(), window: shared.window.unwrap_or_default() };

@@ -58,28 +58,32 @@ impl<'a> Leaf<'a> {
         }
     }
 
-    pub fn is_large(self, min_bytes: u64) -> bool {
+    /// One for each `min_bytes` that it reads, and at least two. None if it is not worth sharing.
+    pub fn workers_warranted(self, min_bytes: u64) -> Option<usize> {
         let bytes = match self {
             Self::Scan(scan) => scan.bytes_to_read(),
             Self::Changes(changes) => changes.bytes_to_read(),
         };
-        self.scan().limit.is_none() && bytes >= min_bytes.max(1)
+        let shares = bytes / min_bytes.max(1);
+        (self.scan().limit.is_none() && shares > 0).then_some(shares.max(2) as usize)
     }
 }
 
 pub fn task_count(min_bytes: u64, workers: usize) -> impl DesiredTaskCountHandler {
     move |event: DesiredTaskCountEvent<'_>| {
         let leaf = Leaf::of(event.plan)?;
-        let count = TaskCount::desired(if leaf.is_large(min_bytes) { workers } else { 1 });
+        let count = TaskCount::desired(leaf.workers_warranted(min_bytes).map_or(1, |count| count.min(workers)));
         Some(Ok(if leaf.scan().limit.is_some() { TaskCount::maximum(1) } else { count }))
     }
 }
 
-pub fn share_out(event: ScaleUpLeafNodeEvent<'_>) -> Option<Result<ScaleUpLeafNodeEventResponse>> {
+/// `workers` has a number for the worker of each task.
+pub fn share_out(event: ScaleUpLeafNodeEvent<'_>, workers: &[u64]) -> Option<Result<ScaleUpLeafNodeEventResponse>> {
     let plan = event.plan;
     let leaf = Leaf::of(event.plan)?;
     let variant = |index| -> Result<Arc<dyn ExecutionPlan>> {
-        let scan = Scan { share: Share { index, count: event.task_count }, ..leaf.scan().clone() };
+        let workers = workers.get(..event.task_count).unwrap_or_default().to_vec();
+        let scan = Scan { share: Share { index, count: event.task_count, workers }, ..leaf.scan().clone() };
         Ok(match leaf {
             Leaf::Scan(whole) => {
                 Arc::new(whole.reshaped(scan, plan.schema(), plan.output_partitioning().partition_count()))

@@ -14,14 +14,14 @@ use datafusion::error::DataFusionError;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion_distributed::{
-    DistributedExec, DistributedExt, DistributedMetricsFormat, SessionStateBuilderExt, Worker, WorkerPlanRewriteEvent,
-    WorkerPlanRewriteEventResponse, WorkerQueryContext, display_plan_ascii, explain_analyze,
+    DistributedExec, DistributedExt, DistributedMetricsFormat, ScaleUpLeafNodeEvent, SessionStateBuilderExt, Worker,
+    WorkerPlanRewriteEvent, WorkerPlanRewriteEventResponse, WorkerQueryContext, display_plan_ascii, explain_analyze,
 };
 use futures::FutureExt;
 use prost::Message;
-use tonic::service::InterceptorLayer;
-use tonic::transport::Server;
-use tonic::transport::server::TcpIncoming;
+use tokio_rustls::TlsConnector;
+use tonic::service::Routes;
+use tonic::service::interceptor::InterceptedService;
 
 use crate::auth::Vault;
 use crate::engine::Engine;
@@ -32,10 +32,11 @@ use crate::read::indexes_of;
 use crate::snapshot::Snapshot;
 use codec::Codec;
 use leaves::Leaf;
-use peers::Peers;
+use peers::{Peers, Workers};
 
 const HEADER: &str = "lancegate-query";
-const PURPOSE: &str = "cluster";
+/// Its number changes with the way that rows are placed, since replicas that differ in that must not work together.
+const PURPOSE: &str = "cluster 2";
 /// Workers call each other as a query's stages start, which is at once.
 const CREDENTIAL_LIFE_MS: i64 = 3_600_000;
 
@@ -46,6 +47,7 @@ pub struct Options {
     /// Each is `HOST:PORT`, and stands for all the addresses that it has.
     pub names: Vec<String>,
     pub min_bytes: u64,
+    pub ca_file: Option<std::path::PathBuf>,
 }
 
 /// This replica as a coordinator and as a worker.
@@ -58,10 +60,10 @@ pub struct Cluster {
 
 impl Cluster {
     /// From now on the engine shares out its large queries.
-    pub fn start(options: Options, engine: &Arc<Engine>, vault: Arc<Vault>) -> Arc<Self> {
+    pub fn start(options: Options, engine: &Arc<Engine>, vault: Arc<Vault>, tls: Option<TlsConnector>) -> Arc<Self> {
         let cluster = Arc::new(Self {
             min_bytes: options.min_bytes,
-            peers: Peers::new(options.names),
+            peers: Peers::new(options.names, tls),
             engine: engine.clone(),
             vault,
         });
@@ -101,13 +103,15 @@ impl Cluster {
             .into_iter()
             .map(|value| (http::HeaderName::from_static(HEADER), value));
         let builder = self.engine.worker_session(context.builder, &query.time_zone).with_distributed_user_codec(codec);
+        let builder = builder.with_distributed_channel_resolver(self.peers.clone());
         let builder = builder.with_distributed_worker_plan_rewrite_handler(|event: WorkerPlanRewriteEvent<'_>| {
             with_spilling(event.plan).map(WorkerPlanRewriteEventResponse::new)
         });
         Ok(builder.with_distributed_passthrough_headers(credential.collect())?.build())
     }
 
-    pub async fn serve(self: Arc<Self>, listener: std::net::TcpListener) {
+    /// What the worker port serves.
+    pub fn routes(self: Arc<Self>) -> Routes {
         let sessions = self.clone();
         let guard = self.clone();
         let session = move |context| {
@@ -121,22 +125,7 @@ impl Cluster {
             Ok(_) => Ok(request),
             Err(error) => Err(tonic::Status::unauthenticated(error.to_string())),
         };
-        let serve = async {
-            let connections = TcpIncoming::from(tokio::net::TcpListener::from_std(listener)?).with_nodelay(Some(true));
-            let server = Server::builder()
-                .http2_max_header_list_size(1 << 20)
-                .initial_stream_window_size(4 << 20)
-                .initial_connection_window_size(16 << 20);
-            server
-                .layer(InterceptorLayer::new(check))
-                .add_service(worker.into_worker_server())
-                .serve_with_incoming(connections)
-                .await
-                .map_err(Error::internal)
-        };
-        if let Err(error) = serve.await {
-            tracing::error!(error = error.in_full(), "the worker port has stopped");
-        }
+        Routes::new(InterceptedService::new(worker.into_worker_server(), check)).prepare()
     }
 }
 
@@ -148,11 +137,11 @@ impl Distributor for Cluster {
         builder: SessionStateBuilder,
         time_zone: &str,
     ) -> Result<Option<SessionState>> {
-        let Some(leaves) = Leaf::all_of(local).filter(|leaves| leaves.iter().any(|leaf| leaf.is_large(self.min_bytes)))
-        else {
-            return Ok(None);
-        };
-        let workers = self.peers.reachable().await;
+        let leaves = Leaf::all_of(local).unwrap_or_default();
+        let sizes = leaves.iter().filter_map(|leaf| Some((leaf.workers_warranted(self.min_bytes)?, leaf.snapshot())));
+        let Some((count, largest)) = sizes.max_by_key(|(count, _)| *count) else { return Ok(None) };
+        let workers = Workers::chosen(self.peers.reachable().await, count, &largest.table().name.to_string());
+        let numbers = workers.numbers();
         if workers.0.len() < 2 {
             return Ok(None);
         }
@@ -176,11 +165,18 @@ impl Distributor for Cluster {
             .with_distributed_worker_resolver(workers.clone())
             .with_distributed_route_tasks_handler(workers.clone())
             .with_distributed_desired_task_count_handler(leaves::task_count(self.min_bytes, workers.0.len()))
-            .with_distributed_scale_up_leaf_node_handler(leaves::share_out)
+            .with_distributed_scale_up_leaf_node_handler(move |event: ScaleUpLeafNodeEvent<'_>| {
+                leaves::share_out(event, &numbers)
+            })
+            .with_distributed_channel_resolver(self.peers.clone())
             .with_distributed_user_codec(self.codec(snapshots).await?)
             .with_distributed_broadcast_joins(true)?
             .with_distributed_passthrough_headers(headers)?;
         Ok(Some(builder.build()))
+    }
+
+    fn is_shared(&self, plan: &Arc<dyn ExecutionPlan>) -> bool {
+        plan.is::<DistributedExec>()
     }
 
     fn failure(&self, plan: &Arc<dyn ExecutionPlan>, error: DataFusionError) -> Error {

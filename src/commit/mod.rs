@@ -4,6 +4,7 @@ mod dropped;
 mod durable;
 mod guard;
 mod turns;
+mod watch;
 
 use std::sync::Arc;
 
@@ -17,6 +18,7 @@ use tokio_util::task::TaskTracker;
 pub use durable::{EarlyWriteback, sync_blobs, sync_refs};
 pub use guard::Approver;
 pub use turns::{Hold, TableTurn};
+pub use watch::{Watch, Watchers};
 
 use crate::auth::Permit;
 use crate::clock::Budget;
@@ -98,6 +100,7 @@ pub struct Committer {
     /// Commits outlive their callers, and shutdown waits for them.
     pub tasks: TaskTracker,
     pub turns: TableTurns,
+    pub watchers: Watchers,
 }
 
 impl<T> Outcome<T> {
@@ -123,7 +126,7 @@ pub fn unknown(error: Error) -> Error {
 
 impl Committer {
     pub fn new(ledger: Arc<Ledger>) -> Self {
-        Self { ledger, tasks: TaskTracker::new(), turns: TableTurns::new() }
+        Self { ledger, tasks: TaskTracker::new(), turns: TableTurns::new(), watchers: Watchers::default() }
     }
 
     /// Runs one of Lance's operations on the base version. Whatever it commits passes through the guard.
@@ -147,6 +150,7 @@ impl Committer {
     }
 
     /// Publishes a change whose files are written. `affected` are the rows that it deletes or rewrites.
+    /// The outcome holds the new version.
     pub async fn publish(
         &self,
         permit: &Permit,
@@ -154,7 +158,7 @@ impl Committer {
         budget: &Budget,
         transaction: Transaction,
         affected: Option<RowAddrTreeMap>,
-    ) -> Outcome<()> {
+    ) -> Outcome<u64> {
         let relies_on_fields =
             !matches!(transaction.operation, Operation::Overwrite { .. } | Operation::Restore { .. });
         let commit = Commit { relies_on_fields, ..commit };
@@ -165,7 +169,7 @@ impl Committer {
                 .fold(builder, CommitBuilder::with_affected_rows)
                 .execute(transaction)
                 .await
-                .map(drop)
+                .map(|dataset| dataset.manifest().version)
                 .map_err(Error::from)
         };
         self.operate(permit, commit, budget, work).await
@@ -229,6 +233,8 @@ impl Committer {
             return Outcome::NotCommitted(error);
         }
         commit.authors.get_or_insert_with(|| permit.holder().into());
+        let watchers = self.watchers.clone();
+        let table = commit.timeline.clone();
         let guard = Arc::new(Guard::new(commit, self.ledger.clone()));
         let budget = budget.clone();
         let work = work(guard.clone()).boxed();
@@ -236,6 +242,7 @@ impl Committer {
             let result = budget.run(work).await;
             let outcome = guard.outcome(result, &budget).await;
             METRICS.commits.with_label_values(&[outcome.label()]).inc();
+            watchers.nudge(&table);
             outcome
         };
         let task = self.tasks.spawn(resources::inherited(conclude));
@@ -258,6 +265,7 @@ impl Committer {
                         | Kind::Timeout
                         | Kind::Cancelled
                         | Kind::ShuttingDown
+                        | Kind::Unauthenticated
                         | Kind::WriteOutcomeUnknown
                         | Kind::Internal
                 ) =>

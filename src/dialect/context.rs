@@ -17,6 +17,7 @@ use datafusion::sql::planner::{PlannerContext, SqlToRel};
 use datafusion::sql::sqlparser::ast;
 
 use super::functions::series_arguments;
+use super::policies::Policies;
 use super::rules::{self, Position};
 use super::types::Types;
 use super::{Functions, SourceName, size};
@@ -67,6 +68,7 @@ pub struct Context<'a> {
     pub parameters: Option<&'a [ScalarValue]>,
     pub embedder: Arc<dyn Embedder>,
     pub names: SessionNames,
+    pub policies: Policies,
     /// DataFusion's settings for this zone.
     session: Arc<SessionState>,
     parameter_types: PlannerContext,
@@ -94,6 +96,7 @@ impl<'a> Context<'a> {
             parameters,
             embedder,
             names: SessionNames::default(),
+            policies: Policies::default(),
             session,
             parameter_types,
         }

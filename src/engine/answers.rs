@@ -36,6 +36,8 @@ pub fn count_schema() -> Result<SchemaRef> {
 /// A read whose tables are pinned.
 pub struct Pinned {
     pub schema: SchemaRef,
+    /// It is a subscription.
+    pub is_endless: bool,
     /// One for each endpoint. Their statement is still in plain text.
     pub reads: Vec<pb::PinnedRead>,
     pub holds_secrets: bool,

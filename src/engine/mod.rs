@@ -2,6 +2,7 @@
 
 mod answers;
 mod chores;
+mod errand;
 mod parameters;
 mod parts;
 mod plan_cache;
@@ -18,9 +19,13 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use futures::{FutureExt, StreamExt};
 use serde_json::Value;
 
-pub use answers::{Description, Executed, ResultStream, SettingChanges, count_schema};
+pub use answers::{Description, Executed, ResultStream, SettingChanges, Started, count_schema};
+pub use errand::{Errand, Outline};
 pub use parameters::Parameters;
 pub use parts::{Layers, Options};
+pub use plan_cache::Explain;
+pub use run::edits::Edit;
+pub use run::table_query::{Order, Outputs, Sought, TableQuery};
 pub use run::upkeep::{Findings, Occasion};
 pub use run::{Ingest, IngestMode};
 
@@ -35,6 +40,7 @@ use crate::model::{Batches, SearchKind, Settings, TableBranch, pb};
 use crate::plan::Distributor;
 use crate::read::Reader;
 use crate::resources::Meter;
+use crate::revocations::Revocations;
 use crate::snapshot::Snapshot;
 use crate::sql::{self, Statement};
 use parts::Parts;
@@ -42,13 +48,13 @@ use run::Run;
 
 /// Runs the statements of one replica.
 pub struct Engine {
-    parts: Parts,
+    parts: Arc<Parts>,
 }
 
 /// Statements.
 impl Engine {
     pub fn new(options: Options, layers: Layers) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self { parts: Parts::new(options, layers)? }))
+        Ok(Arc::new(Self { parts: Parts::new(options, layers)?.into() }))
     }
 
     /// Starts the clock, and lists the call until it ends with a line in the audit log.
@@ -58,7 +64,12 @@ impl Engine {
 
     fn begin_statement(&self, call: &Call, kind: &'static str, text: &str) -> Activity {
         let most_bytes = self.parts.sources.limits.sql.sql_bytes;
-        let activity = self.begin(call, kind, &sql::masked(text, most_bytes));
+        let masked = sql::masked(text, most_bytes);
+        let activity = if kind == "query" && sql::is_subscription(&masked) {
+            self.parts.sources.activities.begin_endless(call, kind, &masked)
+        } else {
+            self.begin(call, kind, &masked)
+        };
         activity.meter().add_text(text.len().min(most_bytes));
         activity
     }
@@ -125,7 +136,7 @@ impl Engine {
     }
 
     pub async fn ingest(&self, call: &Call, request: Ingest, schema: SchemaRef, rows: Batches) -> Result<u64> {
-        let activity = self.begin(call, "ingest", &format!("ingest {:.200?}", request.table));
+        let activity = self.begin(call, "ingest", &format!("ingest {:.200?}", request.table.text));
         let ingest = run::ingest::ingest(self.run(call, &activity), request, schema, activity.uploaded(rows));
         let count = activity.meter().future(ingest).await;
         activity.add_rows(*count.as_ref().unwrap_or(&0)).end(count.as_ref().map(drop));
@@ -135,6 +146,24 @@ impl Engine {
     /// A result that is already there.
     pub fn ready(&self, activity: Activity, batch: RecordBatch) -> ResultStream {
         ResultStream { schema: batch.schema(), batches: futures::stream::iter([Ok(batch)]).boxed(), activity }
+    }
+
+    /// The result of a change, which has its own line in the audit log.
+    pub fn outcome(&self, call: &Call, result: RecordBatch) -> Result<ResultStream> {
+        let activity = self.begin(call, "outcome", "");
+        activity.end_quietly(Ok(()))?;
+        Ok(self.ready(activity, result))
+    }
+
+    /// Begins a call that brings no SQL. `subject` is what it is about, as the caller spelled it.
+    pub fn errand(&self, call: Call, kind: &'static str, subject: &str) -> Errand {
+        let activity = self.begin(&call, kind, &format!("{kind} {subject:.200?}"));
+        Errand { parts: self.parts.clone(), call, activity }
+    }
+
+    /// The text with each `$name` as `$n`, by the name's place among `names`.
+    pub fn numbered(&self, text: &str, names: &[&str]) -> Result<String> {
+        sql::numbered(text, names, self.parts.sources.limits.sql)
     }
 
     /// Ends the statement of a ticket that the caller shows. False if it is not running here.
@@ -168,6 +197,11 @@ impl Engine {
 
     pub async fn catalogs(&self, caller: &Principal) -> Result<Vec<Arc<Catalog>>> {
         self.parts.sources.catalogs.visible(caller).await
+    }
+
+    /// Whoever may see them.
+    pub async fn catalog_names(&self) -> Result<Vec<String>> {
+        self.parts.sources.catalogs.names().await
     }
 
     pub async fn databases(
@@ -279,6 +313,19 @@ impl Engine {
     pub async fn finish_commits(&self) {
         self.parts.committer.tasks.close();
         self.parts.committer.tasks.wait().await;
+    }
+
+    pub fn revocations(&self) -> &Revocations {
+        &self.parts.revocations
+    }
+
+    /// Ends the statements of each caller whom `check` refuses, with that error.
+    pub fn end_statements_unless(&self, check: impl Fn(&Principal) -> Result<()>) {
+        self.parts.sources.activities.end_unless(check);
+    }
+
+    pub fn end_subscriptions(&self) {
+        self.parts.sources.activities.end_subscriptions();
     }
 
     pub fn kill_all(&self) {

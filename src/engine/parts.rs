@@ -14,6 +14,7 @@ use crate::index::Indexer;
 use crate::ledger::Ledger;
 use crate::plan::{self, Planner};
 use crate::read::Reader;
+use crate::revocations::Revocations;
 use crate::snapshot::Snapshots;
 use crate::write::{Groups, RecentWrites};
 
@@ -36,6 +37,7 @@ pub struct Layers {
     pub committer: Arc<Committer>,
     pub indexer: Arc<Indexer>,
     pub models: Arc<Models>,
+    pub revocations: Arc<Revocations>,
 }
 
 /// What all statements share.
@@ -50,11 +52,12 @@ pub struct Parts {
     pub groups: Arc<Groups>,
     pub recent_writes: RecentWrites,
     pub chores: Chores,
+    pub revocations: Arc<Revocations>,
 }
 
 impl Parts {
     pub fn new(options: Options, layers: Layers) -> Result<Self> {
-        let Layers { catalogs, snapshots, ledger, has_state, reader, committer, indexer, models } = layers;
+        let Layers { catalogs, snapshots, ledger, has_state, reader, committer, indexer, models, revocations } = layers;
         let planner = Planner::new(&options.plan)?;
         let sources = Sources {
             catalogs,
@@ -78,6 +81,7 @@ impl Parts {
             plans: PlanCache::new(),
             recent_writes: RecentWrites::default(),
             chores: Chores::new(),
+            revocations,
         })
     }
 }

@@ -244,7 +244,7 @@ fn from_datafusion(error: &DataFusionError) -> Error {
         D::SchemaError(source, _) => match source.as_ref() {
             SchemaError::FieldNotFound { field, valid_fields } => {
                 let hint = suggestion(&field.name, valid_fields.iter().map(|column| column.name.as_str()));
-                Error::invalid(format!("column '{}' was not found{hint}", field.flat_name()))
+                Error::no_column(field.flat_name(), hint)
             }
             other => Error::invalid(other.to_string()),
         },

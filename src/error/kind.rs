@@ -21,6 +21,30 @@ pub enum Class {
     Unknown,
 }
 
+impl Class {
+    /// As gRPC names the status.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Aborted => "ABORTED",
+            Self::AlreadyExists => "ALREADY_EXISTS",
+            Self::Cancelled => "CANCELLED",
+            Self::DataLoss => "DATA_LOSS",
+            Self::DeadlineExceeded => "DEADLINE_EXCEEDED",
+            Self::FailedPrecondition => "FAILED_PRECONDITION",
+            Self::Internal => "INTERNAL",
+            Self::InvalidArgument => "INVALID_ARGUMENT",
+            Self::NotFound => "NOT_FOUND",
+            Self::OutOfRange => "OUT_OF_RANGE",
+            Self::PermissionDenied => "PERMISSION_DENIED",
+            Self::ResourceExhausted => "RESOURCE_EXHAUSTED",
+            Self::Unauthenticated => "UNAUTHENTICATED",
+            Self::Unavailable => "UNAVAILABLE",
+            Self::Unimplemented => "UNIMPLEMENTED",
+            Self::Unknown => "UNKNOWN",
+        }
+    }
+}
+
 macro_rules! kinds {
     ($($kind:ident $code:literal $name:literal $class:ident,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -49,6 +73,7 @@ kinds! {
     PermissionDenied 1105 "ERR_PERMISSION_DENIED" PermissionDenied,
     ReadOnly 1105 "ERR_READ_ONLY" FailedPrecondition,
     FailedPrecondition 1105 "ERR_FAILED_PRECONDITION" FailedPrecondition,
+    SchemaChanged 1105 "ERR_SCHEMA_CHANGED" FailedPrecondition,
     LimitExceeded 1105 "ERR_LIMIT_EXCEEDED" ResourceExhausted,
     MemoryLimit 1105 "ERR_MEMORY_LIMIT" ResourceExhausted,
     Overloaded 1105 "ERR_OVERLOADED" ResourceExhausted,

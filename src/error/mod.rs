@@ -21,6 +21,8 @@ pub struct Error {
     kind: Kind,
     message: String,
     cause: Option<String>,
+    /// Some clients have a class of error for this.
+    lacks_column: bool,
 }
 
 /// A status travels in HTTP/2 trailers, which clients bound to a few kilobytes.
@@ -35,11 +37,20 @@ impl Error {
             let tail = message.ceil_char_boundary(message.len() - MESSAGE_BYTES / 4);
             message.replace_range(head..tail, " ... ");
         }
-        Self { kind, message, cause: None }
+        Self { kind, message, cause: None, lacks_column: false }
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
         Self::new(Kind::InvalidArgument, message)
+    }
+
+    /// `hint` follows the message.
+    pub fn no_column(name: impl fmt::Display, hint: impl fmt::Display) -> Self {
+        Self { lacks_column: true, ..Self::invalid(format!("column '{name}' was not found{hint}")) }
+    }
+
+    pub fn denied(message: impl Into<String>) -> Self {
+        Self::new(Kind::PermissionDenied, message)
     }
 
     pub fn syntax(message: impl Into<String>) -> Self {
@@ -61,7 +72,8 @@ impl Error {
 
     /// Says where it happened, in front of the message.
     pub fn context(self, context: impl fmt::Display) -> Self {
-        Self { cause: self.cause, ..Self::new(self.kind, format!("{context}: {}", self.message)) }
+        let message = format!("{context}: {}", self.message);
+        self.with_message(message)
     }
 
     pub fn with_kind(self, kind: Kind) -> Self {
@@ -69,11 +81,23 @@ impl Error {
     }
 
     pub fn with_message(self, message: impl Into<String>) -> Self {
-        Self { cause: self.cause, ..Self::new(self.kind, message) }
+        Self { message: Self::new(self.kind, message).message, ..self }
     }
 
     pub fn kind(&self) -> Kind {
         self.kind
+    }
+
+    pub fn lacks_column(&self) -> bool {
+        self.lacks_column
+    }
+
+    /// Logs the cause, which the caller does not get, under the id that the caller is told.
+    pub fn log_cause(&self, query_id: &str) {
+        if self.cause.is_some() || self.kind == Kind::Internal {
+            let cause = self.cause().unwrap_or(self.message());
+            tracing::warn!(query_id, error = self.kind.name(), cause, "a call failed");
+        }
     }
 
     pub fn message(&self) -> &str {

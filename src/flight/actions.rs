@@ -9,7 +9,6 @@ use arrow_flight::sql::{
 };
 use arrow_flight::{Action, ActionType, CancelFlightInfoRequest, CancelFlightInfoResult, CancelStatus, FlightInfo};
 use prost::Message;
-use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 
 use super::command::{damaged_body, no_transactions, unpack};
@@ -19,6 +18,7 @@ use super::session::Session;
 use super::tickets::{self, Prepared};
 use super::{Flight, Messages, messages};
 use crate::error::{Error, Result, suggestion};
+use crate::model::json::Entries;
 use crate::model::{SearchKind, Settings, pb};
 
 #[allow(clippy::enum_variant_names)]
@@ -56,21 +56,6 @@ pub fn described() -> Vec<ActionType> {
         .collect()
 }
 
-/// A JSON object's entries, with any that are repeated.
-struct Entries;
-
-impl<'de> Visitor<'de> for Entries {
-    type Value = Vec<(String, Value)>;
-
-    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        std::iter::from_fn(|| map.next_entry().transpose()).collect()
-    }
-}
-
 fn search_arguments(kind: SearchKind, body: &[u8]) -> Result<Vec<(String, Value)>> {
     fn fields<M: Message + Default + serde::Serialize>(body: &[u8], column: &str) -> Option<Vec<(String, Value)>> {
         let Value::Object(fields) = serde_json::to_value(M::decode(body).ok()?).ok()? else { return None };
@@ -86,9 +71,8 @@ fn search_arguments(kind: SearchKind, body: &[u8]) -> Result<Vec<(String, Value)
         Some(given.map(|(key, value)| (json_name(key), value)).collect())
     }
     let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-    let mut json = serde_json::Deserializer::from_slice(text);
-    let problem = match json.deserialize_map(Entries).and_then(|entries| json.end().map(|()| entries)) {
-        Ok(entries) => return Ok(entries),
+    let problem = match serde_json::from_slice(text) {
+        Ok(Entries(entries)) => return Ok(entries),
         Err(problem) => problem,
     };
     let decoded = match kind {

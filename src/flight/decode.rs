@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use arrow::buffer::Buffer;
-use arrow::datatypes::SchemaRef;
 use arrow_flight::FlightData;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
@@ -14,15 +13,9 @@ use tokio_util::task::AbortOnDropHandle;
 use super::Options;
 use crate::error::{Error, Kind, Result};
 use crate::model::Batches;
-use crate::model::ipc::Decoder;
+use crate::model::ipc::{Decoder, Upload};
 use crate::model::types::batch_bytes;
 use crate::resources::{self, Use};
-
-/// The rows of a DoPut.
-pub struct Upload {
-    pub schema: SchemaRef,
-    pub batches: Batches,
-}
 
 /// None if the client sent no data at all.
 pub async fn upload(data: BoxStream<'static, Result<FlightData>>, options: Options) -> Result<Option<Upload>> {

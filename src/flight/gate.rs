@@ -26,8 +26,8 @@ use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 use super::session::Session;
 use super::status::{from_transport, to_status};
-use crate::auth::refused;
-use crate::auth::{Authenticator, Identity};
+use crate::activity::audit_credential;
+use crate::auth::{API_KEY_HEADER, Authenticator, Identity, refused};
 use crate::error::Result;
 use crate::metrics::METRICS;
 
@@ -143,7 +143,7 @@ async fn identify(
     match (identity, refusal) {
         (Some(identity), _) => lapsed.into_iter().try_fold(identity, Identity::with_settings_of),
         (None, Some(refusal)) => Err(refusal),
-        (None, None) => authenticator.bearer(None).await,
+        (None, None) => authenticator.bearer(headers.get(API_KEY_HEADER).and_then(|key| key.to_str().ok())).await,
     }
 }
 
@@ -184,10 +184,8 @@ impl Gate {
             let (mut parts, body) = request.into_parts();
             let identity = identify(&authenticator, &parts.headers, method == "Handshake", peer).await;
             if method == "Handshake" || identity.is_err() {
-                let (user, outcome) = identity
-                    .as_ref()
-                    .map_or_else(|error| ("", error.kind().name()), |identity| (identity.principal.name(), "ok"));
-                tracing::info!(target: "lancegate::audit", query_id, user, peer = peer.to_string(), kind = "authenticate", statement = method, pins = "", outcome, rows = 0, elapsed_ms = tally.started.elapsed().as_millis() as u64);
+                let caller = identity.as_ref().map(|identity| identity.principal.as_ref());
+                audit_credential(&query_id, method, peer, caller, tally.started);
             }
             let mut response =
                 match identity.and_then(|identity| Session::new(identity, &parts.headers, query_id.clone())) {

@@ -10,7 +10,7 @@ use super::encode::schema_bytes;
 use super::endpoints::{advertised, flight_info};
 use super::gate::Frames;
 use super::session::Session;
-use super::{Flight, metadata, tickets};
+use super::{Flight, lancedb, metadata, tickets};
 use crate::engine::{Executed, Parameters};
 use crate::error::{Error, Result};
 use crate::model::pb::ticket::Content;
@@ -35,7 +35,7 @@ impl Flight {
         })
     }
 
-    fn plain(&self, text: String) -> Result<String> {
+    pub(super) fn plain(&self, text: String) -> Result<String> {
         if self.engine.changes_settings(&text) {
             Err(Error::unsupported(
                 "a client that sends plain SQL keeps no session, so SET and USE would be lost; send the setting as a request header, such as 'time-zone' or 'schema'",
@@ -90,6 +90,9 @@ impl Flight {
     }
 
     pub(super) async fn get(&self, session: Arc<Session>, Ticket { ticket }: Ticket) -> Result<Frames> {
+        if let Some(text) = lancedb::statement_in(&ticket) {
+            return self.run_at_once(session, text, Parameters::none()).await;
+        }
         let engine = &self.engine;
         let (rows, jdbc_types) = match tickets::decode(&ticket)? {
             Some(pb::Ticket { content: Some(Content::Read(read)), query_id, jdbc_types, .. }) => {
@@ -97,11 +100,7 @@ impl Flight {
                 (engine.fetch(&session.resuming(&query_id), pb::PinnedRead { statement, ..read }).await?, jdbc_types)
             }
             Some(pb::Ticket { content: Some(Content::Outcome(result)), query_id, jdbc_types, .. }) => {
-                let result = ipc::decode(&result)?;
-                let activity = engine.begin(&session.resuming(&query_id), "outcome", "");
-                // The write has its own line in the audit log.
-                activity.end_quietly(Ok(()))?;
-                (engine.ready(activity, result), jdbc_types)
+                (engine.outcome(&session.resuming(&query_id), ipc::decode(&result)?)?, jdbc_types)
             }
             Some(_) => return Err(Error::invalid("the ticket is damaged")),
             None => match Asked::from_bytes(&ticket)? {

@@ -11,6 +11,7 @@ mod endpoints;
 mod gate;
 mod info;
 mod java;
+mod lancedb;
 mod metadata;
 mod pump;
 mod put;
@@ -38,7 +39,7 @@ pub use status::to_status;
 
 use crate::auth::{Authenticator, Vault};
 use crate::engine::Engine;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use session::Session;
 
 /// The limits on messages and streams.
@@ -69,6 +70,14 @@ type Messages<T> = BoxStream<'static, std::result::Result<T, Status>>;
 
 fn messages<T: Send + 'static>(items: Vec<T>) -> Messages<T> {
     futures::stream::iter(items).map(Ok).boxed()
+}
+
+/// tonic would copy every batch into a buffer of its own, so the gate sends these frames in its place.
+fn as_raw(started: Response<gate::Frames>) -> Response<Messages<FlightData>> {
+    let (metadata, body, _) = started.into_parts();
+    let mut response = Response::from_parts(metadata, messages(Vec::new()), Default::default());
+    response.extensions_mut().insert(gate::RawBody::new(body));
+    response
 }
 
 impl Flight {
@@ -145,13 +154,9 @@ impl FlightService for Flight {
     }
 
     async fn do_get(&self, request: Request<Ticket>) -> Reply<Self::DoGetStream> {
-        let started =
-            self.serve(request, |flight, session, ticket| async move { flight.get(session, ticket).await }).await?;
-        let (metadata, body, _) = started.into_parts();
-        let mut response = Response::from_parts(metadata, messages(Vec::new()), Default::default());
-        // tonic would copy every batch into a buffer of its own, so the gate sends these frames in its place.
-        response.extensions_mut().insert(gate::RawBody::new(body));
-        Ok(response)
+        self.serve(request, |flight, session, ticket| async move { flight.get(session, ticket).await })
+            .await
+            .map(as_raw)
     }
 
     async fn do_put(&self, request: Request<Streaming<FlightData>>) -> Reply<Self::DoPutStream> {
@@ -162,7 +167,9 @@ impl FlightService for Flight {
     }
 
     async fn do_exchange(&self, request: Request<Streaming<FlightData>>) -> Reply<Self::DoExchangeStream> {
-        self.serve(request, |_, _, _| async { Err(Error::unsupported("DoExchange is not supported")) }).await
+        self.serve(request, |flight, session, data| async move { flight.exchange(session, data).await })
+            .await
+            .map(as_raw)
     }
 
     async fn do_action(&self, request: Request<Action>) -> Reply<Self::DoActionStream> {

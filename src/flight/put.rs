@@ -12,13 +12,18 @@ use tonic::Streaming;
 
 use super::Flight;
 use super::command::Asked;
-use super::decode::{Upload, read_ahead, upload};
+use super::decode::{read_ahead, upload};
 use super::session::Session;
 use super::status::from_transport;
 use super::tickets::Prepared;
+use crate::clock::Budget;
 use crate::engine::{Executed, Ingest, IngestMode, Parameters};
 use crate::error::{Error, Kind, Result};
+use crate::model::Name;
+use crate::model::ipc::Upload;
 use crate::model::types::batch_bytes;
+
+type Received = futures::stream::BoxStream<'static, Result<FlightData>>;
 
 fn ingest_request(command: CommandStatementIngest) -> Result<Ingest> {
     if command.temporary {
@@ -27,10 +32,11 @@ fn ingest_request(command: CommandStatementIngest) -> Result<Ingest> {
         ));
     }
     let options = command.table_definition_options.unwrap_or_default();
+    let given = |name: Option<String>| name.filter(|name| !name.is_empty()).map(Name::loose);
     Ok(Ingest {
-        catalog: command.catalog,
-        database: command.schema,
-        table: command.table,
+        catalog: given(command.catalog),
+        database: given(command.schema),
+        table: Name::loose(command.table),
         create_if_missing: options.if_not_exist() != TableNotExistOption::Fail,
         if_exists: match options.if_exists() {
             TableExistsOption::Append => IngestMode::Append,
@@ -42,20 +48,26 @@ fn ingest_request(command: CommandStatementIngest) -> Result<Ingest> {
 }
 
 impl Flight {
-    pub(super) async fn put(&self, session: &Session, mut data: Streaming<FlightData>) -> Result<PutResult> {
-        let no_descriptor = || Error::invalid("the first message of DoPut needs a descriptor");
-        // Until the engine has the call, nothing else bounds a client that sends nothing.
-        let patience = crate::clock::Budget::new(self.options.stalled_client_timeout, "limits.stalled_client_timeout");
-        let first = patience
-            .run(async { data.message().await.map_err(|status| from_transport(&status)) })
-            .await?
-            .ok_or_else(|| {
-                Error::invalid(
-                    "the client sent nothing; for an empty table send one batch of no rows, or use CREATE TABLE",
-                )
-            })?;
-        let asked = Asked::from_descriptor(first.flight_descriptor.as_ref().ok_or_else(no_descriptor)?)?;
-        let data = futures::stream::iter([Ok(first)]).chain(data).map_err(|status| from_transport(&status)).boxed();
+    /// What the first message asks for, and all the messages.
+    pub(super) async fn opened(&self, mut data: Streaming<FlightData>) -> Result<(Asked, Received)> {
+        let read = async { data.message().await.map_err(|status| from_transport(&status)) };
+        let first = self.patience().run(read).await?.ok_or_else(|| {
+            Error::invalid("the client sent nothing; for an empty table send one batch of no rows, or use CREATE TABLE")
+        })?;
+        let descriptor = first.flight_descriptor.as_ref();
+        let asked =
+            Asked::from_descriptor(descriptor.ok_or_else(|| Error::invalid("the first message needs a descriptor"))?)?;
+        Ok((asked, futures::stream::iter([Ok(first)]).chain(data).map_err(|status| from_transport(&status)).boxed()))
+    }
+
+    /// Until the engine has the call, nothing else bounds a client that sends nothing.
+    fn patience(&self) -> Budget {
+        Budget::new(self.options.stalled_client_timeout, "limits.stalled_client_timeout")
+    }
+
+    pub(super) async fn put(&self, session: &Session, data: Streaming<FlightData>) -> Result<PutResult> {
+        let patience = self.patience();
+        let (asked, data) = self.opened(data).await?;
         let count = match asked {
             Asked::Command(Command::CommandPreparedStatementQuery(command)) => {
                 let prepared = self.prepared(&command.prepared_statement_handle)?;
@@ -121,6 +133,9 @@ impl Flight {
         }
         match self.engine.execute(&session.call, text, parameters, 1).await? {
             Executed::Done(done) => session.change(done.settings).map(|()| done.count),
+            Executed::Read(pinned) if pinned.is_endless => {
+                Err(Error::invalid("a subscription has no end to count up to; send it as a query"))
+            }
             // A read that is sent as an update still runs, and counts its rows.
             Executed::Read(pinned) => {
                 let mut total = 0;

@@ -81,6 +81,11 @@ impl Session {
     pub fn new(identity: Identity, headers: &HeaderMap, query_id: String) -> Result<Self> {
         let carried = from_cookie(headers).unwrap_or_else(|| identity.settings.clone());
         let mut from_headers = Values::new();
+        // The `lancedb` client names its catalog and its database so. To it, the default one is `public`.
+        if let Some(levels) = header(headers, "namespace-path")? {
+            from_headers.extend(header(headers, "database")?.map(|catalog| ("catalog".into(), catalog.into())));
+            from_headers.extend((levels != "public").then(|| ("schema".into(), levels.replace('$', "."))));
+        }
         for name in headers.keys().map(http::HeaderName::as_str) {
             if let Some(setting) = Settings::NAMES
                 .iter()

@@ -29,14 +29,7 @@ fn code(class: Class) -> Code {
 /// Logs the error's cause, which the caller does not get, under the id that the message quotes.
 pub fn to_status(error: &Error, query_id: &str) -> Status {
     let kind = error.kind();
-    if error.cause().is_some() || kind == Kind::Internal {
-        tracing::warn!(
-            query_id,
-            error = kind.name(),
-            cause = error.cause().unwrap_or(error.message()),
-            "a call failed"
-        );
-    }
+    error.log_cause(query_id);
     // Programs compare these messages whole.
     let is_fixed = kind.is_retryable_window() || kind == Kind::JobNotFound;
     let mut status = Status::new(

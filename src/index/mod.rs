@@ -260,7 +260,7 @@ impl Indexer {
         let removed_indices = existing.map(|index| index.segments.clone()).unwrap_or_default();
         let transaction =
             Transaction::new(base.version(), Operation::CreateIndex { new_indices, removed_indices }, None);
-        Ok(self.committer.publish(&request.permit, commit, budget, transaction, None).await.map(|()| true))
+        Ok(self.committer.publish(&request.permit, commit, budget, transaction, None).await.map(|_| true))
     }
 }
 

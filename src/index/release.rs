@@ -25,7 +25,9 @@ impl Job {
                                        remove or bring back the index of this name.";
 
     pub fn is_visible_to(&self, caller: &Principal) -> bool {
-        caller.is_admin() || (!self.payload.table.is_empty() && caller.sees_table(&self.table()))
+        // A job's messages tell of all the table's rows.
+        let sees_whole = |table| caller.sees_table(&table) && caller.check_no_policy(&table).is_ok();
+        caller.is_admin() || (!self.payload.table.is_empty() && sees_whole(self.table()))
     }
 }
 

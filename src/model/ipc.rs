@@ -11,13 +11,22 @@ use arrow::datatypes::{DataType, SchemaRef};
 use arrow::ipc::reader::{read_dictionary, read_record_batch};
 use arrow::ipc::writer::StreamWriter;
 use arrow::ipc::{self, CompressionType, root_as_message};
+use futures::StreamExt;
+use tokio::io::{AsyncRead, AsyncReadExt};
 
+use super::Batches;
 use super::types::array_bytes;
 use crate::error::{Error, Kind, Result, unless_it_panics};
 
 /// A column of NULLs or of runs needs no buffers, so only this bounds the rows that a message may claim.
 const MOST_VALUES_WITHOUT_BYTES: usize = 1 << 24;
 const CONTINUATION: [u8; 4] = [255; 4];
+
+/// The rows that a client sends.
+pub struct Upload {
+    pub schema: SchemaRef,
+    pub batches: Batches,
+}
 
 pub fn encode(batch: &RecordBatch) -> Result<Vec<u8>> {
     let mut writer = StreamWriter::try_new(Vec::new(), &batch.schema())?;
@@ -52,6 +61,67 @@ fn next_message<'a>(bytes: &mut &'a [u8]) -> Option<Message<'a>> {
     let header = bytes.split_off(..length as usize)?;
     let body = bytes.split_off(..usize::try_from(root_as_message(header).ok()?.bodyLength()).ok()?)?;
     Some(Message { header, body })
+}
+
+/// Reads the messages of an IPC stream as its bytes arrive.
+struct Messages<R> {
+    bytes: R,
+    most_bytes: usize,
+}
+
+impl<R: AsyncRead + Unpin> Messages<R> {
+    /// Fewer than `length` only at the end.
+    async fn up_to(&mut self, length: usize) -> Result<Vec<u8>> {
+        if length > self.most_bytes {
+            let message = format!("a batch is over limits.message_in_bytes ({}); send smaller ones", self.most_bytes);
+            return Err(Error::new(Kind::LimitExceeded, message));
+        }
+        let mut bytes = Vec::new();
+        let read = (&mut self.bytes).take(length as u64).read_to_end(&mut bytes).await;
+        read.map_err(|error| error.downcast::<Error>().unwrap_or_else(Error::from))?;
+        Ok(bytes)
+    }
+
+    async fn exactly(&mut self, length: usize) -> Result<Vec<u8>> {
+        let bytes = self.up_to(length).await?;
+        if bytes.len() == length { Ok(bytes) } else { Err(damaged("it ends within a message")) }
+    }
+
+    /// A header and its body. None only once all the bytes have come, so that a broken upload writes nothing.
+    async fn next(&mut self) -> Result<Option<(Vec<u8>, Buffer)>> {
+        let start = self.up_to(8).await?;
+        if start.is_empty() {
+            return Ok(None);
+        }
+        let length = start.strip_prefix(&CONTINUATION).and_then(|length| length.try_into().ok());
+        let length = u32::from_le_bytes(length.ok_or_else(|| damaged("it is not in the IPC stream format"))?);
+        if length == 0 {
+            return if self.up_to(1).await?.is_empty() { Ok(None) } else { Err(damaged("bytes follow its end")) };
+        }
+        let header = self.exactly(length as usize).await?;
+        let length = root_as_message(&header).ok().and_then(|message| usize::try_from(message.bodyLength()).ok());
+        let body = self.exactly(length.ok_or_else(out_of_range)?).await?;
+        Ok(Some((header, Buffer::from_vec(body))))
+    }
+}
+
+impl Upload {
+    /// From an IPC stream, each of whose messages has at most so many bytes.
+    pub async fn read(bytes: impl AsyncRead + Unpin + Send + 'static, most_bytes: usize) -> Result<Self> {
+        let mut messages = Messages { bytes, most_bytes };
+        let (first, _) = messages.next().await?.ok_or_else(|| damaged("it is empty"))?;
+        let decoder = Decoder::new(&first, Some(most_bytes))?;
+        let schema = decoder.schema.clone();
+        let batches = futures::stream::try_unfold((messages, decoder), |(mut messages, mut decoder)| async move {
+            while let Some((header, body)) = messages.next().await? {
+                if let Some(batch) = decoder.read(&header, &body)? {
+                    return Ok(Some((batch, (messages, decoder))));
+                }
+            }
+            Ok(None)
+        });
+        Ok(Self { schema, batches: batches.fuse().boxed() })
+    }
 }
 
 fn damaged(problem: impl std::fmt::Display) -> Error {

@@ -1,5 +1,8 @@
 //! JSON text: its mark, and a bound on its depth, since Lance parses it by recursion.
 
+use serde::Deserialize;
+use serde::de::{Deserializer, MapAccess, Visitor};
+
 use crate::error::{Error, Kind, Result};
 
 const MOST_LEVELS: usize = 256;
@@ -29,4 +32,25 @@ pub fn check_depth(text: &str) -> Result<()> {
 /// Whether it is text with Arrow's mark of JSON.
 pub fn is_json(field: &arrow::datatypes::Field) -> bool {
     field.data_type().is_string() && field.extension_type_name() == Some("arrow.json")
+}
+
+/// An object's entries in their order, with any that are repeated.
+pub struct Entries<V>(pub Vec<(String, V)>);
+
+impl<'de, V: Deserialize<'de>> Deserialize<'de> for Entries<V> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_map(Self(Vec::new()))
+    }
+}
+
+impl<'de, V: Deserialize<'de>> Visitor<'de> for Entries<V> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self, A::Error> {
+        std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Self)
+    }
 }

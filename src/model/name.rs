@@ -43,9 +43,7 @@ impl Name {
 
     /// Like [`Self::pick`], for a column that must exist.
     pub fn column<'a>(&self, columns: impl IntoIterator<Item = &'a str> + Clone) -> Result<&'a str> {
-        self.pick(columns.clone())?.ok_or_else(|| {
-            Error::invalid(format!("column '{self}' was not found{}", crate::error::suggestion(&self.text, columns)))
-        })
+        self.pick(columns.clone())?.ok_or_else(|| Error::no_column(self, crate::error::suggestion(&self.text, columns)))
     }
 
     /// Several levels as one database name, `a.b`.

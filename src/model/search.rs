@@ -102,6 +102,8 @@ pub struct VectorQuery {
     pub metric: Option<Metric>,
     pub tuning: Tuning,
     pub use_index: bool,
+    /// The rows that the index lacks are left out.
+    pub only_indexed: bool,
     pub lower_bound: Option<f64>,
     pub upper_bound: Option<f64>,
 }
@@ -224,6 +226,7 @@ impl VectorQuery {
             metric: args.choice("metric", &Metric::NAMES)?,
             tuning: Tuning::new(args)?,
             use_index: args.flag("use_index")?.unwrap_or(true),
+            only_indexed: false,
             lower_bound: args.number("distance_lower_bound")?,
             upper_bound: args.number("distance_upper_bound")?,
         };

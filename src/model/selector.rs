@@ -122,6 +122,13 @@ pub enum Increment {
     AppendOnly,
 }
 
+impl Increment {
+    pub fn among(arguments: &mut Arguments) -> Result<Self> {
+        let kinds = [("MIN_DELTA", Self::MinDelta), ("DETAIL", Self::Detail), ("APPEND_ONLY", Self::AppendOnly)];
+        Ok(arguments.choice("incrementType", &kinds)?.unwrap_or(Self::MinDelta))
+    }
+}
+
 /// Where a window begins and ends. None is open.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Bounds {
@@ -144,9 +151,7 @@ impl Window {
         let times = (time("startTimestamp")?, time("endTimestamp")?);
         let mut version = |key| arguments.count(key, 0, i64::MAX as u64).map(|n| n.map(|n| n as u64));
         let versions = (version("startVersion")?, version("endVersion")?);
-        let kinds =
-            [("MIN_DELTA", Increment::MinDelta), ("DETAIL", Increment::Detail), ("APPEND_ONLY", Increment::AppendOnly)];
-        let increment = arguments.choice("incrementType", &kinds)?.unwrap_or(Increment::MinDelta);
+        let increment = Increment::among(&mut arguments)?;
         arguments.finish()?;
         let bounds = match (times, versions) {
             ((Some(start), Some(end)), _) if start > end => {

@@ -42,12 +42,23 @@ pub struct Group {
     pub must: Vec<Clause>,
     pub should: Vec<Clause>,
     pub must_not: Vec<Clause>,
+    /// Together they are one more of `should`, with the best of their scores.
+    pub best_of: Vec<Clause>,
+    /// Their scores are taken off those of the rows that the others find.
+    pub demote: Vec<Clause>,
     pub boost: f32,
 }
 
 impl Default for Group {
     fn default() -> Self {
-        Self { must: Vec::new(), should: Vec::new(), must_not: Vec::new(), boost: 1.0 }
+        Self {
+            must: Vec::new(),
+            should: Vec::new(),
+            must_not: Vec::new(),
+            best_of: Vec::new(),
+            demote: Vec::new(),
+            boost: 1.0,
+        }
     }
 }
 
@@ -111,8 +122,27 @@ impl Clause {
     pub fn all_words(&self) -> Vec<&Words> {
         match self {
             Self::Words(words) => vec![words],
-            Self::Group(Group { must, should, must_not, .. }) => {
-                must.iter().chain(should).chain(must_not).flat_map(Self::all_words).collect()
+            Self::Group(Group { must, should, must_not, best_of, demote, boost: _ }) => {
+                [must, should, must_not, best_of, demote].into_iter().flatten().flat_map(Self::all_words).collect()
+            }
+        }
+    }
+
+    /// Has each clause that names no column score a row by the best of these.
+    pub fn look_in_best_of(&mut self, columns: &[String]) {
+        match self {
+            Self::Words(words) if words.column.is_none() => {
+                let within = |column: &String| Self::Words(Words { column: Some(column.clone()), ..words.clone() });
+                *self = match columns {
+                    [only] => within(only),
+                    all => Self::Group(Group { best_of: all.iter().map(within).collect(), ..Group::default() }),
+                };
+            }
+            Self::Words(_) => {}
+            Self::Group(Group { must, should, must_not, best_of, demote, boost: _ }) => {
+                for clause in [must, should, must_not, best_of, demote].into_iter().flatten() {
+                    clause.look_in_best_of(columns);
+                }
             }
         }
     }
@@ -174,9 +204,16 @@ impl Clause {
             };
             given.into_iter().map(|clause| Self::structured(clause, closeness)).collect::<Result<Vec<_>>>()
         };
-        let group = Group { must: clauses("must")?, should: clauses("should")?, must_not: clauses("must_not")?, boost };
+        let group = Group {
+            must: clauses("must")?,
+            should: clauses("should")?,
+            must_not: clauses("must_not")?,
+            best_of: clauses("best_of")?,
+            demote: clauses("demote")?,
+            boost,
+        };
         args.finish()?;
-        if group.must.is_empty() && group.should.is_empty() {
+        if group.must.is_empty() && group.should.is_empty() && group.best_of.is_empty() {
             return Err(args.error("it needs 'match', 'phrase', 'must' or 'should'"));
         }
         Ok(group)

@@ -65,6 +65,8 @@ pub trait Distributor: Send + Sync {
         time_zone: &str,
     ) -> Result<Option<SessionState>>;
 
+    fn is_shared(&self, plan: &Arc<dyn ExecutionPlan>) -> bool;
+
     /// What a running plan's error means, which differs if it came over the network.
     fn failure(&self, plan: &Arc<dyn ExecutionPlan>, error: DataFusionError) -> Error;
 

@@ -5,10 +5,12 @@ mod changes;
 mod indexes;
 mod layout;
 mod parquet;
+mod portion;
 mod rows;
 mod scan;
 mod search;
 mod source;
+mod take;
 
 use std::sync::Arc;
 
@@ -17,9 +19,11 @@ pub use changes::{ChangeScan, ChangeTable};
 pub use indexes::{IndexInfo, IndexKind, indexes_of};
 pub use layout::{Layout, field_ids, stored_bytes};
 pub use parquet::ParquetFiles;
+pub use portion::{Mask, Portion, Restriction};
 pub use scan::{AmendedTable, Amendments, KeySet, Scan, ScanExec, Share, SnapshotTable, TwoPhaseTopN, from_the_end};
-pub use search::{Added, Recall, Search, SearchTable, Shape, Trial, vector_column};
+pub use search::{Added, Recall, Search, SearchTable, Shape, Trial, declared_metric, vector_column};
 pub use source::{SourceExec, StreamTable};
+pub use take::ROW_OFFSET;
 
 use crate::error::Result;
 use crate::snapshot::Snapshot;

@@ -16,5 +16,5 @@ pub use guard::MemoryGuard;
 pub use meter::{Meter, check, count, inherited, most_nodes, room};
 pub use pool::{Account, Pool, Use};
 pub use threads::{
-    Runtimes, background, blocking, in_background, on_foreground, on_own_thread, streamed_in_background,
+    On, Runtimes, background, blocking, in_background, on_foreground, on_own_thread, streamed_in_background,
 };

@@ -140,3 +140,13 @@ pub async fn on_foreground<T>(request: impl Future<Output = T>) -> T {
     })
     .await
 }
+
+/// Has hyper run its tasks on one set of threads.
+#[derive(Clone)]
+pub struct On(pub tokio::runtime::Handle);
+
+impl<F: Future<Output: Send> + Send + 'static> hyper::rt::Executor<F> for On {
+    fn execute(&self, task: F) {
+        self.0.spawn(task);
+    }
+}

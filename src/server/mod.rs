@@ -1,9 +1,11 @@
 //! Wires the layers together, listens, and shuts down cleanly.
 
+mod access;
 pub mod config;
 mod gather;
 mod listener;
 mod memory;
+mod peer_tls;
 mod telemetry;
 mod tls;
 
@@ -16,6 +18,7 @@ use tokio::net::TcpListener;
 use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 use tonic::service::Routes;
 use tonic_health::ServingStatus;
 
@@ -28,15 +31,19 @@ use crate::embed::Models;
 use crate::engine::{Engine, Layers};
 use crate::error::{Error, Result};
 use crate::flight::Flight;
+use crate::http::Http;
 use crate::index::{Indexer, Jobs};
 use crate::ledger::Ledger;
 use crate::read::Reader;
 use crate::resources::{self, Runtimes};
+use crate::revocations::Revocations;
 use crate::snapshot::Snapshots;
-use crate::storage::{Fence, Location, State, Storage, check_hard_links};
+use crate::storage::{CacheOptions, Fence, Location, State, Storage, check_hard_links};
 use crate::upkeep;
+use access::Access;
 use config::Config;
 use listener::Listener;
+use peer_tls::PeerTls;
 
 const READINESS_SERVICES: [&str; 2] = ["", "arrow.flight.protocol.FlightService"];
 const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
@@ -57,13 +64,44 @@ pub fn engine(config: &Config, storage: &Arc<Storage>, vault: &Arc<Vault>) -> Re
         Indexer::new(Jobs::new(config.index, state.clone(), catalogs.clone(), snapshots.clone()), committer.clone());
     let reader = Reader::new(config.read)?;
     let models = Models::new(&config.models)?;
-    let layers =
-        Layers { models, catalogs, snapshots, ledger, has_state: state.is_configured(), reader, committer, indexer };
+    let has_state = state.is_configured();
+    let revocations = Revocations::new(state);
+    let layers = Layers { models, catalogs, snapshots, ledger, has_state, reader, committer, indexer, revocations };
     Engine::new(config.engine.clone(), layers)
 }
 
+async fn check_grants(config: &Config, engine: &Engine) -> Result<()> {
+    let configured: Vec<_> = config.catalogs.iter().map(|catalog| catalog.name.clone()).collect();
+    access::check_grants(&config.auth.directory, engine, &configured).await
+}
+
 pub fn check(config: &Config) -> Result<()> {
-    config.tls.clone().map(tls::Tls::new).transpose().map(drop)
+    config.tls.clone().map(tls::Tls::new).transpose()?;
+    // The warehouse may be left to the command line, and then no catalog is known.
+    if config.catalogs.is_empty() || config.auth.directory.roles.is_empty() {
+        return Ok(());
+    }
+    Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let vault = Arc::new(Vault::new(config.auth.secrets.clone()));
+        let storage = Arc::new(Storage::new(&CacheOptions::default()));
+        check_grants(config, engine(config, &storage, &vault)?.as_ref()).await
+    })
+}
+
+/// Returns once revoked tokens are known, or their list has proved out of reach.
+async fn watch_access(config: &Config, authenticator: &Arc<Authenticator>, engine: &Arc<Engine>) -> Result<()> {
+    let has_secret = !config.auth.secrets.is_empty();
+    let access =
+        Arc::new(Access { flags: config.flags.clone(), authenticator: authenticator.clone(), engine: engine.clone() });
+    tokio::spawn(access.clone().follow_file(signal(SignalKind::hangup())?, has_secret));
+    if has_secret {
+        let check = tokio::time::timeout(Duration::from_secs(4), check_grants(config, engine));
+        if let ((), Ok(Err(error))) = tokio::join!(access.read_revocations(), check) {
+            tracing::warn!(error = error.in_full(), "a role may be mistyped");
+        }
+        tokio::spawn(access.follow_revocations());
+    }
+    Ok(())
 }
 
 /// A replica that could never commit must not turn ready.
@@ -113,9 +151,10 @@ async fn serve(config: Config, runtimes: &Runtimes, on_ready: impl FnOnce(&str))
     let storage = Arc::new(Storage::new(&config.cache));
     let vault = Arc::new(Vault::new(config.auth.secrets.clone()));
     let engine = engine(&config, &storage, &vault)?;
-    let authenticator = Arc::new(Authenticator::new(config.auth.clone())?);
+    let authenticator = Arc::new(Authenticator::new(config.auth.clone(), engine.revocations().withdrawn.clone())?);
+    watch_access(&config, &authenticator, &engine).await?;
     memory::guard(&config, &engine, &storage)?;
-    let tls = config.tls.clone().map(tls::Tls::new).transpose()?;
+    let tls = config.tls.clone().map(tls::Tls::new).transpose()?.map(Arc::new);
     let (socket, address) = bind(config.listen).await?;
     let uri = format!("grpc{}://{address}", if tls.is_some() { "+tls" } else { "" });
     let mut terminate = signal(SignalKind::terminate())?;
@@ -123,6 +162,20 @@ async fn serve(config: Config, runtimes: &Runtimes, on_ready: impl FnOnce(&str))
     let is_ready = Arc::new(AtomicBool::new(true));
     let stop = CancellationToken::new();
     let mut announcement = format!("listening on {uri}");
+    let ports = TaskTracker::new();
+    if let Some(address) = config.http_listen {
+        let (socket, address) = bind(address).await?;
+        announcement += &format!("\nhttp on http{}://{address}", if tls.is_some() { "s" } else { "" });
+        let http = Http {
+            engine: engine.clone(),
+            authenticator: authenticator.clone(),
+            compute: compute.clone(),
+            message_in_bytes: config.flight.message_in_bytes,
+            stalled_client_timeout: config.flight.stalled_client_timeout,
+            is_on_loopback: address.ip().is_loopback(),
+        };
+        ports.spawn(Listener { socket, tls: tls.clone(), stop: stop.clone() }.serve_http(http.into_router()));
+    }
     if let Some(address) = config.telemetry.metrics_listen {
         let (listener, address) = bind(address).await?;
         let engine = engine.clone();
@@ -133,8 +186,13 @@ async fn serve(config: Config, runtimes: &Runtimes, on_ready: impl FnOnce(&str))
         }));
     }
     if let Some(options) = config.cluster.clone() {
-        let listener = bind(options.listen).await?.0.into_std()?;
-        resources::background().spawn(Cluster::start(options, &engine, vault.clone()).serve(listener));
+        let peer_tls = config.tls.as_ref().map(|tls| PeerTls::new(tls, options.ca_file.as_deref())).transpose()?;
+        let socket = bind(options.listen).await?.0;
+        let cluster =
+            Cluster::start(options, &engine, vault.clone(), peer_tls.as_ref().map(|tls| tls.connector.clone()));
+        // Other replicas' queries may need this one until it exits.
+        let listener = Listener { socket, tls: peer_tls.map(|tls| tls.own), stop: CancellationToken::new() };
+        tokio::spawn(listener.serve_workers(cluster.routes()));
     }
     compute.spawn(engine.clone().sweep_jobs(config.index.sweep_interval));
     resources::background().spawn(upkeep::run(engine.clone(), config.upkeep));
@@ -152,9 +210,9 @@ async fn serve(config: Config, runtimes: &Runtimes, on_ready: impl FnOnce(&str))
         .add_service(reflection().build_v1alpha().map_err(Error::internal)?);
     let flight = Flight { options: config.flight, engine: engine.clone(), authenticator, vault, compute };
     let ping_timeout = config.flight.stalled_client_timeout;
-    let max_connection_age = config.max_connection_age;
-    let listener = Listener { socket, tls, ping_timeout, max_connection_age };
-    let serving = tokio::spawn(listener.serve(flight.into_gate(routes), stop.clone()));
+    let listener = Listener { socket, tls, stop: stop.clone() };
+    ports.spawn(listener.serve_flight(flight.into_gate(routes), ping_timeout, config.max_connection_age));
+    ports.close();
     println!("{announcement}");
     if cfg!(debug_assertions) {
         tracing::warn!("this is an unoptimised build, many times slower than the one that `make install` gives");
@@ -174,13 +232,14 @@ async fn serve(config: Config, runtimes: &Runtimes, on_ready: impl FnOnce(&str))
     let drain = async {
         tokio::time::sleep(config.shutdown_delay).await;
         stop.cancel();
+        engine.end_subscriptions();
         // Ends the streams of those who watch our health.
         let mut health = health;
         for service in READINESS_SERVICES.into_iter().chain(["liveness"]) {
             health.clear_service_status(service).await;
         }
         let finished = async {
-            drop(serving.await);
+            ports.wait().await;
             engine.finish_commits().await;
         };
         tokio::pin!(finished);

@@ -27,6 +27,8 @@ type Files = [Vec<u8>; 3];
 pub struct Tls {
     options: TlsOptions,
     current: Mutex<(Files, Arc<ServerConfig>)>,
+    /// The certificate chain that the files held before, in PEM.
+    earlier: Mutex<Vec<u8>>,
 }
 
 fn read(options: &TlsOptions) -> Result<Files> {
@@ -38,7 +40,7 @@ fn read(options: &TlsOptions) -> Result<Files> {
     Ok([read("cert_file", &options.cert_file)?, read("key_file", &options.key_file)?, authorities.unwrap_or_default()])
 }
 
-fn certificates(key: &str, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>> {
+pub fn certificates(key: &str, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>> {
     let found =
         CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().ok().filter(|found| !found.is_empty());
     found.ok_or_else(|| Error::invalid(format!("tls.{key} holds no certificate in PEM")))
@@ -60,29 +62,43 @@ fn configure(options: &TlsOptions, [chain, key, authorities]: &Files) -> Result<
     let builder =
         ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().map_err(Error::internal)?;
     let config = builder.with_client_cert_verifier(verifier).with_single_cert(certificates("cert_file", chain)?, key);
-    let mut config =
-        config.map_err(|error| Error::invalid(format!("tls.key_file does not fit tls.cert_file: {error}")))?;
-    config.alpn_protocols = vec![b"h2".to_vec()];
-    Ok(config.into())
+    Ok(config.map_err(|error| Error::invalid(format!("tls.key_file does not fit tls.cert_file: {error}")))?.into())
 }
 
 impl Tls {
     pub fn new(options: TlsOptions) -> Result<Self> {
         let files = read(&options)?;
         let config = configure(&options, &files)?;
-        Ok(Self { options, current: (files, config).into() })
+        Ok(Self { options, current: (files, config).into(), earlier: Mutex::default() })
     }
 
     /// While only one of the files has been replaced, the old pair stays in use.
-    pub fn acceptor(&self) -> TlsAcceptor {
+    fn renewed(&self) -> Arc<ServerConfig> {
         let (known, config) = &mut *self.current.lock();
         if let Some(files) = read(&self.options).ok().filter(|files| files != known) {
             match configure(&self.options, &files) {
                 Ok(renewed) => *config = renewed,
                 Err(error) => tracing::warn!(error = error.message(), "the changed TLS files are not in use"),
             }
+            if files[0] != known[0] {
+                self.earlier.lock().clone_from(&known[0]);
+            }
             *known = files;
         }
-        config.clone().into()
+        config.clone()
+    }
+
+    pub fn acceptor(&self, protocol: &str) -> TlsAcceptor {
+        let mut config = Arc::unwrap_or_clone(self.renewed());
+        config.alpn_protocols = vec![protocol.into()];
+        Arc::new(config).into()
+    }
+
+    /// Whether this is the server's certificate, or the one before it.
+    pub fn is_own(&self, certificate: &CertificateDer<'_>) -> bool {
+        self.renewed();
+        let begins = |chain: &[u8]| CertificateDer::from_pem_slice(chain).is_ok_and(|first| first == *certificate);
+        let is_current = begins(&self.current.lock().0[0]);
+        is_current || begins(&self.earlier.lock())
     }
 }

@@ -36,7 +36,7 @@ pub fn fields_in_shared_files(one: &Manifest, other: &Manifest) -> HashSet<i32> 
 }
 
 impl Snapshot {
-    fn shares_a_file(&self, other: &Self, id: i32) -> bool {
+    pub fn shares_a_file(&self, other: &Self, id: i32) -> bool {
         fields_in_shared_files(self.dataset().manifest(), other.dataset().manifest()).contains(&id)
     }
 

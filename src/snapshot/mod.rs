@@ -10,6 +10,7 @@ mod select;
 mod timeline;
 mod window;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use lance::Dataset;
@@ -98,6 +99,21 @@ impl Snapshot {
             snapshot: Some(self.pinned()),
             ..pb::Pin::default()
         }
+    }
+
+    /// The same version, as if it did not have these columns. It is only for reading.
+    pub fn without(&self, hidden: &[String]) -> Self {
+        if hidden.is_empty() {
+            return self.clone();
+        }
+        let narrowed = || {
+            let mut dataset = Dataset::clone(self.dataset());
+            Arc::make_mut(&mut dataset.manifest).schema.fields.retain(|field| !hidden.contains(&field.name));
+            Arc::new(Opened { dataset: dataset.into(), derived: Default::default(), ..*self.opened })
+        };
+        let known = self.derived(Mutex::<HashMap<Vec<String>, Arc<Opened>>>::default);
+        let opened = known.lock().entry(hidden.to_vec()).or_insert_with(narrowed).clone();
+        Self { timeline: self.timeline.clone(), opened }
     }
 
     /// Makes a `T` once for as long as this version stays open. It must not hold a `Snapshot`.

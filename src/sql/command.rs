@@ -6,7 +6,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use super::build::{DESCRIBED, SUMMARIZED, about, all_of};
 use super::cursor::Cursor;
 use super::relation::register;
-use super::{Argument, CopyTo, Listing, Mutation, Relation, Statement, definition, insert, mutation};
+use super::{Argument, CopyTo, Listing, Mutation, Relation, Statement, definition, insert, mutation, subscribe};
 use crate::error::{Error, Result};
 use crate::model::Name;
 
@@ -54,6 +54,8 @@ pub fn statement(cursor: &mut Cursor) -> Result<Statement> {
             }
             Ok(Statement::Use { path: cursor.path()?, catalog_only })
         }
+        "SUBSCRIBE" => Ok(Statement::Subscribe(subscribe::read(cursor)?.into())),
+        "REVOKE" if cursor.take("TOKENS FOR") => cursor.argument().map(Statement::RevokeTokens),
         "KILL" => {
             cursor.take("QUERY");
             cursor.argument().map(Statement::Kill)
@@ -196,6 +198,8 @@ fn show(cursor: &mut Cursor) -> Result<Listing> {
         Listing::Variables { like: like(cursor)? }
     } else if cursor.take("FUNCTIONS") {
         Listing::Functions { like: like(cursor)? }
+    } else if cursor.take("GRANTS") {
+        Listing::Grants
     } else if cursor.take("PROCESSLIST") {
         Listing::Processes
     } else if cursor.take("LANCE INDEX JOBS") {
@@ -204,7 +208,7 @@ fn show(cursor: &mut Cursor) -> Result<Listing> {
         Listing::Jobs(Some(cursor.argument()?))
     } else {
         let unknown = cursor.expected(
-            "CATALOGS, DATABASES, TABLES, VIEWS, CREATE TABLE, DROPPED TABLES, COLUMNS, INDEX, VARIABLES, FUNCTIONS, PROCESSLIST, LANCE INDEX JOBS or a setting",
+            "CATALOGS, DATABASES, TABLES, VIEWS, CREATE TABLE, DROPPED TABLES, COLUMNS, INDEX, VARIABLES, FUNCTIONS, GRANTS, PROCESSLIST, LANCE INDEX JOBS or a setting",
         );
         let name = if cursor.take("TIME ZONE") { "time_zone".into() } else { cursor.name()?.text };
         Listing::Variables { like: Some(crate::model::Settings::canonical_name(&name).map_err(|_| unknown)?.into()) }

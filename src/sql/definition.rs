@@ -28,7 +28,14 @@ pub fn read(cursor: &mut Cursor, verb: &str) -> Result<Option<Statement>> {
             Statement::UndropTable { path, id: cursor.take("ID").then(|| cursor.argument()).transpose()? }
         }
         "TRUNCATE" => Statement::Alter(target(cursor)?, Alteration::Truncate),
-        "OPTIMIZE" => Statement::Alter(target(cursor)?, Alteration::Optimize),
+        "OPTIMIZE" => {
+            let table = target(cursor)?;
+            // The `lancedb` client's wording. Its sizes are hints, and we go by our own.
+            if cursor.take("REWRITE DATA") && cursor.take("WITH") {
+                cursor.arguments()?;
+            }
+            Statement::Alter(table, Alteration::Optimize)
+        }
         "VACUUM" => Statement::Alter(target(cursor)?, vacuum(cursor)?),
         "RESTORE" => {
             let table = target(cursor)?;

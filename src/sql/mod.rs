@@ -4,6 +4,7 @@ mod argument;
 mod build;
 mod columns;
 mod command;
+pub mod compose;
 mod connectives;
 mod cursor;
 mod definition;
@@ -15,13 +16,16 @@ mod lambdas;
 mod lifting;
 mod mutation;
 mod place;
+mod policy;
 mod relation;
 mod respelling;
 mod samples;
 mod statement;
+mod subscribe;
 mod tokens;
 
 use datafusion::sql::sqlparser::ast;
+use datafusion::sql::sqlparser::tokenizer::Token;
 
 pub use argument::{Argument, ArgumentList, parameter_index};
 pub use build::{DESCRIBED, SUMMARIZED, all_of, call, has_subquery, is_default};
@@ -29,13 +33,15 @@ pub use cursor::{name_of, path_of};
 pub use grammar::{DISTINCT_FROM, EUCLIDEAN_DISTANCE, NEGATIVE_PRODUCT, NOT_DISTINCT_FROM, OWN_OPERATORS};
 pub use lambdas::LAMBDA_FUNCTIONS;
 pub use mutation::{Mutation, OnConflict, Upsert};
+pub use policy::RowCondition;
 pub use relation::{
     Listing, Relation, TableFunction, TableRef, Topic, is_star, mark_of, marked_name, marked_relation, marker,
     marker_of, register,
 };
 pub use respelling::{FRAME_EXCLUSION, SAMPLE};
 pub use statement::*;
-pub use tokens::{Limits, Script, masked};
+pub use subscribe::{Subscribe, is_subscription};
+pub use tokens::{Limits, Script, masked, numbered};
 
 use crate::error::{Error, Result};
 use crate::model::{Path, ROW_ADDRESS, ROW_ID};
@@ -53,9 +59,17 @@ pub struct Parsed {
     pub holds_secrets: bool,
     /// Tables must offer [`ROW_ID`] and [`ROW_ADDRESS`].
     pub wants_row_ids: bool,
+    /// Its own text asks for them.
+    pub names_row_ids: bool,
 }
 
 impl Parsed {
+    /// For a statement that was built rather than read.
+    pub fn of(statement: Statement, relations: Vec<Relation>) -> Self {
+        let wants_row_ids = matches!(statement, Statement::Mutate(_));
+        Self { statement, relations, parameter_count: 0, holds_secrets: false, wants_row_ids, names_row_ids: false }
+    }
+
     /// The table whose rows an `INSERT`, `UPDATE`, `DELETE` or `MERGE` changes.
     pub fn changed_table(&self) -> Option<&TableRef> {
         match self.statement.explained() {
@@ -130,6 +144,7 @@ pub fn parse(text: &str, limits: Limits) -> Result<Parsed> {
         holds_secrets: relations.iter().any(|relation| matches!(relation, Relation::Function(TableFunction::S3, _)))
             || matches!(statement.explained(), Statement::CreateCatalog { .. } | Statement::Copy(_)),
         wants_row_ids: mentions_row_ids || matches!(statement.explained(), Statement::Mutate(_)),
+        names_row_ids: mentions_row_ids,
         statement,
         relations,
         parameter_count,
@@ -150,6 +165,24 @@ pub fn parse_filter(text: &str, values: usize, limits: Limits) -> Result<ast::Ex
         return Err(Error::invalid("a filter cannot read other tables; join the search's result instead"));
     }
     Ok(filter)
+}
+
+/// One expression in Lance's dialect, where backticks quote a name and double quotes a text.
+pub fn parse_lance(text: &str, limits: Limits) -> Result<ast::Expr> {
+    let mut tokens = tokens::read(text, limits)?;
+    for token in &mut tokens.list {
+        match &token.token {
+            Token::Word(word) if word.quote_style == Some('"') => {
+                token.token = Token::SingleQuotedString(word.value.clone())
+            }
+            Token::Placeholder(_) | Token::SemiColon => {
+                return Err(Error::syntax("this takes one expression, without placeholders"));
+            }
+            _ => {}
+        }
+    }
+    let expr = read_all(text, tokens, limits, Cursor::expression)?;
+    if has_subquery(&expr) { Err(Error::invalid("an expression cannot read other tables; use SQL")) } else { Ok(expr) }
 }
 
 /// A column's default, as it is stored.

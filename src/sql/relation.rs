@@ -115,6 +115,7 @@ pub enum Listing {
     Functions {
         like: Option<String>,
     },
+    Grants,
     Processes,
     Jobs(Option<Argument>),
 }

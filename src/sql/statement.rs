@@ -6,7 +6,7 @@ use datafusion::sql::sqlparser::ast::{
     DataType, Expr, Query, SelectItem, SetExpr, TableAlias, Values, VisitMut, VisitorMut,
 };
 
-use super::{Argument, ArgumentList, Mutation, TableRef};
+use super::{Argument, ArgumentList, Mutation, Subscribe, TableRef};
 use crate::model::{IfExists, Name, Path, RefKind};
 
 /// One statement, as it was written.
@@ -27,7 +27,10 @@ pub enum Statement {
         path: Path,
         catalog_only: bool,
     },
+    Subscribe(Box<Subscribe>),
     Kill(Argument),
+    /// Of this subject.
+    RevokeTokens(Argument),
     Refresh(Option<TableRef>),
     Insert(Insert),
     Mutate(Mutation),
@@ -89,7 +92,7 @@ impl Statement {
     }
 
     pub fn is_read(&self) -> bool {
-        matches!(self, Self::Query(_) | Self::Explain { .. })
+        matches!(self, Self::Query(_) | Self::Explain { .. } | Self::Subscribe(_))
     }
 
     /// The query whose rows it returns or writes.
@@ -134,7 +137,9 @@ impl Statement {
             Self::Query(_) => "query",
             Self::Explain { .. } => "explain",
             Self::Set { .. } | Self::Use { .. } => "set",
+            Self::Subscribe(_) => "subscribe",
             Self::Kill(_) => "kill",
+            Self::RevokeTokens(_) => "revoke_tokens",
             Self::Refresh(_) => "refresh",
             Self::Insert(_) => "insert",
             Self::Mutate(mutation) => mutation.verb(),
@@ -237,11 +242,6 @@ impl ColumnDefinition {
             computed: None,
             filled_by: None,
         }
-    }
-
-    /// Whether adding it gives the rows that are there a value.
-    pub fn has_value(&self) -> bool {
-        self.computed.is_some() || self.default.is_some()
     }
 }
 

@@ -132,11 +132,16 @@ fn join_operators(tokens: &mut Vec<TokenWithSpan>) {
     });
 }
 
-pub fn read(text: &str, limits: Limits) -> Result<Tokens> {
+fn check_length(text: &str, limits: Limits) -> Result<()> {
     if text.len() > limits.sql_bytes {
         let message = format!("the SQL text is longer than limits.sql_bytes ({})", limits.sql_bytes);
         return Err(Error::new(Kind::LimitExceeded, message));
     }
+    Ok(())
+}
+
+pub fn read(text: &str, limits: Limits) -> Result<Tokens> {
+    check_length(text, limits)?;
     let mut cost = Cost { bytes: 0, most_bytes: resources::room().max(LEAST_BYTES) };
     let mut brackets = Brackets::default();
     let mut within_limits = |text: &str| {
@@ -175,6 +180,40 @@ fn number_placeholders(tokens: &mut [TokenWithSpan]) -> Result<usize> {
         return Err(Error::syntax("use either ? or $1 placeholders in one statement, not both"));
     }
     Ok(anonymous.max(highest))
+}
+
+/// Tells where in a text each of its tokens begins, if they are asked for in order.
+fn offsets_in(text: &str) -> impl FnMut(&TokenWithSpan) -> Option<usize> {
+    let mut characters = text.char_indices();
+    let (mut line, mut column) = (1, 1);
+    move |token| {
+        let found = characters.find(|(_, c)| {
+            let here = (line, column);
+            (line, column) = if *c == '\n' { (line + 1, 1) } else { (line, column + 1) };
+            here == (token.span.start.line, token.span.start.column)
+        });
+        found.map(|(offset, _)| offset)
+    }
+}
+
+/// The text with each `$name` as `$n`, by the name's place among `names`.
+pub fn numbered(text: &str, names: &[&str], limits: Limits) -> Result<String> {
+    check_length(text, limits)?;
+    let mut cost = Cost { bytes: 0, most_bytes: LEAST_BYTES };
+    let Tokenized { list, error } = tokenize(text, |token| cost.add(token));
+    error.map_or(Ok(()), Err)?;
+    let mut offset_of = offsets_in(text);
+    let mut result = String::new();
+    let mut copied = 0;
+    for token in list {
+        let Token::Placeholder(placeholder) = &token.token else { continue };
+        let (Some(name), Some(start)) = (placeholder.strip_prefix('$'), offset_of(&token)) else { continue };
+        let position = names.iter().position(|given| *given == name);
+        let position = position.ok_or_else(|| Error::invalid(format!("the parameter {placeholder} has no value")))?;
+        result += &format!("{}${}", &text[copied..start], position + 1);
+        copied = start + placeholder.len();
+    }
+    Ok(result + &text[copied..])
 }
 
 const SHOWN_BYTES: usize = 1000;
@@ -243,9 +282,7 @@ pub struct Script<'a> {
 impl<'a> Script<'a> {
     pub fn split(text: &'a str) -> Self {
         let Tokenized { list: tokens, error } = tokenize(text, |_| Ok(()));
-        let mut characters = text.char_indices();
-        let mut line = 1;
-        let mut column = 1;
+        let mut offset_of = offsets_in(text);
         let mut complete = Vec::new();
         let mut start = 0;
         let mut has_tokens = false;
@@ -254,12 +291,7 @@ impl<'a> Script<'a> {
                 has_tokens = true;
                 continue;
             }
-            let semicolon = characters.find(|(_, c)| {
-                let here = (line, column);
-                (line, column) = if *c == '\n' { (line + 1, 1) } else { (line, column + 1) };
-                here == (token.span.start.line, token.span.start.column)
-            });
-            let Some((end, _)) = semicolon else { break };
+            let Some(end) = offset_of(&token) else { break };
             complete.extend(std::mem::take(&mut has_tokens).then(|| text[start..end].trim()));
             start = end + 1;
         }

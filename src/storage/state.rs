@@ -44,6 +44,7 @@ records! {
     StoreClaim "claim of a table's URI",
     UpkeepReport "report of upkeep",
     WatchedTable "name of a table that upkeep watches",
+    Revocation "revocation of tokens",
     DroppedTable "record of a dropped table",
 }
 

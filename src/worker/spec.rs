@@ -205,7 +205,18 @@ fn inverted(arguments: &mut Arguments) -> Result<LanceParameters> {
     if let Some(length) = arguments.count("max_token_length", 1, 1 << 16)? {
         params = params.max_token_length(Some(length));
     }
-    let flags: [(_, Setter); 4] = [
+    if let Some(length) = arguments.count("min_ngram_length", 1, 64)? {
+        params = params.ngram_min_length(length as u32);
+    }
+    if let Some(length) = arguments.count("max_ngram_length", 1, 64)? {
+        params = params.ngram_max_length(length as u32);
+    }
+    if let Some(words) = arguments.list("custom_stop_words")? {
+        let words = words.iter().map(|word| word.as_str().map(String::from)).collect::<Option<_>>();
+        params = params.custom_stop_words(Some(words.ok_or_else(|| arguments.error("a stop word must be text"))?));
+    }
+    let flags: [(_, Setter); 5] = [
+        ("prefix_only", InvertedIndexParams::ngram_prefix_only),
         ("lower_case", InvertedIndexParams::lower_case),
         ("stem", InvertedIndexParams::stem),
         ("remove_stop_words", InvertedIndexParams::remove_stop_words),

@@ -1,9 +1,11 @@
 //! Adds, drops, renames and changes columns. No data file is rewritten for it.
 
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use arrow::datatypes::Schema;
+use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::sql::sqlparser::ast;
+use lance::Dataset;
 use lance::dataset::transaction::{Operation, UpdateMap};
 use lance::dataset::{ColumnAlteration, NewColumnTransform};
 use lance_arrow::json::arrow_json_to_lance_json;
@@ -22,18 +24,58 @@ use crate::read::{IndexInfo, Layout, field_ids, indexes_of};
 use crate::snapshot::Snapshot;
 use crate::sql::{ColumnDefinition, parse_default};
 
+/// What is to change about a column, or about a field within one.
+#[derive(Clone, Default)]
+pub struct ColumnEdit {
+    /// The stored names that lead to it.
+    pub path: Vec<String>,
+    pub name: Option<String>,
+    pub nullable: Option<bool>,
+    pub data_type: Option<DataType>,
+}
+
+/// New metadata for a column, or for a field within one.
+pub struct MetadataEdit {
+    pub path: Vec<String>,
+    /// None removes a key.
+    pub entries: Vec<(String, Option<String>)>,
+    /// The other keys go, but for those that the server or Lance goes by.
+    pub replace: bool,
+}
+
+/// A column with another type, at its position.
+struct Retyped {
+    position: usize,
+    computed: Computed,
+}
+
+fn spelled(path: &[String]) -> String {
+    format_field_path(&Vec::from_iter(path.iter().map(String::as_str)))
+}
+
+fn stored_field<'a>(base: &'a Snapshot, path: &[String]) -> Result<&'a lance_core::datatypes::Field> {
+    base.dataset().schema().field(&spelled(path)).ok_or_else(|| Error::no_column(path.join("."), ""))
+}
+
+fn is_reserved(key: &str) -> bool {
+    ["lancegate:", "lance-schema:", "lance-encoding:blob", "ARROW:extension:"]
+        .iter()
+        .any(|start| key.starts_with(start))
+}
+
 fn taken(name: &str) -> Error {
     Error::new(Kind::AlreadyExists, format!("the table already has a column '{name}'"))
 }
 
 impl Writer<'_> {
-    /// One of Lance's own changes to the columns.
-    async fn alter<F>(&self, base: &Snapshot, change: impl FnOnce(lance::Dataset) -> F + Send + 'static) -> Result<()>
+    /// One of Lance's own changes to the columns. It gives the dataset back.
+    async fn alter<F>(&self, base: &Snapshot, change: impl FnOnce(Dataset) -> F + Send + 'static) -> Result<()>
     where
-        F: Future<Output = Result<()>> + Send + 'static,
+        F: Future<Output = lance::Result<Dataset>> + Send + 'static,
     {
         let commit = Commit::after(base).exclusive(true);
-        self.committer.operate(self.permit, commit, self.budget, change).await.landed().map(drop)
+        let change = |dataset| async move { Ok(change(dataset).await?.manifest().version) };
+        self.noted(self.committer.operate(self.permit, commit, self.budget, change).await)
     }
 
     pub async fn add_columns(&self, base: &Snapshot, columns: &[ColumnDefinition], if_not_exists: bool) -> Result<()> {
@@ -51,11 +93,24 @@ impl Writer<'_> {
         if columns.is_empty() {
             return Ok(());
         }
-        let new = new_table_schema(&Schema::new(declared(&schema, &columns, self.queries.context)?))?;
+        let value = |column: &ColumnDefinition| {
+            column.computed.clone().map(Ok).or(column.default.as_deref().map(parse_default)).transpose()
+        };
+        let values = columns.iter().map(value).collect::<Result<_>>()?;
+        self.add_fields(base, declared(&schema, &columns, self.queries.context)?, values).await
+    }
+
+    /// `values` has what each field is in the rows that are there. None is NULL.
+    pub async fn add_fields(&self, base: &Snapshot, fields: Vec<Field>, values: Vec<Option<ast::Expr>>) -> Result<()> {
+        let new = new_table_schema(&Schema::new(fields))?;
+        let old = Layout::of(base).schema.clone();
+        let has_values = values.iter().any(Option::is_some);
         let mut computed = Vec::new();
-        for (column, field) in columns.iter().zip(new.fields()) {
+        for (field, value) in new.fields().iter().zip(values) {
+            if names(&old).any(|name| Name::loose(field.name()).matches(name)) {
+                return Err(taken(field.name()));
+            }
             check_default(field, self.queries.context)?;
-            let value = column.computed.clone().map(Ok).or(column.default.as_deref().map(parse_default)).transpose()?;
             if value.is_none() && !field.is_nullable() {
                 let name = field.name();
                 return Err(Error::invalid(format!(
@@ -65,16 +120,19 @@ impl Writer<'_> {
             let value = value.unwrap_or(ast::Expr::value(ast::Value::Null));
             computed.push(Computed { field: field.as_ref().clone(), value });
         }
-        if columns.iter().any(ColumnDefinition::has_value) {
+        if has_values {
             let widened = self.widened(base, &computed, &names(&new).map(String::from).collect::<Vec<_>>()).await?;
             return self.publish_columns(base, widened).await;
         }
         let stored: Vec<_> = new.fields().iter().map(|field| arrow_json_to_lance_json(field)).collect();
         let transform = NewColumnTransform::AllNulls(Arc::new(Schema::new(stored)));
-        self.alter(base, |mut dataset| async move { Ok(dataset.add_columns(transform, None, None).await?) }).await
+        self.alter(
+            base,
+            |mut dataset| async move { dataset.add_columns(transform, None, None).await.map(|()| dataset) },
+        )
+        .await
     }
 
-    /// The column is computed anew beside the old one, and then takes its name and its place.
     pub async fn change_type(
         &self,
         base: &Snapshot,
@@ -84,12 +142,21 @@ impl Writer<'_> {
     ) -> Result<()> {
         let schema = Layout::of(base).schema.clone();
         let name = column.column(names(&schema))?;
-        let position = schema.index_of(name)?;
-        let old = schema.field(position);
-        let mut field = self.queries.context.field(&ColumnDefinition::new(name.into(), data_type.clone()))?;
+        let old = schema.field_with_name(name)?;
+        let field = self.queries.context.field(&ColumnDefinition::new(name.into(), data_type.clone()))?;
         if using.is_none() && field.data_type() == old.data_type() && sql_type_name(&field) == sql_type_name(old) {
             return Ok(());
         }
+        let retyped = self.retyped(base, field, using).await?;
+        self.replace_columns(base, vec![retyped], &[]).await
+    }
+
+    /// `field` has the column's name and its new type.
+    async fn retyped(&self, base: &Snapshot, mut field: Field, using: Option<&ast::Expr>) -> Result<Retyped> {
+        let schema = Layout::of(base).schema.clone();
+        let position = schema.index_of(field.name())?;
+        let old = schema.field(position);
+        let name = old.name().as_str();
         check_not_key(&schema, &[name])?;
         check_not_needed(&schema, &[name])?;
         if Filling::of(old)?.is_some() {
@@ -111,22 +178,119 @@ impl Writer<'_> {
         let field = new_table_schema(&Schema::new(vec![field]))?.field(0).clone();
         check_default(&field, self.queries.context)?;
         let value = using.cloned().unwrap_or(ast::Expr::Identifier(ast::Ident::with_quote('"', name)));
-        let unused_name = format!("new_{}", uuid::Uuid::new_v4().simple());
-        let mut widened = self.widened(base, &[Computed { field, value }], &[unused_name]).await?;
-        widened.schema.fields.swap_remove(position);
-        widened.schema.fields[position].name = name.into();
+        Ok(Retyped { position, computed: Computed { field, value } })
+    }
+
+    /// Each column is computed anew beside the old one, and then takes its name and its place.
+    async fn replace_columns(&self, base: &Snapshot, all: Vec<Retyped>, renames: &[(usize, String)]) -> Result<()> {
+        let (positions, computed): (Vec<_>, Vec<_>) = all.into_iter().map(|one| (one.position, one.computed)).unzip();
+        let unused_names: Vec<_> = positions.iter().map(|_| format!("new_{}", uuid::Uuid::new_v4().simple())).collect();
+        let mut widened = self.widened(base, &computed, &unused_names).await?;
+        let fields = &mut widened.schema.fields;
+        for (position, new) in positions.into_iter().zip(&computed).rev() {
+            fields.swap_remove(position);
+            fields[position].name.clone_from(new.field.name());
+        }
+        for (position, name) in renames {
+            fields[*position].name.clone_from(name);
+        }
         self.publish_columns(base, widened).await
     }
 
-    pub async fn set_nullable(&self, base: &Snapshot, column: &Name, nullable: bool) -> Result<()> {
+    /// Makes all the edits in one commit.
+    pub async fn edit_columns(&self, base: &Snapshot, edits: &[ColumnEdit]) -> Result<()> {
         let schema = Layout::of(base).schema.clone();
-        let name = column.column(names(&schema))?;
-        if schema.field_with_name(name)?.is_nullable() == nullable {
+        let mut edits = edits.to_vec();
+        let mut edited = HashSet::new();
+        let mut new_names = HashSet::new();
+        for edit in &mut edits {
+            let old = stored_field(base, &edit.path)?;
+            edit.nullable.take_if(|nullable| *nullable == old.nullable);
+            edit.data_type.take_if(|data_type| *data_type == old.data_type());
+            if !edited.insert(old.id) {
+                return Err(Error::invalid(format!("column '{}' is given twice", edit.path.join("."))));
+            }
+            if edit.nullable.is_some() {
+                check_not_key(&schema, &[&edit.path[0]])?;
+            }
+            let Some(to) = &edit.name else { continue };
+            check_not_needed(&schema, &[&edit.path[0]])?;
+            check_column_name(to)?;
+            let is_taken = names(&schema).any(|name| name == to || (name != old.name && Name::loose(to).matches(name)));
+            if edit.path.len() == 1 && (is_taken || !new_names.insert(to.to_lowercase())) {
+                return Err(taken(to));
+            }
+        }
+        edits.retain(|edit| edit.name.is_some() || edit.nullable.is_some() || edit.data_type.is_some());
+        if edits.iter().any(|edit| edit.data_type.is_some()) {
+            return self.retype_columns(base, edits).await;
+        }
+        let alteration = |edit: ColumnEdit| ColumnAlteration {
+            rename: edit.name,
+            nullable: edit.nullable,
+            ..ColumnAlteration::new(spelled(&edit.path))
+        };
+        let all: Vec<_> = edits.into_iter().map(alteration).collect();
+        if all.is_empty() {
             return Ok(());
         }
-        check_not_key(&schema, &[name])?;
-        let alteration = ColumnAlteration::new(format_field_path(&[name])).set_nullable(nullable);
-        self.alter(base, |mut dataset| async move { Ok(dataset.alter_columns(&[alteration]).await?) }).await
+        self.alter(base, |mut dataset| async move { dataset.alter_columns(&all).await.map(|()| dataset) }).await
+    }
+
+    async fn retype_columns(&self, base: &Snapshot, edits: Vec<ColumnEdit>) -> Result<()> {
+        let mut retyped = Vec::new();
+        let mut renames = Vec::new();
+        for ColumnEdit { path, name, nullable, data_type } in edits {
+            let ([column], true) = (&path[..], data_type.is_some() || nullable.is_none()) else {
+                let message = "only whole columns can be retyped, and others can then only be renamed in the same call";
+                return Err(Error::unsupported(message));
+            };
+            let position = Layout::of(base).schema.index_of(column)?;
+            renames.extend(name.map(|name| (position, name)));
+            if let Some(data_type) = data_type {
+                let mut one = self.retyped(base, Field::new(column, data_type, true), None).await?;
+                nullable.inspect(|nullable| one.computed.field.set_nullable(*nullable));
+                retyped.push(one);
+            }
+        }
+        self.replace_columns(base, retyped, &renames).await
+    }
+
+    pub async fn set_nullable(&self, base: &Snapshot, column: &Name, nullable: bool) -> Result<()> {
+        let path = vec![column.column(names(&Layout::of(base).schema))?.into()];
+        self.edit_columns(base, &[ColumnEdit { path, nullable: Some(nullable), ..ColumnEdit::default() }]).await
+    }
+
+    pub async fn rename_column(&self, base: &Snapshot, from: &Name, to: &str) -> Result<()> {
+        let path = vec![from.column(names(&Layout::of(base).schema))?.into()];
+        self.edit_columns(base, &[ColumnEdit { path, name: Some(to.into()), ..ColumnEdit::default() }]).await
+    }
+
+    pub async fn edit_metadata(&self, base: &Snapshot, edits: &[MetadataEdit]) -> Result<()> {
+        let mut updates = HashMap::<i32, UpdateMap>::new();
+        for MetadataEdit { path, entries, replace } in edits {
+            if let Some((key, _)) = entries.iter().find(|(key, _)| is_reserved(key)) {
+                return Err(Error::unsupported(format!(
+                    "the metadata '{key}' cannot be set by itself; a key, a default or a type is declared in SQL"
+                )));
+            }
+            let field = stored_field(base, path)?;
+            let leaving = field.metadata.keys().filter(|key| *replace && !is_reserved(key));
+            let entries = leaving.map(|key| (key.clone(), None)).chain(entries.iter().cloned());
+            let update = updates.entry(field.id).or_insert(UpdateMap { update_entries: Vec::new(), replace: false });
+            update.update_entries.extend(entries.map(Into::into));
+        }
+        self.publish_metadata(base, updates).await
+    }
+
+    async fn publish_metadata(&self, base: &Snapshot, field_metadata_updates: HashMap<i32, UpdateMap>) -> Result<()> {
+        let operation = Operation::UpdateConfig {
+            config_updates: None,
+            table_metadata_updates: None,
+            schema_metadata_updates: None,
+            field_metadata_updates,
+        };
+        self.publish(Commit::after(base).exclusive(true), base, operation, None).await
     }
 
     /// Sets one key of the column's metadata, or removes it.
@@ -142,46 +306,35 @@ impl Writer<'_> {
             check_default(&field, self.queries.context)?;
         }
         let update = UpdateMap { update_entries: vec![(key.to_string(), value).into()], replace: false };
-        let operation = Operation::UpdateConfig {
-            config_updates: None,
-            table_metadata_updates: None,
-            schema_metadata_updates: None,
-            field_metadata_updates: [(base.dataset().schema().fields[position].id, update)].into(),
-        };
-        self.publish(Commit::after(base).exclusive(true), base, operation, None).await
+        self.publish_metadata(base, [(base.dataset().schema().fields[position].id, update)].into()).await
     }
 
     pub async fn drop_columns(&self, base: &Snapshot, columns: &[Name], if_exists: bool) -> Result<()> {
         let schema = Layout::of(base).schema.clone();
-        let mut leaving = Vec::new();
+        let mut paths = Vec::new();
         for column in columns {
             let stored = if if_exists { column.pick(names(&schema))? } else { Some(column.column(names(&schema))?) };
-            leaving.extend(stored);
+            paths.extend(stored.map(|name| vec![name.to_string()]));
         }
-        check_not_needed(&schema, &leaving)?;
-        check_not_key(&schema, &leaving)?;
-        let paths: std::collections::BTreeSet<_> = leaving.iter().map(|stored| format_field_path(&[stored])).collect();
-        if paths.is_empty() {
-            return Ok(());
-        } else if paths.len() == schema.fields().len() {
-            return Err(Error::invalid("a table needs at least one column; use DROP TABLE"));
-        }
-        let remove = |mut dataset: lance::Dataset| async move {
-            Ok(dataset.drop_columns(&paths.iter().map(String::as_str).collect::<Vec<_>>()).await?)
-        };
-        self.alter(base, remove).await
+        self.drop_fields(base, &paths).await
     }
 
-    pub async fn rename_column(&self, base: &Snapshot, from: &Name, to: &str) -> Result<()> {
+    /// Each path has the stored names that lead to a column, or to a field within one.
+    pub async fn drop_fields(&self, base: &Snapshot, paths: &[Vec<String>]) -> Result<()> {
         let schema = Layout::of(base).schema.clone();
-        let from = from.column(names(&schema))?;
-        check_not_needed(&schema, &[from])?;
-        check_column_name(to)?;
-        if names(&schema).any(|name| name == to || (name != from && Name::loose(to).matches(name))) {
-            return Err(taken(to));
+        paths.iter().try_for_each(|path| stored_field(base, path).map(drop))?;
+        let touched: Vec<_> = paths.iter().map(|path| path[0].as_str()).collect();
+        check_not_needed(&schema, &touched)?;
+        check_not_key(&schema, &touched)?;
+        let paths: BTreeSet<_> = paths.iter().map(|path| spelled(path)).collect();
+        if paths.is_empty() {
+            return Ok(());
+        } else if names(&schema).all(|name| paths.contains(&format_field_path(&[name]))) {
+            return Err(Error::invalid("a table needs at least one column; use DROP TABLE"));
         }
-        let alteration = ColumnAlteration::new(format_field_path(&[from])).rename(to.into());
-        let rename = |mut dataset: lance::Dataset| async move { Ok(dataset.alter_columns(&[alteration]).await?) };
-        self.alter(base, rename).await
+        let remove = |mut dataset: Dataset| async move {
+            dataset.drop_columns(&paths.iter().map(String::as_str).collect::<Vec<_>>()).await.map(|()| dataset)
+        };
+        self.alter(base, remove).await
     }
 }

@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use datafusion::physical_plan::PhysicalExpr;
 
 use super::filled::{self, Filled};
-use crate::dialect::Context;
+use crate::dialect::{Context, WriteBounds};
 use crate::error::{Error, Result};
 use crate::model::time::Zone;
 use crate::model::types::{conform, fixed_width, names, rewrite_types, without_views};
@@ -25,6 +25,14 @@ pub struct Columns {
     /// For each of the table's columns. One that is given has none.
     defaults: Vec<Option<Arc<dyn PhysicalExpr>>>,
     embedder: Arc<dyn Embedder>,
+    /// None unless a policy bounds the caller.
+    bounds: Option<Arc<WriteBounds>>,
+}
+
+/// The names of the columns that the caller may give values for.
+fn open_names<'a>(schema: &'a Schema, context: &Context<'_>) -> Vec<&'a str> {
+    let bounds = context.policies.writes.get();
+    names(schema).filter(|name| bounds.is_none_or(|bounds| !bounds.hides(name))).collect()
 }
 
 impl Columns {
@@ -40,12 +48,14 @@ impl Columns {
             zone: context.zone.clone(),
             filled,
             embedder: context.embedder.clone(),
+            bounds: context.policies.writes.get().cloned(),
         })
     }
 
     pub fn named(schema: &SchemaRef, given: &[Name], context: &Context<'_>) -> Result<Self> {
-        let targets =
-            given.iter().map(|name| Ok(schema.index_of(name.column(names(schema))?)?)).collect::<Result<Vec<_>>>()?;
+        let open = open_names(schema, context);
+        let position = |name: &Name| Ok(schema.index_of(name.column(open.iter().copied())?)?);
+        let targets = given.iter().map(position).collect::<Result<Vec<_>>>()?;
         let mut seen = HashSet::new();
         match targets.iter().find(|target| !seen.insert(**target)) {
             Some(twice) => Err(Error::invalid(format!("column '{}' is given twice", schema.field(*twice).name()))),
@@ -60,7 +70,10 @@ impl Columns {
 
     /// The table's columns in order, for so many values. Those that a model fills may all be left out.
     pub fn in_order(schema: &SchemaRef, given: usize, context: &Context<'_>) -> Result<Self> {
-        let mut all = Self::new(schema, (0..schema.fields().len()).collect(), context)?;
+        let open: HashSet<_> = open_names(schema, context).into_iter().collect();
+        let positions =
+            (0..schema.fields().len()).filter(|column| open.contains(schema.field(*column).name().as_str()));
+        let mut all = Self::new(schema, positions.collect(), context)?;
         if given == 0 {
             return Self::new(schema, Vec::new(), context);
         }
@@ -146,12 +159,21 @@ impl Columns {
         }
         for (field, values) in self.schema.fields().iter().zip(&columns) {
             if !field.is_nullable() && values.logical_null_count() > 0 {
+                if self.bounds.as_ref().is_some_and(|bounds| bounds.hides(field.name())) {
+                    return Err(Error::denied("a new row of this table needs a value that your roles cannot give"));
+                }
                 let message =
                     format!("column '{}' is NOT NULL, and a row gives it the value NULL or none", field.name());
                 return Err(Error::invalid(message));
             }
         }
-        conform(&columns, count, &self.schema)
+        let rows = conform(&columns, count, &self.schema)?;
+        if let Some(bounds) = &self.bounds {
+            let gives_key =
+                old.is_none() || self.targets.iter().any(|column| marks::is_key(self.schema.field(*column)));
+            bounds.check(&rows, gives_key)?;
+        }
+        Ok(rows)
     }
 }
 

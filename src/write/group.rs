@@ -54,7 +54,8 @@ struct Member {
     rows: Vec<RecordBatch>,
     permit: Permit,
     budget: Budget,
-    outcome: oneshot::Sender<Result<()>>,
+    /// With the new version, if that is known.
+    outcome: oneshot::Sender<Result<Option<u64>>>,
 }
 
 impl Member {
@@ -107,7 +108,9 @@ impl Groups {
                 tokio::time::timeout(GRACE, outcome).await.map_err(|_| unknown(stopped))?
             }
         };
-        answer.map_err(|lost| unknown(Error::internal(lost)))?.map(|()| count)
+        let version = answer.map_err(|lost| unknown(Error::internal(lost)))??;
+        writer.activity.note_commit(version);
+        Ok(count)
     }
 
     fn join(self: &Arc<Self>, member: Member) {
@@ -189,9 +192,9 @@ impl<'a> Group<'a> {
         self.budget.run(stage).await.map(|(transaction, _)| transaction)
     }
 
-    async fn publish(&self, committer: &Committer, transaction: Transaction) -> Result<()> {
+    async fn publish(&self, committer: &Committer, transaction: Transaction) -> Result<Option<u64>> {
         let authors = BTreeSet::from_iter(self.members.iter().map(|member| member.permit.holder()));
         let commit = Commit::after(&self.newest.base).by(Vec::from_iter(authors).join(", "));
-        committer.publish(&self.newest.permit, commit, &self.budget, transaction, None).await.landed().map(drop)
+        committer.publish(&self.newest.permit, commit, &self.budget, transaction, None).await.landed()
     }
 }

@@ -27,6 +27,7 @@ struct StagedRows {
 impl Writer<'_> {
     /// `rows` have the columns of [`Layout::for_writing`].
     pub async fn insert(&self, base: &Snapshot, mut rows: Batches, placement: Placement) -> Result<u64> {
+        if placement == Placement::Append { self.check_bounded() } else { self.permit.check_whole() }?;
         let schema = Layout::of(base).for_writing.clone();
         // A group would wait for the turn that this statement holds, and checks no key.
         if placement == Placement::Append
@@ -91,9 +92,10 @@ impl Writer<'_> {
             }
             self.check_keys(Some(keys), Some(Others { version: &head, leaving: Default::default() })).await?;
             let commit = Commit::after(base).right_after(&head);
-            match self.committer.publish(self.permit, commit, self.budget, transaction.clone(), None).await.landed() {
+            match self.noted(self.committer.publish(self.permit, commit, self.budget, transaction.clone(), None).await)
+            {
                 Err(conflict) if conflict.kind() == Kind::WriteConflict => lost = Some((head.version(), conflict)),
-                outcome => return outcome.map(drop),
+                outcome => return outcome,
             }
             transaction.uuid = uuid::Uuid::new_v4().to_string();
             tries += 1;
@@ -118,7 +120,7 @@ impl Writer<'_> {
             self.check_keys(keys.as_ref(), None).await?;
             let commit = Commit::after(base).exclusive(placement == Placement::OverwriteAlone);
             let _turn = self.turn(&base.timeline).await?;
-            self.committer.publish(self.permit, commit, self.budget, transaction, None).await.landed()?;
+            self.noted(self.committer.publish(self.permit, commit, self.budget, transaction, None).await)?;
         }
         Ok(self.written(&base.timeline, count))
     }
@@ -153,7 +155,9 @@ impl Writer<'_> {
             PropertyChanges::of_new_table().add_to(&mut transaction);
         }
         wanted.properties.add_to(&mut transaction);
-        self.committer.publish_first(self.permit, timeline, self.budget, transaction, stable_row_ids).await.landed()?;
+        let outcome =
+            self.committer.publish_first(self.permit, timeline, self.budget, transaction, stable_row_ids).await;
+        self.noted(outcome.map(|()| 1))?;
         Ok(self.written(timeline, count))
     }
 }

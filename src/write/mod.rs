@@ -27,9 +27,10 @@ use lance::dataset::transaction::{Operation, Transaction};
 use lance_select::RowAddrTreeMap;
 use parking_lot::Mutex;
 
+pub use alter::{ColumnEdit, MetadataEdit};
 pub use columns::{Columns, check_default, default_value, new_table_schema};
 pub use compact::{Compacted, Compaction, Extent, small_fragments};
-pub use group::Groups;
+pub use group::{Groups, take_if_few};
 pub use mutate::Repeats;
 pub use parquet::write_parquet;
 pub use pending::{Effects, Pending};
@@ -45,7 +46,7 @@ use crate::commit::{Commit, Committer, Hold, TableTurn};
 use crate::error::{Error, Result};
 use crate::ledger::Ledger;
 use crate::metrics::METRICS;
-use crate::model::TableBranch;
+use crate::model::{Outcome, TableBranch};
 use crate::snapshot::{Snapshot, Timeline};
 
 /// What one statement's changes to one table have in common.
@@ -120,11 +121,21 @@ impl Writer<'_> {
     ) -> Result<()> {
         let transaction = Transaction::new(base.version(), operation, None);
         let _turn = self.turn(&base.timeline).await?;
-        self.committer.publish(self.permit, commit, self.budget, transaction, affected).await.landed().map(drop)
+        self.noted(self.committer.publish(self.permit, commit, self.budget, transaction, affected).await)
+    }
+
+    fn noted(&self, outcome: Outcome<u64>) -> Result<()> {
+        outcome.landed().map(|version| self.activity.note_commit(version))
+    }
+
+    /// A write under a policy that nobody has fitted to the table is a bug, and fails closed.
+    fn check_bounded(&self) -> Result<()> {
+        if self.queries.context.policies.writes.get().is_some() { Ok(()) } else { self.permit.check_whole() }
     }
 
     /// Keeps the columns and the indexes' definitions.
     pub async fn truncate(&self, base: &Snapshot) -> Result<u64> {
+        self.permit.check_whole()?;
         let count = self.budget.run(async { Ok(base.dataset().count_rows(None).await?) }).await?;
         let deleted_fragment_ids: Vec<_> = base.dataset().fragments().iter().map(|fragment| fragment.id).collect();
         if !deleted_fragment_ids.is_empty() {

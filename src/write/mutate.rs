@@ -18,7 +18,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use super::blobs::keep_references;
 use super::keys::{KeyCheck, NewKeys, Others};
 use super::stage::{self, Destination};
-use super::{Columns, Returning, Writer};
+use super::{Columns, Queries, Writer};
 use crate::commit::Commit;
 use crate::dialect::{Action, Context, LEADING_COLUMNS};
 use crate::error::{Error, Result};
@@ -129,19 +129,34 @@ pub(super) fn with_action(batch: &RecordBatch, number: i64) -> Result<RecordBatc
 /// Where the updated rows go, and the inserted ones. The files end when these are dropped.
 pub(super) type Senders = [mpsc::Sender<RecordBatch>; 2];
 
+/// Leaves out the rows that the caller may read and not change. Returns the stored rows that remain, whole, since the
+/// query has seen only what the caller may.
+async fn within_policy(base: &Snapshot, batch: &mut RecordBatch, queries: Queries<'_>) -> Result<RecordBatch> {
+    let stored = queries.reader.take(base, batch.column(0).as_primitive::<UInt64Type>().values()).await?;
+    let Some(bounds) = queries.context.policies.writes.get() else { return Ok(stored) };
+    let allowed = bounds.allows(&stored)?;
+    *batch = filter_record_batch(batch, &allowed)?;
+    Ok(filter_record_batch(&stored, &allowed)?)
+}
+
 /// Sends each row where its action says.
 async fn distribute(
     base: &Snapshot,
     mut rows: Batches,
     steps: &[Step],
     repeats: Repeats,
-    returning: Option<&Returning>,
+    writer: &Writer<'_>,
     [updated, inserted]: Senders,
 ) -> Result<Touched> {
+    let returning = writer.returning;
     let mut touched = Touched::default();
     while let Some(batch) = rows.try_next().await? {
         for (number, step) in (0..).zip(steps) {
-            let batch = with_action(&batch, number)?;
+            let mut batch = with_action(&batch, number)?;
+            let mut whole = None;
+            if writer.queries.context.policies.apply() && !matches!(step, Step::Insert { .. }) {
+                whole = Some(within_policy(base, &mut batch, writer.queries).await?);
+            }
             let [addresses, ids] = [0, 1].map(|column| batch.column(column).as_primitive::<UInt64Type>().values());
             let count = batch.num_rows();
             if let (Step::Delete(old), Some(clause)) = (step, returning) {
@@ -159,7 +174,7 @@ async fn distribute(
                 Step::Update { columns, values, old } if count > 0 => {
                     touched.updated_ids.extend(ids);
                     let values = &batch.columns()[values.clone()];
-                    let old = &batch.columns()[old.clone()];
+                    let old = whole.as_ref().map_or_else(|| &batch.columns()[old.clone()], RecordBatch::columns);
                     let rows = columns.rows(values, count, Some(old))?;
                     returning.iter().try_for_each(|clause| clause.changed.push(&rows))?;
                     drop(updated.send(keep_references(base, rows, addresses, &columns.targets).await?).await);
@@ -258,8 +273,9 @@ impl Staged {
 impl Writer<'_> {
     /// `rows` are those of the statement's query on `base`.
     pub async fn mutate(&self, base: &Snapshot, actions: &[Action], repeats: Repeats, rows: Batches) -> Result<u64> {
+        self.check_bounded()?;
         let steps = steps(actions, base, self.queries.context)?;
-        let send = |senders| distribute(base, rows, &steps, repeats, self.returning, senders);
+        let send = |senders| distribute(base, rows, &steps, repeats, self, senders);
         let staged = self.budget.run(Staged::write(base, self.new_keys(base, &steps), send)).await?;
         self.compute_returned().await?;
         let count = self.publish_staged(base, staged, &steps).await?;
@@ -288,6 +304,8 @@ impl Writer<'_> {
         if count == 0 {
             return Ok(0);
         }
+        let updated_rows = updated.iter().filter_map(|fragment| fragment.physical_rows).sum::<usize>() as u64;
+        let deleted_rows = touched.addresses.len().saturating_sub(updated_rows);
         let others = keys.as_ref().map(|_| Others { version: base, leaving: touched.addresses.clone() });
         self.check_keys(keys.as_ref(), others).await?;
         let new_fragments = [updated, inserted].concat();
@@ -312,6 +330,11 @@ impl Writer<'_> {
         // Any commit in between may have inserted a key that this one inserts.
         let commit = Commit::after(base).exclusive(inserted_rows > 0 || keys.is_some());
         self.publish(commit, base, operation, Some(RowAddrTreeMap::from(touched.addresses))).await?;
+        self.activity.note_change(|changed| {
+            changed.inserted = inserted_rows as u64;
+            changed.updated = updated_rows;
+            changed.deleted = deleted_rows;
+        });
         Ok(count)
     }
 }

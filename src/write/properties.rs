@@ -138,6 +138,7 @@ impl PropertyChanges {
 }
 
 /// The `PROPERTIES` of a table to make.
+#[derive(Default)]
 pub struct NewTable {
     pub stable_row_ids: Option<bool>,
     pub properties: PropertyChanges,

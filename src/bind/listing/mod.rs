@@ -1,6 +1,7 @@
 //! What the server tells about itself and its catalogs, as tables: `SHOW`, `DESCRIBE` and `information_schema`.
 
 mod definitions;
+mod grants;
 mod history;
 mod indexes;
 mod information;
@@ -24,8 +25,7 @@ use crate::catalog::{Catalog, Dropped, INFORMATION_SCHEMA};
 use crate::error::{Kind, Result};
 use crate::model::types::{integers, table, texts, times};
 use crate::model::{SearchRequest, pb, sql_type_name};
-use crate::read::Layout;
-use crate::snapshot::Snapshot;
+use crate::read::Portion;
 use crate::sql::{self, ArgumentList, Listing, TableRef, Topic};
 use crate::write::Properties;
 use lazy::{Asker, lazy};
@@ -117,8 +117,11 @@ pub async fn show(binder: &Binder<'_>, listing: &Listing, pin: Option<&pb::Pin>)
         }
         Listing::Definition(table) => {
             let found = described(binder, table, pin).await?;
+            binder.context.policies.refuse("SHOW CREATE TABLE")?;
             let row = match &found {
-                Described::Table(snapshot) => (snapshot.table().name.table.clone(), definitions::of_table(snapshot)?),
+                Described::Table(Portion { whole, .. }) => {
+                    (whole.table().name.table.clone(), definitions::of_table(whole)?)
+                }
                 Described::View(view) => (view.name.clone(), definitions::of_view(view)),
             };
             lazy(binder, "definition", None, pairs(["name", "statement"]), |_| async move { Ok(vec![row]) })
@@ -148,6 +151,9 @@ pub async fn show(binder: &Binder<'_>, listing: &Listing, pin: Option<&pb::Pin>)
             let rows: Vec<_> = all.map(|(name, kind)| (name.to_string(), kind.name())).collect();
             lazy(binder, "functions", None, pairs(["function_name", "kind"]), |_| async move { Ok(rows) })
         }
+        Listing::Grants => {
+            lazy(binder, "grants", None, grants::table_of, |asker| async move { Ok(grants::of(&asker.call.principal)) })
+        }
         Listing::Processes => lazy(binder, "processes", None, processes, |asker| async move {
             Ok(asker.sources.activities.visible(&asker.call))
         }),
@@ -157,14 +163,14 @@ pub async fn show(binder: &Binder<'_>, listing: &Listing, pin: Option<&pb::Pin>)
 
 /// What a statement asks about.
 enum Described {
-    Table(Snapshot),
+    Table(Portion),
     View(pb::StoredView),
 }
 
 impl Described {
     fn pin(&self) -> pb::Pin {
         match self {
-            Self::Table(snapshot) => snapshot.pin(),
+            Self::Table(portion) => portion.whole.pin(),
             Self::View(view) => pb::Pin { view: Some(view.clone()), ..pb::Pin::default() },
         }
     }
@@ -181,8 +187,7 @@ async fn described(binder: &Binder<'_>, table: &TableRef, pin: Option<&pb::Pin>)
         }
         found => found?.1,
     };
-    let timeline = binder.sources.snapshots.timeline(&binder.call.principal.permit_schema(&found.name)?, found)?;
-    binder.snapshot(&timeline, binder.selector(table)?, pin).await.map(Described::Table)
+    binder.described(found, binder.selector(table)?, pin).await.map(Described::Table)
 }
 
 async fn describe(binder: &Binder<'_>, table: &TableRef, pin: Option<&pb::Pin>) -> Result<Bound> {
@@ -194,7 +199,7 @@ async fn describe(binder: &Binder<'_>, table: &TableRef, pin: Option<&pb::Pin>) 
     }
     let found = described(binder, table, pin).await?;
     let schema = match &found {
-        Described::Table(snapshot) => Layout::of(snapshot).schema.clone(),
+        Described::Table(portion) => portion.columns(),
         Described::View(view) => view_columns(binder, view).await?,
     };
     let bound = lazy(binder, "columns", None, columns, |_| async move { Ok(schema.fields().to_vec()) })?;
@@ -216,7 +221,7 @@ pub async fn about_table(
     if topic != Topic::IndexRecall {
         arguments.finish()?;
     }
-    let snapshot = binder.read_table(&path, selector, pin).await?;
+    let snapshot = binder.whole_table(&path, selector, pin).await?;
     let own = snapshot.clone();
     let pinned = Some(&snapshot);
     match topic {

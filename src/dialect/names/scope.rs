@@ -134,7 +134,7 @@ impl<'a> Names<'a> {
         if hint.is_empty() && matches!(path, [only] if only.quoted) {
             hint = "; double quotes make a name, and text takes single quotes".into();
         }
-        Error::invalid(format!("column '{}' was not found{hint}", Name::joined(path)))
+        Error::no_column(Name::joined(path), hint)
     }
 
     /// The path, if its first name is this output's.

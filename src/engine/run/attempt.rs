@@ -54,6 +54,7 @@ pub struct SourceRows {
 pub fn returning(run: Run<'_>, context: &Context<'_>, parsed: &Parsed, target: &Target) -> Result<Option<Returning>> {
     let Some(query) = parsed.returning()? else { return Ok(None) };
     bind::check_readable(run.call, &target.head)?;
+    target.permit.check_whole()?;
     run.activity.compute(|| Returning::new(query, &target.head, run.queries(context))).map(Some)
 }
 
@@ -132,7 +133,7 @@ impl<'a> Attempt<'a> {
             if reliance == Reliance::OnRows || (reliance == Reliance::Little && self.is_retry) {
                 self.take_turn_at(&timeline).await?;
             }
-            Ok(Target { permit, head: self.binder.head(&timeline).await? })
+            self.binder.target_at(permit, &timeline).await
         };
         self.within_budget(admit).await
     }

@@ -96,7 +96,7 @@ pub async fn drop_database(attempt: &Attempt<'_>, path: &[Name], if_exists: bool
 /// Every statement looks at the latest version, so this only checks that the table opens.
 pub async fn refresh(attempt: &Attempt<'_>, table: Option<&TableRef>) -> Result<()> {
     if let Some(table) = table {
-        attempt.binder.read(&table.path, attempt.binder.selector(table)?, None).await?;
+        attempt.binder.portion(&table.path, attempt.binder.selector(table)?, None).await?;
     }
     Ok(())
 }

@@ -109,7 +109,9 @@ async fn until_settled(run: Run<'_>, parsed: &Parsed, values: &[ScalarValue]) ->
 async fn once(attempt: &Attempt<'_>, parsed: &Parsed) -> Result<Done> {
     let no_rows = |()| Done::counted(0);
     match &parsed.statement {
-        Statement::Query(_) | Statement::Explain { .. } => Err(Error::internal("a read was taken for a change")),
+        Statement::Query(_) | Statement::Explain { .. } | Statement::Subscribe(_) => {
+            Err(Error::internal("a read was taken for a change"))
+        }
         Statement::Insert(statement) => insert::query(attempt, statement, parsed).boxed().await,
         Statement::Mutate(mutation) => mutate(attempt, mutation, parsed).boxed().await,
         Statement::CreateTable(statement) => Done::counted(create::table(attempt, statement, parsed).boxed().await?),
@@ -149,6 +151,7 @@ async fn once(attempt: &Attempt<'_>, parsed: &Parsed) -> Result<Done> {
         Statement::Use { path, catalog_only } => {
             attempt.within_budget(session::switch(attempt, path, *catalog_only)).await
         }
+        Statement::RevokeTokens(subject) => session::revoke_tokens(attempt, subject).await.and_then(no_rows),
         Statement::Kill(id) => session::kill(attempt, id).and_then(no_rows),
     }
 }

@@ -17,7 +17,7 @@ use crate::write::Queries;
 /// One call on its way through the engine.
 #[derive(Clone, Copy)]
 pub struct Run<'a> {
-    pub parts: &'a Parts,
+    pub parts: &'a Arc<Parts>,
     pub call: &'a Call,
     pub activity: &'a Activity,
 }
@@ -40,6 +40,17 @@ impl<'a> Run<'a> {
         let parsed = self.parse_only(text).await?;
         self.activity.set_kind(parsed.statement.kind());
         Ok(parsed)
+    }
+
+    /// Before an expression that came by itself is parsed, as for a statement of that length.
+    pub async fn admit_text(self, bytes: usize) -> Result<()> {
+        self.activity.meter().add_text(bytes.min(self.parts.sources.limits.sql.sql_bytes));
+        self.activity.admit(if bytes < SHORT_TEXT_BYTES { Length::Short } else { Length::Long }).await?;
+        if bytes > 0 {
+            // The next poll has the stack for it.
+            tokio::task::yield_now().await;
+        }
+        Ok(())
     }
 
     pub fn models(self) -> StatementModels {
@@ -68,7 +79,7 @@ impl<'a> Run<'a> {
     }
 
     pub fn queries(self, context: &'a Context<'a>) -> Queries<'a> {
-        let Parts { planner, sources, .. } = self.parts;
+        let Parts { planner, sources, .. } = self.parts.as_ref();
         Queries { planner, reader: &sources.reader, settings: &self.call.settings, context }
     }
 

@@ -125,7 +125,7 @@ async fn follow_up(attempt: &Attempt<'_>, table: &Timeline, schema: &Schema, wan
 async fn declared_columns(attempt: &Attempt<'_>, create: &CreateTable) -> Result<Vec<Field>> {
     let mut model = Schema::empty().into();
     if let Some(like) = &create.like {
-        let read = attempt.binder.read_table(&like.path, attempt.binder.selector(like)?, None);
+        let read = attempt.binder.whole_table(&like.path, attempt.binder.selector(like)?, None);
         model = Layout::of(&attempt.within_budget(read).await?).for_writing.clone();
     }
     let own = filled::declared(&model, &create.columns, attempt.context)?;

@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::ast;
 
 use super::context::Run;
 use super::explain::explain_schema;
-use super::{attempt, indexes, insert, maintain};
+use super::{attempt, indexes, insert, maintain, subscribe};
 use crate::activity::Length;
 use crate::auth::Right;
 use crate::bind::{self, Binder};
@@ -145,6 +145,7 @@ pub async fn describe(run: Run<'_>, text: &str, bound: Option<Parameters>) -> Re
     let unknown = || Schema::new(vec![Field::new("unknown", DataType::Utf8, true)]).into();
     let rows = match &parsed.statement {
         Statement::Query(_) => Some(planned.unwrap_or_else(unknown)),
+        Statement::Subscribe(statement) => Some(subscribe::columns(run, statement).await?),
         Statement::Explain { .. } => Some(explain_schema()?),
         _ if parsed.returning()?.is_some() => returned_schema(run, &parsed).await?,
         other => report_schema(other)?,

@@ -16,18 +16,24 @@ use crate::resources::{on_own_thread, streamed_in_background};
 const QUICK_PLAN_NODES: usize = 500;
 /// A statement that looked short is long once it has given more batches.
 const SHORT_BATCHES: usize = 16;
+const TRIES_WITHOUT_A_WORKER: usize = 2;
 
 fn later(start: impl Future<Output = Result<Batches>> + Send + 'static) -> Batches {
     futures::stream::once(start).try_flatten().boxed()
 }
 
-/// Goes on with `second_try` if `rows` run out of memory before the first of them.
-fn or_else(mut rows: Batches, second_try: impl Future<Output = Result<Batches>> + Send + 'static) -> Batches {
+/// Goes on with `second_try` if `rows` fail in this way before the first of them.
+fn or_else(
+    rows: Batches,
+    failure: Kind,
+    second_try: impl Future<Output = Result<Batches>> + Send + 'static,
+) -> Batches {
+    let mut rows = rows.try_filter(|batch| std::future::ready(batch.num_rows() > 0)).boxed();
     later(async move {
         match rows.try_next().await {
             Ok(None) => Ok(futures::stream::empty().boxed()),
             Ok(Some(first)) => Ok(futures::stream::iter([Ok(first)]).chain(rows).boxed()),
-            Err(error) if error.kind() == Kind::MemoryLimit => {
+            Err(error) if error.kind() == failure => {
                 drop(rows);
                 second_try.await.map_err(|other| error.caused_by(other.in_full()))
             }
@@ -76,8 +82,18 @@ pub async fn rows_of(run: Run<'_>, plan: LogicalPlan, now_nanos: i64) -> Result<
     // Sets of distinct values and the heaps of top-Ns cannot spill, but sorts can do the work of both.
     let holds_sets = dialect::holds_distinct_sets(&plan);
     let sortable = (holds_sets || may_hold_top(&plan)).then(|| plan.clone());
+    let distributor = run.parts.planner.distributor.get();
+    let shareable = distributor.map(|_| plan.clone());
     let (physical, length) = physical(run, plan, now_nanos).await?;
+    let is_shared = distributor.is_some_and(|distributor| distributor.is_shared(&physical.plan));
     let mut rows = run.parts.planner.run(physical);
+    // The logical plan holds the same snapshots, and planning it again leaves out the workers that are lost.
+    for plan in std::iter::repeat_n(shareable.filter(|_| is_shared), TRIES_WITHOUT_A_WORKER).flatten() {
+        let planner = run.parts.planner.clone();
+        let settings = run.call.settings.clone();
+        let again = async move { Ok(planner.run(planner.physical(plan, &settings, now_nanos).boxed().await?)) };
+        rows = or_else(rows, Kind::Storage, async move { on_own_thread(again).await });
+    }
     if let Some(plan) = sortable {
         let planner = run.parts.planner.clone();
         let settings = run.call.settings.clone();
@@ -89,7 +105,7 @@ pub async fn rows_of(run: Run<'_>, plan: LogicalPlan, now_nanos: i64) -> Result<
             let Physical { plan, task } = planner.physical(plan, &settings, now_nanos).boxed().await?;
             Ok(planner.run(Physical { plan: without_tops(plan)?, task }))
         };
-        rows = or_else(rows, on_own_thread(by_sorting));
+        rows = or_else(rows, Kind::MemoryLimit, on_own_thread(by_sorting));
     }
     drive(run.activity, rows, length).await
 }

@@ -12,7 +12,7 @@ use super::retries::Retries;
 use crate::activity::Length;
 use crate::auth::Right;
 use crate::bind::{self, Binder, Target};
-use crate::dialect::{self, Input, SourceName};
+use crate::dialect::{self, Context, Input, SourceName};
 use crate::error::{Error, Kind, Result};
 use crate::model::{Arguments, Batches, Name, TableName, marks};
 use crate::plan::KeptRows;
@@ -36,9 +36,9 @@ pub enum IngestMode {
 
 /// Where a client wants its rows.
 pub struct Ingest {
-    pub catalog: Option<String>,
-    pub database: Option<String>,
-    pub table: String,
+    pub catalog: Option<Name>,
+    pub database: Option<Name>,
+    pub table: Name,
     pub create_if_missing: bool,
     pub if_exists: IngestMode,
     pub options: Vec<(String, Value)>,
@@ -46,13 +46,12 @@ pub struct Ingest {
 
 async fn destination(binder: &Binder<'_>, request: &Ingest) -> Result<Creation> {
     binder.activity.admit(Length::Long).await?;
-    let given = |name: &Option<String>| name.as_deref().filter(|name| !name.is_empty()).map(Name::loose);
-    let mut path = Vec::from_iter(given(&request.database));
-    if let Some(catalog) = given(&request.catalog) {
+    let mut path = Vec::from_iter(request.database.clone());
+    if let Some(catalog) = request.catalog.clone() {
         let found = binder.sources.catalogs.catalog(&binder.call.principal, &catalog).await?;
         path = vec![catalog, path.pop().unwrap_or_else(|| Name::exact(found.backend.default_database()))];
     }
-    path.push(Name::loose(&request.table));
+    path.push(request.table.clone());
     if !request.create_if_missing {
         binder.find_table(&path).await?;
     }
@@ -67,19 +66,37 @@ fn check_same_key(table: &Schema, wanted: &[Name]) -> Result<()> {
     Err(Error::invalid("the table exists, and does not have that primary key"))
 }
 
-/// The rows are kept on disk, so that the statement can run again after a conflict.
+/// The rows as a relation. They are kept on disk, so that a statement can run again after a conflict.
+pub async fn kept(run: Run<'_>, schema: SchemaRef, mut rows: Batches) -> Result<Input> {
+    let kept = KeptRows::new(schema, &run.parts.planner.runtime);
+    while let Some(batch) = run.activity.budget.run(rows.try_next()).await? {
+        kept.push(&batch)?;
+    }
+    Ok(Input::new(kept.finish()?.table, SourceName::Unnamed))
+}
+
+/// The columns of a table that is made of these rows, and the rows in them.
+pub fn as_new_table(
+    source: &Schema,
+    key: &[Name],
+    rows: Batches,
+    context: &Context<'_>,
+) -> Result<(SchemaRef, Batches)> {
+    let fields: Vec<_> = source.fields().iter().map(|field| marks::as_plain(field)).collect();
+    let schema =
+        new_table_schema(&marks::with_key(&Schema::new_with_metadata(fields, source.metadata().clone()), key)?)?;
+    let rows = fitted(rows, Columns::in_order(&schema, schema.fields().len(), context)?);
+    Ok((schema, rows))
+}
+
 async fn upsert_rows(
     run: Run<'_>,
     statement: &str,
     table: &TableName,
     schema: SchemaRef,
-    mut rows: Batches,
+    rows: Batches,
 ) -> Result<u64> {
-    let kept = KeptRows::new(schema, &run.parts.planner.runtime);
-    while let Some(batch) = run.activity.budget.run(rows.try_next()).await? {
-        kept.push(&batch)?;
-    }
-    let given = Input::new(kept.finish()?.table, SourceName::Unnamed);
+    let given = kept(run, schema, rows).await?;
     let mut parsed = dialect::parse(statement, run.parts.sources.limits.sql)?;
     parsed.relations = vec![Relation::Table(TableRef { path: table.path(), ..TableRef::default() })];
     let mut retries = Retries::default();
@@ -97,12 +114,17 @@ async fn upsert_rows(
 }
 
 async fn upsert_once(attempt: &Attempt<'_>, parsed: &Parsed, given: Input) -> Result<u64> {
-    let Target { permit, head } = attempt.changed_table(parsed, Reliance::OnRows).await?;
+    let target = attempt.changed_table(parsed, Reliance::OnRows).await?;
+    mutate_with(attempt, &target, parsed, Some(given)).await
+}
+
+/// For a change without joins of its own. `given` follows the statement's relations.
+pub async fn mutate_with(attempt: &Attempt<'_>, target: &Target, parsed: &Parsed, given: Option<Input>) -> Result<u64> {
     let mut inputs = bind::inputs(&attempt.within_budget(bind::relations(&attempt.binder, parsed, None)).await?);
-    inputs.push(given);
+    inputs.extend(given);
     let lowered = attempt.run.activity.compute(|| attempt.context.lower(&parsed.statement, &inputs))?;
     let SourceRows { rows, actions, .. } = attempt.start(lowered).await?;
-    attempt.writer(&permit).mutate(&head, &actions, Repeats::Refused, rows).await
+    attempt.writer(&target.permit).mutate(&target.head, &actions, Repeats::Refused, rows).await
 }
 
 pub async fn ingest(run: Run<'_>, request: Ingest, source: SchemaRef, rows: Batches) -> Result<u64> {
@@ -117,10 +139,16 @@ pub async fn ingest(run: Run<'_>, request: Ingest, source: SchemaRef, rows: Batc
     let head = if let Occupant::Written(head) = &creation.occupant { Some(head) } else { None };
     head.inspect(|head| run.activity.add_pin(head));
     let appends = head.is_some() && request.if_exists == IngestMode::Append;
-    let permit = run.call.principal.permit(&creation.name, if appends { Right::Write } else { Right::Alter })?;
+    let caller = &run.call.principal;
+    let permit = if appends {
+        caller.permit_part(&creation.name, Right::Write)
+    } else {
+        caller.permit(&creation.name, Right::Alter)
+    }?;
     creation.catalog.check_writable()?;
     match (head, request.if_exists) {
         (Some(head), IngestMode::Append) => {
+            attempt.within_budget(attempt.binder.bound_writes(&permit, head)).await?;
             let table = Layout::of(head).for_writing.clone();
             let columns = check_same_key(&table, &key).and_then(|()| Columns::like(&table, source.fields(), &context));
             let columns = columns.map_err(|error| match error.kind() {
@@ -143,10 +171,7 @@ pub async fn ingest(run: Run<'_>, request: Ingest, source: SchemaRef, rows: Batc
         Occupant::Written(_) => false,
     };
     let name = creation.name.clone();
-    let fields: Vec<_> = source.fields().iter().map(|field| marks::as_plain(field)).collect();
-    let schema =
-        new_table_schema(&marks::with_key(&Schema::new_with_metadata(fields, source.metadata().clone()), &key)?)?;
-    let rows = fitted(rows, Columns::in_order(&schema, schema.fields().len(), &context)?);
+    let (schema, rows) = as_new_table(&source, &key, rows, &context)?;
     match make(&attempt, creation, schema, rows, &wanted, Placement::Overwrite).await {
         Err(error) if error.kind() == Kind::WriteConflict && request.if_exists == IngestMode::Fail && was_free => {
             Err(exists(&name))

@@ -108,6 +108,8 @@ async fn once(attempt: &Attempt<'_>, parsed: &Parsed, rows: &ParameterRows) -> R
     let is_mutation = matches!(parsed.statement, Statement::Mutate(_));
     let reliance = if is_mutation { Reliance::OnRows } else { Reliance::Little };
     let Target { permit, head } = attempt.target(table, Right::Write, reliance).await?;
+    let whole = attempt.run.call.principal.check_no_policy(&head.table().name);
+    whole.map_err(|error| error.context("several rows of parameters"))?;
     let run_all = async {
         attempt.run.activity.admit(if rows.len() > 100 { Length::Long } else { Length::Short }).await?;
         let bound = bind::relations(&attempt.binder, parsed, None).await?;

@@ -9,6 +9,7 @@ mod copy;
 mod create;
 pub mod describe;
 mod drops;
+pub mod edits;
 mod execution;
 mod explain;
 mod indexes;
@@ -20,6 +21,8 @@ pub mod read;
 mod retries;
 pub mod search;
 pub mod session;
+mod subscribe;
+pub mod table_query;
 pub mod upkeep;
 mod views;
 

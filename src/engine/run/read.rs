@@ -12,9 +12,9 @@ use futures::future::Either;
 use futures::{FutureExt, StreamExt};
 
 use super::context::Run;
-use super::create;
 use super::execution::rows_of;
 use super::explain::{explain, explain_schema};
+use super::{create, subscribe};
 use crate::activity::Length;
 use crate::auth::Right;
 use crate::bind::{self, Binder, damaged_ticket};
@@ -84,9 +84,12 @@ async fn plan(
     let context = run.context_with(Some(&values), models.clone(), read.now_nanos);
     let mut binder = run.binder(&context);
     binder.with_row_ids = parsed.wants_row_ids;
-    binder.share = Share { index: read.part_index as usize, count: (read.part_count as usize).max(1) };
+    binder.share = Share::in_turn(read.part_index as usize, (read.part_count as usize).max(1));
     check_explained(&binder, parsed).await?;
     let bound = bind::relations(&binder, parsed, pins).await?;
+    if let Statement::Explain { .. } = parsed.statement {
+        context.policies.refuse("EXPLAIN")?;
+    }
     run.activity.admit(Length::Short).await?;
 
     let is_scan = is_plain_scan(parsed, bound.first().and_then(|bound| bound.snapshot.as_ref()));
@@ -133,6 +136,12 @@ pub async fn pin(
         })
     };
     let mut read = unpinned(&rows[0])?;
+    if let Statement::Subscribe(statement) = &parsed.statement {
+        let [row] = &rows[..] else { return Err(Error::invalid("a subscription takes one row of parameters")) };
+        let subscription = subscribe::open(run, statement, row_values(row, 0)?, None).boxed().await?;
+        read.pins = vec![subscription.pin()];
+        return Ok(Pinned { schema: subscription.schema, is_endless: true, reads: vec![read], holds_secrets: false });
+    }
     let planned = plan(run, parsed, &rows[0], &read, None).await?;
     read.pins = planned.pins.clone();
     read.embeddings = planned.embeddings.clone().unwrap_or_default();
@@ -164,7 +173,7 @@ pub async fn pin(
         read.embeddings = planned.embeddings.unwrap_or_default();
         reads.push(read);
     }
-    Ok(Pinned { schema, reads, holds_secrets: parsed.holds_secrets })
+    Ok(Pinned { schema, is_endless: false, reads, holds_secrets: parsed.holds_secrets })
 }
 
 /// A ticket's text, and its parameters as an IPC stream.
@@ -187,14 +196,28 @@ pub async fn fetch(run: Run<'_>, text: &str, parameters: &[u8], read: &pb::Pinne
     let parsed = run.parse(text).await?;
     let bound = if parameters.is_empty() { None } else { Some(ipc::decode(parameters)?) };
     let row = Parameters::of(bound).one_row(parsed.parameter_count).await?;
-    start(run, plan(run, &parsed, &row, read, Some(&read.pins)).await?).await
+    plan_and_start(run, &parsed, &row, read, Some(&read.pins)).await
 }
 
 pub async fn query(run: Run<'_>, text: &str) -> Result<Started> {
     let read = pb::PinnedRead { now_nanos: SystemClock.now_nanos(), ..Default::default() };
     let parsed = run.parse(text).await?;
     let row = Parameters::none().one_row(parsed.parameter_count).await?;
-    start(run, plan(run, &parsed, &row, &read, None).await?).await
+    plan_and_start(run, &parsed, &row, &read, None).await
+}
+
+async fn plan_and_start(
+    run: Run<'_>,
+    parsed: &Parsed,
+    row: &RecordBatch,
+    read: &pb::PinnedRead,
+    pins: Option<&[pb::Pin]>,
+) -> Result<Started> {
+    if let Statement::Subscribe(statement) = &parsed.statement {
+        let pin = pins.map(|pins| pins.first().ok_or_else(damaged_ticket)).transpose()?;
+        return subscribe::start(run, statement, row_values(row, 0)?, pin).boxed().await;
+    }
+    start(run, plan(run, parsed, row, read, pins).await?).await
 }
 
 async fn start(run: Run<'_>, planned: Planned) -> Result<Started> {

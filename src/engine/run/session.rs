@@ -1,4 +1,4 @@
-//! `SET`, `USE`, `KILL` and Flight's session options. The client carries its settings, so they are only checked here.
+//! `SET`, `USE`, `KILL`, `REVOKE TOKENS` and Flight's session options. The client carries its settings, so they are only checked here.
 
 use super::attempt::Attempt;
 use crate::activity::Call;
@@ -56,4 +56,13 @@ pub fn kill(attempt: &Attempt<'_>, id: &Argument) -> Result<()> {
         return Ok(());
     }
     Err(Error::new(Kind::NotFound, "no statement of yours with that id is running on this replica"))
+}
+
+pub async fn revoke_tokens(attempt: &Attempt<'_>, subject: &Argument) -> Result<()> {
+    let parts = attempt.run.parts;
+    let admin = attempt.run.call.principal.admin("REVOKE TOKENS")?;
+    let subject = attempt.context.text("subject", subject)?;
+    // An administrator may revoke its own tokens, which must not end this statement.
+    let budget = attempt.run.activity.budget.detached();
+    parts.committer.apply(&budget, parts.revocations.add(&admin, &subject), async { Ok(false) }).await
 }

@@ -59,7 +59,7 @@ enum Step {
 }
 
 struct Look<'a> {
-    parts: &'a Parts,
+    parts: &'a Arc<Parts>,
     table: &'a TableBranch,
     principal: Arc<Principal>,
     permit: Permit,
@@ -82,7 +82,7 @@ pub async fn announce(parts: &Parts, table: &Timeline) {
     }
 }
 
-pub async fn keep_up(parts: &Parts, table: &TableBranch, occasion: Occasion) -> Result<Findings> {
+pub async fn keep_up(parts: &Arc<Parts>, table: &TableBranch, occasion: Occasion) -> Result<Findings> {
     let Occasion { pace, is_written, is_listed } = occasion;
     let principal = Arc::new(Principal::upkeep());
     let permit = principal.permit(&table.table, Right::Alter)?;

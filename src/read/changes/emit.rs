@@ -186,7 +186,10 @@ impl Emitter {
     }
 
     async fn send(&self, side: &Side, mut addresses: Vec<u64>, change: &str, step: &PinnedVersion) -> Result<()> {
-        addresses.retain(|address| (address >> 32) as usize % self.share.count == self.share.index);
+        if self.share.count > 1 {
+            let by_fragment = addresses.chunk_by(|left, right| left >> 32 == right >> 32);
+            addresses = by_fragment.filter(|run| self.share.has(run[0] >> 32, 0)).flatten().copied().collect();
+        }
         if let Some(filter) = &self.filter {
             let arrays = self.read(side, &addresses, &filter.columns, change, step).await?;
             let keep = filter.keeps(&arrays, addresses.len())?;

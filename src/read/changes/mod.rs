@@ -89,7 +89,7 @@ impl ChangeScan {
         let memory = MemoryConsumer::new("changes").register(context.memory_pool());
         let table = self.table.clone();
         let columns = self.scan.columns.clone();
-        let share = self.scan.share;
+        let share = self.scan.share.clone();
         let Changes { end, window } = &table.changes;
         let lineage = Lineage::new(end, window.start.iter().chain(&window.steps).next().map_or(0, |pin| pin.version));
         let emitter = Emitter { table, lineage, columns, share, filter, schema, memory, output: builder.tx() };

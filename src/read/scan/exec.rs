@@ -33,7 +33,7 @@ use super::work::Work;
 use crate::error::{Error, Result};
 use crate::read::layout::{BLOCKS_IN_A_MORSEL, MORSEL_BYTES, MOST_BLOCK_ROWS, fitting, stored_bytes};
 use crate::read::source::{predicate_text, properties};
-use crate::read::{IndexInfo, Reader, Rows, Scan, Share, described, indexes_of};
+use crate::read::{IndexInfo, Reader, Rows, Scan, described, indexes_of};
 use crate::resources::Use;
 use crate::snapshot::Snapshot;
 
@@ -219,8 +219,8 @@ impl ScanExec {
         columns.dedup();
         let fragments = self.snapshot().dataset().fragments();
         let table_rows = self.rows.table_rows();
-        let Share { index, count } = self.scan.share;
-        let mut wanted = self.scan.limit.filter(|_| self.filter.is_none() && count == 1).unwrap_or(usize::MAX);
+        let share = &self.scan.share;
+        let mut wanted = self.scan.limit.filter(|_| self.filter.is_none() && share.count == 1).unwrap_or(usize::MAX);
         let mut morsels = Vec::new();
         for (position, fragment) in fragments.iter().enumerate() {
             let candidates = candidates.remove(&(fragment.id as u32)).map(Arc::new);
@@ -238,8 +238,7 @@ impl ScanExec {
             let step = block_rows * blocks;
             for start in (0..rows).step_by(step as usize) {
                 let range = start..rows.min(start.saturating_add(step));
-                let is_ours = (fragment.id as usize + (start / SHARED_RUN_ROWS) as usize) % count == index;
-                if is_ours
+                if share.has(fragment.id, start / SHARED_RUN_ROWS)
                     && wanted > 0
                     && candidates.as_ref().is_none_or(|rows| rows.range_cardinality(range.clone()) > 0)
                 {

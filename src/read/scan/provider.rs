@@ -72,7 +72,13 @@ impl TableProvider for SnapshotTable {
         limit: Option<usize>,
     ) -> FusionResult<Arc<dyn ExecutionPlan>> {
         let columns = projection.cloned().unwrap_or_else(|| (0..self.schema().fields().len()).collect());
-        let scan = Scan { columns, filters: filters.to_vec(), limit, use_indexes: self.use_indexes, share: self.share };
+        let scan = Scan {
+            columns,
+            filters: filters.to_vec(),
+            limit,
+            use_indexes: self.use_indexes,
+            share: self.share.clone(),
+        };
         Ok(Arc::new(ScanExec::new(&self.reader, &self.snapshot, scan).await?))
     }
 }

@@ -31,11 +31,14 @@ fn add(set: &mut Halves, numbers: &[u64]) {
 }
 
 /// The live rows that a filter keeps.
+#[derive(Clone)]
 pub struct Kept {
     pub ids: RowAddrTreeMap,
     /// The offsets in each fragment, by its id.
     pub offsets: Halves,
     pub count: usize,
+    /// Under a row policy: all rows that it allows. Only they count for text scores.
+    pub visible: Option<Box<Kept>>,
 }
 
 impl Kept {
@@ -59,7 +62,7 @@ impl Kept {
         for (upper, lower) in if has_own_ids { own_ids } else { offsets.clone() } {
             ids.insert_bitmap(upper, lower);
         }
-        Ok(Self { ids, offsets, count })
+        Ok(Self { ids, offsets, count, visible: None })
     }
 
     pub fn has(&self, id: u64) -> bool {

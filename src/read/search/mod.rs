@@ -2,6 +2,7 @@
 
 mod allowed;
 mod column;
+mod confined;
 mod groups;
 mod hits;
 mod reach;
@@ -21,16 +22,17 @@ use futures::{FutureExt, StreamExt, TryStreamExt};
 
 pub use recall::{Recall, Trial};
 pub use table::SearchTable;
-pub use vector::{Shape, vector_column};
+pub use vector::{Shape, declared_metric, vector_column};
 
 use super::scan::{Predicate, SMALL_TABLE_ROWS};
-use super::{Reader, Rows, indexes_of};
+use super::{Portion, Reader, Rows, indexes_of};
 use crate::error::{Error, Kind, Result};
 use crate::model::types::{conform, names};
 use crate::model::{Batches, Name, SearchKind, SearchRequest};
 use crate::resources::Use;
 use crate::snapshot::Snapshot;
 use allowed::Kept;
+use confined::Confined;
 use groups::Groups;
 use hits::{HIT_BYTES, Hit, fused, in_stages};
 use text::TextSearch;
@@ -107,7 +109,9 @@ struct Rankings {
 
 /// A request that was checked against its table.
 pub struct Search {
+    /// Without the columns that a policy hides.
     rows: Rows,
+    confined: Option<Confined>,
     request: SearchRequest,
     filter: Option<Expr>,
     use_indexes: bool,
@@ -125,14 +129,16 @@ impl Search {
     /// `filter` is the request's, planned against the table's columns.
     pub async fn new(
         reader: &Arc<Reader>,
-        snapshot: &Snapshot,
+        portion: &Portion,
         request: SearchRequest,
         filter: Option<Expr>,
         with_row_ids: bool,
         use_indexes: bool,
     ) -> Result<Self> {
+        let snapshot = &portion.narrowed();
         let rows = reader.rows(snapshot);
-        let indexes = indexes_of(snapshot).await?;
+        let mut indexes = indexes_of(&portion.whole).await?.to_vec();
+        indexes.retain(|index| snapshot.dataset().schema().field_by_id(index.field_id).is_some());
         let vector = match &request.vector {
             Some(query) => Some(VectorSearch::new(&rows, &indexes, query).await?),
             None => None,
@@ -142,13 +148,22 @@ impl Search {
             None => None,
         };
         let table = if with_row_ids { &rows.layout.with_row_ids } else { &rows.layout.schema };
-        let groups = match &request.group_by {
-            Some(name) => {
-                let column = table.index_of(Name::loose(name).column(names(table))?)?;
-                Some(Groups::new(&rows, column, request.group_size)?)
-            }
-            None => None,
-        };
+        let confined = portion.restriction.clone();
+        let confined = confined.map(|restriction| Confined { whole: reader.rows(&portion.whole), restriction });
+        let groupable = if confined.is_some() { &rows.layout.schema } else { table };
+        let grouped_by =
+            request.group_by.as_ref().map(|name| Name::loose(name).column(names(groupable))).transpose()?;
+        let groups =
+            grouped_by.map(|name| Groups::new(&rows, table.index_of(name)?, request.group_size)).transpose()?;
+        if let Some(confined) = &confined {
+            let texts = text.iter().flat_map(TextSearch::fields).map(|field| &field.column);
+            let searched = vector.iter().map(VectorSearch::column).chain(texts);
+            confined.check(
+                &request,
+                searched.map(|column| table.field(column.position).name().as_str()).chain(grouped_by),
+            )?;
+        }
+        let table = &confined.as_ref().map_or(table.clone(), |confined| confined.restriction.schema(table));
         let is_batch = vector.as_ref().is_some_and(|vector| vector.is_batch);
         let added = Added::by(request.kind, is_batch, request.fusion.with_scores);
         let mut metadata = HashMap::from([("lance.version".to_string(), snapshot.version().to_string())]);
@@ -157,6 +172,7 @@ impl Search {
             table_columns: table.fields().len(),
             schema: Self::result_schema(table, request.kind, added)?.with_metadata(metadata).into(),
             rows,
+            confined,
             request,
             filter,
             use_indexes,
@@ -191,7 +207,7 @@ impl Search {
     /// Whether it wants few rows, of a small table or through an index.
     pub fn is_short(&self) -> bool {
         let is_quick = self.vector.as_ref().is_none_or(|vector| vector.index().is_ok())
-            && self.text.as_ref().is_none_or(TextSearch::is_quick);
+            && self.text.as_ref().is_none_or(|text| text.is_quick() && self.confined.is_none());
         self.request.candidates() <= SHORT_CANDIDATES && (is_quick || self.rows.table_rows() <= SMALL_TABLE_ROWS)
     }
 
@@ -227,12 +243,12 @@ impl Search {
 
     /// With groups, it goes deeper until enough rows are kept. `reserved` grows with the hits.
     async fn kept_rankings(&self, reserved: &MemoryReservation) -> Result<Rankings> {
-        let kept = match self.filter.clone() {
-            Some(filter) if self.request.prefilter => {
-                Some(Kept::by(filter, &self.rows, self.use_indexes).await?.into())
-            }
-            _ => None,
+        let kept = match (&self.confined, self.filter.clone().filter(|_| self.request.prefilter)) {
+            (Some(confined), filter) => confined.kept(filter, self.text.is_some(), self.use_indexes).await?,
+            (None, Some(filter)) => Some(Kept::by(filter, &self.rows, self.use_indexes).await?),
+            (None, None) => None,
         };
+        let kept = kept.map(Arc::new);
         let wanted = self.request.top_k + self.request.offset;
         let mut depth = wanted;
         loop {
@@ -281,7 +297,12 @@ impl Search {
             (found, addresses) = keeps.set_indices().map(|row| (found[row], addresses[row])).unzip();
         }
         let stored = self.stored(columns);
-        let read: HashMap<_, _> = stored.iter().copied().zip(self.rows.take(&addresses, &stored).await?).collect();
+        let mut read: HashMap<_, _> = stored.iter().copied().zip(self.rows.take(&addresses, &stored).await?).collect();
+        if let Some(confined) = &self.confined {
+            for (column, values) in &mut read {
+                *values = confined.shown(self.schema.field(*column).name(), values.clone(), &addresses).await?;
+            }
+        }
         let array = |column: &usize| match column.checked_sub(self.table_columns) {
             None => read[column].clone(),
             Some(added) => self.added[added].values(&found),

@@ -86,6 +86,7 @@ impl Trial {
             metric: None,
             tuning: self.tuning,
             use_index: true,
+            only_indexed: false,
             lower_bound: None,
             upper_bound: None,
         };

@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::values::{Count, Flag, Key, List, Located, MANY, MIB, Pause, Period, Size, seconds, secret};
-use crate::auth::{Authenticator, GrantPattern, OidcOptions, Options, Quota, Right, Role, User};
+use crate::auth::{
+    Authenticator, Directory, GrantPattern, OidcOptions, Options, Quota, Right, Role, User, check_claim_name,
+};
 use crate::error::{Error, Result, suggestion};
+use crate::sql::RowCondition;
 
 /// `[auth]`.
 #[derive(Default, Deserialize)]
@@ -44,6 +47,7 @@ struct UserTable {
     password_hash: Option<String>,
     password_hash_file: Option<Located>,
     roles: List,
+    claims: BTreeMap<String, String>,
 }
 
 /// `[auth.roles.NAME]`.
@@ -53,6 +57,8 @@ struct RoleTable {
     read: List,
     write: List,
     alter: List,
+    rows: BTreeMap<String, String>,
+    hide: BTreeMap<String, List>,
     models: List,
     admin: Option<Flag>,
     running: Option<Count<1, MANY>>,
@@ -69,19 +75,40 @@ impl RoleTable {
                 grants.push((right, GrantPattern::parse(&text).map_err(within)?));
             }
         }
+        let mut rows = Vec::new();
+        for (pattern, condition) in self.rows {
+            let within = |error: Error| error.context(format_args!("auth.roles.{name}.rows.{pattern:?}"));
+            RowCondition::parse(&condition).map_err(within)?;
+            rows.push((GrantPattern::parse(&pattern).map_err(within)?, condition));
+        }
+        let mut hide = Vec::new();
+        for (pattern, columns) in self.hide {
+            let within = |error: Error| error.context(format_args!("auth.roles.{name}.hide"));
+            hide.push((GrantPattern::parse(&pattern).map_err(within)?, columns.items()));
+        }
+        let admin = self.admin.or_default(false);
+        if admin && !(rows.is_empty() && hide.is_empty()) {
+            return Err(Error::invalid(format!("auth.roles.{name} is an admin, whom neither rows nor hide can bound")));
+        }
         let quota = Quota {
             running: self.running.given(),
             memory_bytes: self.memory_bytes.given(),
             query_timeout: self.query_timeout.given(),
         };
-        Ok(Role { admin: self.admin.or_default(false), grants, models: self.models.items(), quota })
+        Ok(Role { name: name.into(), admin, grants, rows, hide, models: self.models.items(), quota })
     }
 }
 
 impl UserTable {
     fn user(self, name: &str) -> Result<User> {
         let hash = secret(&format!("auth.users.{name}.password_hash"), self.password_hash, self.password_hash_file)?;
-        Ok(User { password_hash: hash.unwrap_or_default().trim().into(), roles: self.roles.items() })
+        let named = self.claims.keys().try_for_each(|claim| check_claim_name(claim));
+        named.map_err(|error| error.context(format_args!("auth.users.{name}.claims")))?;
+        Ok(User {
+            password_hash: hash.unwrap_or_default().trim().into(),
+            roles: self.roles.items(),
+            claims: self.claims,
+        })
     }
 }
 
@@ -105,7 +132,7 @@ pub fn options(auth: Option<AuthTable>) -> Result<Options> {
         secrets.extend(auth.previous_secrets.items());
     }
     let users = auth.users.into_iter().map(|(name, table)| table.user(&name).map(|user| (name, user)));
-    let roles = auth.roles.into_iter().map(|(name, table)| table.role(&name).map(|role| (name, role)));
+    let roles = auth.roles.into_iter().map(|(name, table)| table.role(&name).map(|role| (name, role.into())));
     let options = Options {
         secrets,
         allow_anonymous: auth.allow_anonymous.or_default(false),
@@ -114,31 +141,31 @@ pub fn options(auth: Option<AuthTable>) -> Result<Options> {
         public_key: secret("auth.public_key", auth.public_key, auth.public_key_file)?,
         oidc: auth.oidc.map(OidcTable::options),
         token_ttl: auth.token_ttl.or_default(seconds(3600)),
-        users: users.collect::<Result<_>>()?,
-        roles: roles.collect::<Result<_>>()?,
+        directory: Directory { users: users.collect::<Result<_>>()?, roles: roles.collect::<Result<_>>()? },
     };
     check(&options, is_anything_said).map(|()| options)
 }
 
 fn check(options: &Options, is_anything_said: bool) -> Result<()> {
+    let Directory { users, roles } = &options.directory;
     let restricts = options.public_key.is_some()
         || options.oidc.is_some()
         || options.issuer.is_some()
-        || !options.users.is_empty()
-        || !options.roles.is_empty();
+        || !users.is_empty()
+        || !roles.is_empty();
     if options.secrets.is_empty() && (restricts || (is_anything_said && !options.allow_anonymous)) {
         return Err(Error::invalid("[auth] needs auth.secret, of at least 32 bytes and the same on every replica"));
     }
     if options.oidc.as_ref().is_some_and(|oidc| !oidc.issuer.starts_with("http") || oidc.audience.is_empty()) {
         return Err(Error::invalid("auth.oidc needs an issuer, which is a URL, and an audience"));
     }
-    for (name, user) in &options.users {
-        if let Some(role) = user.roles.iter().find(|role| !options.roles.contains_key(*role)) {
-            let hint = suggestion(role, options.roles.keys().map(String::as_str));
+    for (name, user) in users {
+        if let Some(role) = user.roles.iter().find(|role| !roles.contains_key(*role)) {
+            let hint = suggestion(role, roles.keys().map(String::as_str));
             return Err(Error::invalid(format!(
                 "auth.users.{name} has the role '{role}', which auth.roles does not define{hint}"
             )));
         }
     }
-    Authenticator::new(options.clone()).map(drop)
+    Authenticator::new(options.clone(), Default::default()).map(drop)
 }

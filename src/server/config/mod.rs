@@ -22,23 +22,27 @@ use crate::embed::ModelOptions;
 use crate::error::{Error, Result};
 use crate::storage::{CacheOptions, Fence, Location, StorageOptions};
 use crate::{auth, cluster, engine, flight, index, read, upkeep};
-use network::{ClusterTable, TelemetryTable, TlsTable};
+use network::{ClusterTable, HttpTable, TelemetryTable, TlsTable};
 use sources::File;
 use tuning::{CacheTable, IncrementalTable, IndexTable, LimitsTable, ScanTable, ServerTable, UpkeepTable};
 use values::{Address, Key, List, Located, Secrets, seconds};
 
 /// What the command line gives.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Flags {
     pub file: Option<PathBuf>,
     pub warehouse: Option<String>,
     pub listen: Option<String>,
+    pub http_listen: Option<String>,
     pub state: Option<String>,
 }
 
 /// The whole configuration, checked and with its defaults.
 pub struct Config {
+    /// To read it again by.
+    pub flags: Flags,
     pub listen: SocketAddr,
+    pub http_listen: Option<SocketAddr>,
     pub catalogs: Vec<CatalogOptions>,
     pub state: Option<(Location, StorageOptions)>,
     pub allowed_locations: Fence,
@@ -74,6 +78,7 @@ struct Keys {
     auth: Option<access::AuthTable>,
     models: BTreeMap<String, models::ModelTable>,
     tls: Option<TlsTable>,
+    http: HttpTable,
     limits: LimitsTable,
     cache: CacheTable,
     scan: ScanTable,
@@ -85,6 +90,11 @@ struct Keys {
     telemetry: TelemetryTable,
 }
 
+fn address(key: &str, flag: Option<&String>) -> Result<Option<SocketAddr>> {
+    let parse = |text: &String| Address::try_from(text.clone()).map(|address| address.0);
+    flag.map(parse).transpose().map_err(|problem| Error::invalid(format!("{key} {problem}")))
+}
+
 impl Config {
     pub fn load(flags: &Flags) -> Result<Self> {
         let file = flags.file.as_deref().map(File::read).transpose()?.unwrap_or_default();
@@ -92,14 +102,14 @@ impl Config {
         let catalog_order = file.catalog_order();
         let keys: Keys = file.with_environment()?;
 
-        let listen = match flags.listen.clone() {
-            Some(text) => Address::try_from(text).map_err(|problem| Error::invalid(format!("listen {problem}")))?.0,
-            None => keys.listen.or_default((Ipv4Addr::LOCALHOST, 50051).into()),
-        };
+        let listen = address("listen", flags.listen.as_ref())?.or(keys.listen.given());
+        let listen = listen.unwrap_or((Ipv4Addr::LOCALHOST, 50051).into());
+        let http_listen = address("http.listen", flags.http_listen.as_ref())?.or(keys.http.listen.given());
         let auth = access::options(keys.auth)?;
-        if !listen.ip().is_loopback() && auth.secrets.is_empty() && !auth.allow_anonymous {
+        let public = [listen].into_iter().chain(http_listen).find(|address| !address.ip().is_loopback());
+        if let Some(address) = public.filter(|_| auth.secrets.is_empty() && !auth.allow_anonymous) {
             return Err(Error::invalid(format!(
-                "listening on {listen} without [auth] would let anyone on the network do anything; set auth.secret, or auth.allow_anonymous = true"
+                "listening on {address} without [auth] would let anyone on the network do anything; set auth.secret, or auth.allow_anonymous = true"
             )));
         }
         let warehouse = catalogs::location("warehouse", flags.warehouse.as_ref(), keys.warehouse.as_ref())?;
@@ -107,7 +117,9 @@ impl Config {
         let catalogs = catalogs::all(keys.catalogs, &catalog_order, warehouse)?;
         let machine = keys.limits.machine();
         Ok(Self {
+            flags: flags.clone(),
             listen,
+            http_listen,
             state: catalogs::state(state, keys.state_storage.read("state_storage")?, &catalogs),
             allowed_locations: catalogs::allowed(keys.allowed_locations, folder, &catalogs)?,
             catalogs,
@@ -123,11 +135,7 @@ impl Config {
             index: keys.index.options(machine),
             upkeep: keys.upkeep.options(),
             clock_margin_ms: keys.incremental.clock_margin_ms.or_default(100) as i64,
-            shutdown_delay: keys.server.shutdown_delay.or_default(seconds(if listen.ip().is_loopback() {
-                0
-            } else {
-                5
-            })),
+            shutdown_delay: keys.server.shutdown_delay.or_default(seconds(if public.is_none() { 0 } else { 5 })),
             shutdown_grace: keys.server.shutdown_grace.or_default(seconds(30)),
             max_connection_age: keys.server.max_connection_age.or_default(seconds(1800)),
             telemetry: keys.telemetry.options(),

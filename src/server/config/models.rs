@@ -50,7 +50,7 @@ impl ModelTable {
 }
 
 pub fn all(tables: BTreeMap<String, ModelTable>, auth: &auth::Options) -> Result<BTreeMap<String, ModelOptions>> {
-    for (role, granted) in &auth.roles {
+    for (role, granted) in &auth.directory.roles {
         if let Some(name) = granted.models.iter().find(|name| *name != "*" && !tables.contains_key(*name)) {
             let hint = suggestion(name, tables.keys().map(String::as_str));
             return Err(Error::invalid(format!(

@@ -1,4 +1,4 @@
-//! `[tls]`, `[cluster]` and `[telemetry]`.
+//! `[tls]`, `[http]`, `[cluster]` and `[telemetry]`.
 
 use serde::Deserialize;
 
@@ -27,6 +27,13 @@ impl TlsTable {
     }
 }
 
+/// `[http]`.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct HttpTable {
+    pub listen: Option<Address>,
+}
+
 /// `[cluster]`.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -35,6 +42,7 @@ pub struct ClusterTable {
     peers: Option<List>,
     dns: Option<String>,
     min_bytes: Option<Size<0>>,
+    ca_file: Option<Located>,
 }
 
 fn has_port(name: &str) -> bool {
@@ -60,7 +68,8 @@ impl ClusterTable {
             let message = "[cluster] needs either cluster.peers, a list of HOST:PORT, or cluster.dns, one NAME:PORT";
             return Err(Error::invalid(message));
         }
-        Ok(cluster::Options { listen, names, min_bytes: self.min_bytes.or_default(256 * MIB) as u64 })
+        let ca_file = self.ca_file.as_ref().map(Located::path);
+        Ok(cluster::Options { listen, names, ca_file, min_bytes: self.min_bytes.or_default(256 * MIB) as u64 })
     }
 }
 

@@ -151,6 +151,6 @@ impl Writer<'_> {
         let operation = Operation::Rewrite { groups, rewritten_indices: indexes.clone(), frag_reuse_index: None };
         let commit = approver.into_iter().fold(Commit::after(&head), Commit::gated);
         let transaction = Transaction::new(head.version(), operation, None);
-        Ok(self.committer.publish(self.permit, commit, self.budget, transaction, None).await.map(|()| compacted))
+        Ok(self.committer.publish(self.permit, commit, self.budget, transaction, None).await.map(|_| compacted))
     }
 }

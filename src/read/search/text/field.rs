@@ -121,8 +121,11 @@ impl TextField {
         if tokens.is_empty() {
             return Ok(None);
         }
-        let reach = Reach::of(rows, &self.column, self.serving()).await?;
-        let segments = match self.serving() {
+        // An index's scores go by how many of all its rows have a word, and so would tell of the hidden ones.
+        let visible = kept.and_then(|kept| kept.visible.as_deref());
+        let serving = self.serving().filter(|_| visible.is_none());
+        let reach = Reach::of(rows, &self.column, serving).await?;
+        let segments = match serving {
             Some(index) => Segments::open(rows, index, &reach, kept).await?,
             None => Segments::default(),
         };
@@ -134,11 +137,13 @@ impl TextField {
         let mut tally = Tally::new(&tokens, matching, tokenizer);
         let reserved = Use::Values.reservation();
         for stretch in &reach.rest {
-            for Values { ids, values } in stretch.read(rows, &self.column, None).await? {
+            for Values { ids, values } in stretch.read(rows, &self.column, visible).await? {
                 resources::check()?;
                 let texts = texts_in(&values, &self.column.members)?;
                 for (id, text) in ids.values().iter().zip(texts.as_string::<i64>()) {
-                    tally.add(*id, text.unwrap_or_default(), kept.is_none_or(|kept| kept.has(*id)));
+                    if visible.is_none_or(|visible| visible.has(*id)) {
+                        tally.add(*id, text.unwrap_or_default(), kept.is_none_or(|kept| kept.has(*id)));
+                    }
                 }
                 reserved.try_resize(tally.matches() * HIT_BYTES)?;
             }

@@ -92,7 +92,7 @@ impl TextSearch {
         Ok(search)
     }
 
-    fn fields(&self) -> impl Iterator<Item = &TextField> {
+    pub fn fields(&self) -> impl Iterator<Item = &TextField> {
         self.usual.iter().map(|(field, _)| field).chain(self.named.values())
     }
 
@@ -135,6 +135,17 @@ impl TextSearch {
         Ok(scores)
     }
 
+    async fn of_best(&self, clauses: &[Clause], kept: Option<&Kept>) -> Result<Option<Scores>> {
+        let mut all = None::<Scores>;
+        for clause in clauses {
+            let Some(mut scores) = self.of_clause(clause, kept).await? else { continue };
+            let all = all.get_or_insert_with(Scores::new);
+            scores.by_id.retain(|id, score| all.by_id.get_mut(id).map(|best| *best = best.max(*score)).is_none());
+            all.add(scores.by_id)?;
+        }
+        Ok(all)
+    }
+
     async fn of_group(&self, group: &Group, kept: Option<&Kept>) -> Result<Option<Scores>> {
         let mut all = None::<Scores>;
         for clause in &group.must {
@@ -145,8 +156,10 @@ impl TextSearch {
             all = Some(scores);
         }
         let has_must = all.is_some();
-        for clause in &group.should {
-            let Some(scores) = self.of_clause(clause, kept).await? else { continue };
+        let mut best = self.of_best(&group.best_of, kept).await?;
+        for clause in group.should.iter().map(Some).chain([None]) {
+            let scores = if let Some(clause) = clause { self.of_clause(clause, kept).await? } else { best.take() };
+            let Some(scores) = scores else { continue };
             let all = all.get_or_insert_with(Scores::new);
             let counted: Vec<_> =
                 scores.by_id.into_iter().filter(|(id, _)| !has_must || all.by_id.contains_key(id)).collect();
@@ -156,6 +169,11 @@ impl TextSearch {
         for clause in &group.must_not {
             if let Some(unwanted) = self.of_clause(clause, kept).await? {
                 all.by_id.retain(|id, _| !unwanted.by_id.contains_key(id));
+            }
+        }
+        for clause in &group.demote {
+            if let Some(unwanted) = self.of_clause(clause, kept).await? {
+                all.by_id.iter_mut().for_each(|(id, score)| *score -= unwanted.by_id.get(id).unwrap_or(&0.0));
             }
         }
         all.by_id.values_mut().for_each(|score| *score *= group.boost);

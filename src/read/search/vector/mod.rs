@@ -46,6 +46,7 @@ pub struct VectorSearch {
     index: Serving,
     tuning: Tuning,
     is_multi: bool,
+    only_indexed: bool,
     pub is_batch: bool,
 }
 
@@ -65,7 +66,7 @@ pub fn vector_column(snapshot: &Snapshot, name: Option<&str>) -> Result<Column> 
     }
 }
 
-fn declared_metric(index: &IndexInfo) -> Option<DistanceType> {
+pub fn declared_metric(index: &IndexInfo) -> Option<DistanceType> {
     let details = index.segments.first()?.index_details.as_ref().filter(|details| !details.value.is_empty())?;
     let details = details.to_msg::<lance_index::pb::VectorIndexDetails>().ok()?;
     DistanceType::try_from(details.metric_type().as_str_name().to_lowercase().as_str()).ok()
@@ -148,6 +149,7 @@ impl VectorSearch {
             index: if request.use_index { index } else { Err("use_index is false") },
             tuning: request.tuning,
             is_multi: shape.is_multi,
+            only_indexed: request.only_indexed,
             is_batch: matches!(request.vectors, QueryVectors::Batch(_)),
         })
     }
@@ -165,6 +167,10 @@ impl VectorSearch {
 
     pub fn index(&self) -> Result<&IndexInfo, &'static str> {
         self.index.as_deref().map_err(|reason| *reason)
+    }
+
+    pub fn column(&self) -> &Column {
+        &self.measure.column
     }
 
     pub fn query_count(&self) -> usize {
@@ -186,7 +192,11 @@ impl VectorSearch {
                 searches.push(async move { refine::nearest(&measure, &segment, numbers, count, tuning).await });
             }
         }
-        let mut all = self.measure.nearest_in_rest(&reach, kept, count).await?;
+        let mut all = if self.only_indexed {
+            vec![Best::new(count); queries.len()]
+        } else {
+            self.measure.nearest_in_rest(&reach, kept, count).await?
+        };
         let mut found = on_all_cores(rows, searches);
         while let Some(some) = found.try_next().await? {
             some.into_iter().for_each(|(number, best)| all[number].extend(best.sorted()));
@@ -199,12 +209,13 @@ impl VectorSearch {
         let Measure { rows, column, .. } = &*self.measure;
         let rows_in_question = kept.as_ref().map_or_else(|| rows.table_rows(), |kept| kept.count);
         let are_few = rows_in_question <= FEW_ROWS.max(count.saturating_mul(4)) && self.tuning.nprobes.is_none();
-        let index = if are_few { None } else { self.index().ok() };
+        let index = if are_few && !self.only_indexed { None } else { self.index().ok() };
         if self.is_multi {
             return Ok(vec![multi::nearest(&self.measure, index, kept.as_deref(), count, self.tuning).await?]);
         }
         let each = match index {
             Some(index) => self.through_segments(index, kept, count).await?,
+            None if self.only_indexed => vec![Best::new(count); self.query_count()],
             None => self.measure.nearest_in_rest(&Reach::of(rows, column, None).await?, kept, count).await?,
         };
         Ok(each.into_iter().map(Best::sorted).collect())

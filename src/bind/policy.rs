@@ -1,0 +1,212 @@
+//! Fits a caller's policies to one snapshot. They name the columns of the latest version of `main`.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::{Column, DFSchema};
+use datafusion::logical_expr::execution_props::ExecutionProps;
+use datafusion::logical_expr::{Expr, lit};
+use datafusion::physical_expr::create_physical_expr;
+use lance_core::datatypes::Field;
+
+use super::binder::Binder;
+use super::values::scalar_of;
+use crate::auth::{Permit, Policy};
+use crate::clock::{Clock, SystemClock};
+use crate::dialect::WriteBounds;
+use crate::error::{Error, Result};
+use crate::model::time::Zone;
+use crate::model::types::names;
+use crate::model::{Name, marks};
+use crate::read::{Layout, Mask, Portion, Restriction};
+use crate::snapshot::{Lineage, Snapshot};
+use crate::sql::RowCondition;
+
+/// What one role gives of a snapshot.
+struct Fitted {
+    /// None is all rows.
+    rows: Option<Expr>,
+    hidden: BTreeSet<String>,
+}
+
+/// The rows that any of these roles gives. None is all rows.
+fn rows_of_any<'a>(roles: impl Iterator<Item = &'a Fitted>) -> Option<Expr> {
+    let tests: Vec<Expr> = roles.map(|role| role.rows.clone()).collect::<Option<_>>()?;
+    Some(tests.into_iter().reduce(Expr::or).unwrap_or(lit(false)))
+}
+
+/// The stored names of the columns that a policy hides in the latest version.
+fn hidden_at_head(policy: &Policy, head: &Snapshot) -> Result<BTreeSet<String>> {
+    let schema = Layout::of(head).schema.clone();
+    policy.hide.iter().map(|name| Ok(Name::loose(name).column(names(&schema))?.to_string())).collect()
+}
+
+/// The caller is not told why, since that would show the policy's columns.
+fn unfit(table: &Snapshot) -> Error {
+    Error::denied(format!("your policy on {} does not fit that table; the server's log says why", table.table().name))
+}
+
+/// For listings: the latest version, without the columns that all the permit's roles hide.
+pub fn listed(permit: &Permit, head: Snapshot) -> Result<Snapshot> {
+    if permit.policies().is_empty() {
+        return Ok(head);
+    }
+    let each = permit.policies().iter().filter_map(|policy| hidden_at_head(policy, &head).ok());
+    let hidden = each.reduce(|all, next| &all & &next).ok_or_else(|| unfit(&head))?;
+    Ok(head.without(&Vec::from_iter(hidden)))
+}
+
+/// Follows columns from the latest version of `main` to another.
+struct Versions<'a> {
+    head: &'a Snapshot,
+    other: &'a Snapshot,
+}
+
+impl<'a> Versions<'a> {
+    fn fields(snapshot: &'a Snapshot) -> impl Iterator<Item = &'a Field> {
+        snapshot.dataset().schema().fields.iter()
+    }
+
+    fn named(snapshot: &'a Snapshot, name: &str) -> Option<&'a Field> {
+        Self::fields(snapshot).find(|field| field.name == name)
+    }
+
+    /// The column that has this one's id, if it is surely the same column under another name.
+    async fn renamed(&self, column: &Field) -> Result<Option<&'a Field>> {
+        let Some(field) = Self::fields(self.other).find(|field| field.id == column.id) else { return Ok(None) };
+        let is_same = if self.other.timeline.branch.is_none() && self.other.version() < self.head.version() {
+            Lineage::new(self.head, self.other.version()).continues(self.other, column.id).await? == Some(true)
+        } else {
+            self.other.shares_a_file(self.head, column.id)
+        };
+        Ok(is_same.then_some(field))
+    }
+
+    /// What the other version calls the latest one's column. None if it lacks it.
+    async fn counterpart(&self, name: &str) -> Result<Option<&'a Field>> {
+        let column = Self::named(self.head, name).ok_or_else(|| Error::no_column(name, ""))?;
+        let same_name = Self::named(self.other, name);
+        if same_name.is_some_and(|field| field.id == column.id) {
+            return Ok(same_name);
+        }
+        Ok(self.renamed(column).await?.or(same_name))
+    }
+
+    async fn condition(&self, test: Expr) -> Result<Expr> {
+        let mut renames = Vec::new();
+        for Column { name, .. } in test.column_refs() {
+            let wanted = Self::named(self.head, name).map(Field::data_type);
+            let found = self.counterpart(name).await?.filter(|field| Some(field.data_type()) == wanted);
+            let found = found.ok_or_else(|| {
+                Error::invalid(format!("{:?} lacks column '{name}', or has it in another type", self.other))
+            })?;
+            renames.push((name.clone(), found.name.as_str()));
+        }
+        let rename = |part: Expr| {
+            let found = part.try_as_col().and_then(|column| renames.iter().find(|(name, _)| *name == column.name));
+            Ok(found.map_or(Transformed::no(part), |(_, to)| Transformed::yes(Column::new_unqualified(*to).into())))
+        };
+        Ok(test.transform_up(rename).data()?)
+    }
+
+    async fn hidden(&self, at_head: BTreeSet<String>) -> Result<BTreeSet<String>> {
+        let mut hidden = BTreeSet::new();
+        for name in at_head {
+            let found = self.counterpart(&name).await?;
+            // If it cannot be followed, it may be any column that the latest version does not know by name.
+            let is_suspect = |field: &Field| found.is_none() && Self::named(self.head, &field.name).is_none();
+            let others =
+                Self::fields(self.other).filter(|field| Name::loose(&name).matches(&field.name) || is_suspect(field));
+            hidden.extend(others.chain(found).map(|field| field.name.clone()));
+        }
+        Ok(hidden)
+    }
+}
+
+impl Binder<'_> {
+    /// On the latest version's columns. Neither the session's zone nor a ticket's `now()` has a say in it.
+    fn row_test(&self, text: &str, head: &Snapshot) -> Result<Expr> {
+        let RowCondition { test, claims } = RowCondition::parse(text)?;
+        let values = claims.iter().map(|name| self.call.principal.claim(name)).collect::<Option<Vec<_>>>();
+        let Some(values) = values else { return Ok(lit(false)) };
+        let values = values.into_iter().map(scalar_of).collect::<Result<Vec<_>>>()?;
+        let utc = Zone::default();
+        let mut context =
+            self.sources.planner.context(&utc, SystemClock.now_nanos(), Some(&values), self.context.embedder.clone());
+        context.names.user = self.call.principal.name().into();
+        context.filter(test, &Layout::of(head).schema)
+    }
+
+    async fn fit(&self, policy: &Policy, versions: &Versions<'_>) -> Result<Fitted> {
+        let tests = policy.rows.iter().map(|text| self.row_test(text, versions.head)).collect::<Result<Vec<_>>>()?;
+        let rows = match tests.into_iter().reduce(Expr::and) {
+            Some(test) => Some(versions.condition(test).await?),
+            None => None,
+        };
+        Ok(Fitted { rows, hidden: versions.hidden(hidden_at_head(policy, versions.head)?).await? })
+    }
+
+    /// A role whose policy does not fit gives nothing. At least one remains.
+    async fn fitted(&self, permit: &Permit, snapshot: &Snapshot) -> Result<Vec<Fitted>> {
+        let head = self.main_head(&snapshot.timeline).await?;
+        let mut roles = Vec::new();
+        for policy in permit.policies() {
+            match self.fit(policy, &Versions { head: &head, other: snapshot }).await {
+                Ok(fitted) => roles.push(fitted),
+                Err(error) if error.kind().is_passing() => return Err(error),
+                Err(error) => {
+                    let (role, table) = (&policy.role, snapshot.table().name.to_string());
+                    tracing::warn!(
+                        ?role,
+                        ?table,
+                        error = error.in_full(),
+                        "a policy does not fit its table, so it gives nothing"
+                    );
+                }
+            }
+        }
+        if roles.is_empty() { Err(unfit(snapshot)) } else { Ok(roles) }
+    }
+
+    /// A value is shown if one role allows both its row and its column.
+    pub async fn portion_of(&self, permit: &Permit, whole: Snapshot) -> Result<Portion> {
+        if permit.policies().is_empty() {
+            return Ok(Portion { whole, restriction: None });
+        }
+        self.context.policies.note_part();
+        let roles = Box::pin(self.fitted(permit, &whole)).await?;
+        let mut hidden = Vec::new();
+        let mut masks = Vec::new();
+        for column in BTreeSet::from_iter(roles.iter().flat_map(|role| &role.hidden)) {
+            let showing: Vec<_> = roles.iter().filter(|role| !role.hidden.contains(column)).collect();
+            if showing.is_empty() {
+                hidden.push(column.clone());
+            } else if let Some(shown_if) = rows_of_any(showing.into_iter()) {
+                masks.push(Mask { column: column.clone(), shown_if });
+            }
+        }
+        let restriction =
+            Restriction { rows: rows_of_any(roles.iter()), hidden, masks, salt: self.call.principal.salt() };
+        Ok(Portion { whole, restriction: Some(restriction.into()) })
+    }
+
+    /// From now on, the statement's writes go by the permit's policies. A column that any of them hides is closed.
+    pub async fn bound_writes(&self, permit: &Permit, head: &Snapshot) -> Result<()> {
+        if permit.policies().is_empty() {
+            return Ok(());
+        }
+        let roles = Box::pin(self.fitted(permit, head)).await?;
+        let schema = Layout::of(head).schema.clone();
+        let rows = rows_of_any(roles.iter());
+        let key: Vec<_> = marks::key_columns(&schema).into_iter().map(|column| schema.field(column).name()).collect();
+        let is_keyed = !head.dataset().schema().unenforced_primary_key().is_empty();
+        let may_give_keys =
+            !is_keyed || rows.iter().flat_map(Expr::column_refs).all(|column| key.contains(&&column.name));
+        let columns = DFSchema::try_from(schema.clone())?;
+        let rows = rows.map(|test| create_physical_expr(&test, &columns, &ExecutionProps::new())).transpose()?;
+        let hidden = roles.into_iter().flat_map(|role| role.hidden).collect();
+        self.context.policies.writes.get_or_init(|| Arc::new(WriteBounds { rows, hidden, may_give_keys }));
+        Ok(())
+    }
+}
