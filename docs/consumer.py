@@ -1,47 +1,61 @@
-"""Follows a table: prints each change as a JSON line, and an offset after each complete window.
+"""Follows a table: prints each change as a JSON line, and an offset after each complete commit.
 
 python consumer.py grpc://127.0.0.1:50051 orders [--start OFFSET]
 """
 
 import argparse
 import json
-import os
+import re
+import signal
+import sys
 import time
-from datetime import UTC, datetime
+from collections.abc import Iterator
+from typing import Any
 
 import adbc_driver_flightsql.dbapi as flight_sql
 import pyarrow as pa
-from adbc_driver_manager.dbapi import Connection, Error
+from adbc_driver_manager import AdbcStatement, Error
 
-RETRYABLE = {"ERR_INCR_WINDOW_NOT_READY", "ERR_INCR_VISIBLE_WAIT_TIMEOUT"}
+Row = dict[str, Any]
+# An error within a stream reaches Python only as text. The gRPC status Unavailable covers a shutdown, a
+# lost connection and a fault of storage.
+PASSING = re.compile(r"\(Unavailable; |ERR_SCHEMA_CHANGED: |ERR_OVERLOADED: ")
 
 
-def read_window(connection: Connection, table: str, start: str | None, end: str) -> pa.Table:
-    """The net change of `[start, end)`. With no start, that is the whole table."""
-    bounds = {"endTimestamp": end} | ({"startTimestamp": start} if start else {})
-    query = f"SELECT * FROM {table}@incr(" + ", ".join(f'"{name}"=?' for name in bounds) + ")"
+def commits(uri: str, table: str, start: str | None) -> Iterator[tuple[list[Row], str]]:
+    """The changes up to each offset, with that offset. With no start, the first are the whole table."""
+    resume = "" if start is None else " FROM '" + start.replace("'", "''") + "'"
+    # A cursor works too, but it prepares its statement, and then cannot be closed without the server.
+    with (
+        flight_sql.connect(uri, autocommit=True) as connection,
+        AdbcStatement(connection.adbc_connection) as statement,
+    ):
+        statement.set_sql_query(f"SUBSCRIBE TO {table}{resume}")
+        stream, _ = statement.execute_query()
+        # Rows count only once their offset has come: after a break, those without one are sent again.
+        rows: list[Row] = []
+        for batch in pa.RecordBatchReader.from_stream(stream):
+            for row in batch.to_pylist():
+                if (offset := row.pop("_offset")) is None:
+                    rows.append(row)
+                else:
+                    yield rows, offset
+                    rows = []
+
+
+def follow(uri: str, table: str, start: str | None, interval: float) -> None:
     while True:
         try:
-            with connection.cursor() as cursor:
-                cursor.execute(query, list(bounds.values()))
-                return cursor.fetch_arrow_table()
-        except Error as error:
-            trailers = {os.fsdecode(key): value.decode() for key, value in error.details}
-            if trailers.get("doris-error-name") not in RETRYABLE:
+            for rows, offset in commits(uri, table, start):
+                for row in rows:
+                    print(json.dumps(row, default=str))
+                # A real consumer stores the offset in the same transaction as the rows.
+                print(json.dumps({"offset": offset}), flush=True)
+                start = offset
+        except (Error, pa.ArrowException, OSError) as error:
+            if not PASSING.search(str(error)):
                 raise
-            # Ask for the same window again: it is late, not lost.
-            time.sleep(int(trailers["retry-after-ms"]) / 1000)
-
-
-def follow(connection: Connection, table: str, start: str | None, interval: float) -> None:
-    while True:
-        end = datetime.now(UTC).isoformat(timespec="milliseconds")
-        if start is None or end > start:
-            for row in read_window(connection, table, start, end).to_pylist():
-                print(json.dumps(row, default=str))
-            # A real consumer stores the offset in the same transaction as the rows.
-            print(json.dumps({"offset": end}), flush=True)
-            start = end
+            print(f"reconnecting after: {error}", file=sys.stderr)
         time.sleep(interval)
 
 
@@ -49,8 +63,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Print the changes of a table as JSON lines.")
     parser.add_argument("uri")
     parser.add_argument("table", help="as in SQL: orders, lance.shop.orders or orders@branch(dev)")
-    parser.add_argument("--start", help="the last offset printed; without it, begin with the whole table")
-    parser.add_argument("--interval", type=float, default=1.0, help="seconds between windows")
+    parser.add_argument(
+        "--start", help="the last offset printed, or a time; without it, the whole table first"
+    )
+    parser.add_argument("--interval", type=float, default=1.0, help="seconds to wait before reconnecting")
     arguments = parser.parse_args()
-    with flight_sql.connect(arguments.uri, autocommit=True) as session:
-        follow(session, arguments.table, arguments.start, arguments.interval)
+    # Python would not see Ctrl-C while the driver waits for a batch.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    follow(arguments.uri, arguments.table, arguments.start, arguments.interval)

@@ -67,12 +67,12 @@ class Client:
 
     @contextmanager
     def sql(self) -> Iterator[Sql]:
-        with closing(Sql(self._uri())) as client:
+        with closing(Sql(self.uri())) as client:
             yield client
 
     @contextmanager
     def flight(self) -> Iterator[Flight]:
-        with closing(Flight(self._uri())) as client:
+        with closing(Flight(self.uri())) as client:
             yield client
 
     def write(
@@ -109,7 +109,7 @@ class Client:
             self.history.errors.append((named[1], message))
         return named[1] if named else None, message
 
-    def _uri(self) -> str:
+    def uri(self) -> str:
         while not (up := [replica for replica in self.shared.replicas if replica.up]):
             time.sleep(0.05)
         return (self.only or self.rng.choice(up)).server.uri

@@ -8,6 +8,7 @@ from tools.history import life_rules, lives, rules
 from tools.history.record import (
     DUPLICATE_KEY,
     Change,
+    Delivery,
     Fact,
     History,
     Job,
@@ -140,6 +141,21 @@ def a_write_joins_a_commit_that_already_has_its_time(history: History) -> None:
 def the_last_window_closes_before_an_acknowledged_commit(history: History) -> None:
     for window in _busy_windows(history)[1:]:
         _rewrite(history, replace(window, changes=()))
+
+
+@breaks(rules.subscriptions_replay)
+def a_resumed_subscription_skips_a_commit(history: History) -> None:
+    history.deliveries.remove(_busy_deliveries(history, "MIN_DELTA")[1])
+
+
+@breaks(rules.subscriptions_replay)
+def a_resumed_subscription_repeats_a_commit(history: History) -> None:
+    history.deliveries.append(_busy_deliveries(history, "DETAIL")[-1])
+
+
+@breaks(rules.subscriptions_replay)
+def a_watcher_misses_the_last_commit(history: History) -> None:
+    history.deliveries.remove(_busy_deliveries(history, "DETAIL")[-1])
 
 
 @breaks(rules.searches_are_exact)
@@ -349,6 +365,10 @@ def _without_last_marks(rows: list[Row]) -> list[Row]:
 
 def _busy_windows(history: History) -> list[Window]:
     return [window for window in next(Evidence(history).chains()) if window.changes]
+
+
+def _busy_deliveries(history: History, kind: str) -> list[Delivery]:
+    return [delivery for delivery in history.deliveries if delivery.kind == kind and delivery.changes]
 
 
 def _rewrite(history: History, window: Window) -> None:

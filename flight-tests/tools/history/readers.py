@@ -1,12 +1,17 @@
-"""The clients that read: pins again and again, adjacent windows, and searches."""
+"""The clients that read: pins again and again, adjacent windows, subscriptions and searches."""
 
+import contextlib
+import queue
+import time
+from collections import Counter
 from dataclasses import replace
 
 from harness.stamps import cut, iso, millis, now
+from harness.subscription import Subscription
 from harness.windows import SIGNS
 from tools.history import table
 from tools.history.client import Client, Shared
-from tools.history.record import Change, Read, Search, Window
+from tools.history.record import Change, Delivery, Read, Row, Search, Window
 
 
 class PinReader(Client):
@@ -81,6 +86,49 @@ class Consumer(Client):
         times = map(millis, found["_commit_timestamp"].to_pylist())
         changes = map(Change, found["_commit_version"].to_pylist(), signs, table.rows(found), times)
         self.history.windows.append(Window(self._name, start, end, tuple(sorted(changes))))
+
+
+class Subscriber(Client):
+    """Follows the table for a while, and then goes on from its last offset, on any replica."""
+
+    def __init__(self, shared: Shared, seed: int, kind: str) -> None:
+        super().__init__(shared, seed)
+        self._kind = kind
+        self._start = ""
+        self._copy: Counter[Row] = Counter()
+
+    def step(self) -> bool:
+        connection = next(self.shared.numbers)
+        text = f"SUBSCRIBE TO t (id, marks) {self._start} WITH (incrementType = '{self._kind}')"
+        with Subscription(self.uri(), text) as feed, contextlib.suppress(queue.Empty):
+            end = time.monotonic() + self.rng.uniform(0.5, 4)
+            while (left := end - time.monotonic()) > 0:
+                self._take(feed, left, connection)
+        return feed.offset is not None
+
+    def finish(self) -> None:
+        """Reads on until it has caught up."""
+        with self.flight() as client:
+            last = Counter(table.rows(client.get("SELECT id, marks FROM t")))
+        if self._copy != last:
+            self.step()
+        if self._copy != last:
+            raise TimeoutError("the subscriber's copy is not the table")
+
+    def _take(self, feed: Subscription, seconds: float, connection: int) -> None:
+        changes = sorted(
+            Change(
+                row["_commit_version"],
+                SIGNS[row["_change_type"]],
+                Row(row["id"], row["marks"]),
+                millis(row["_commit_timestamp"]),
+            )
+            for row in feed.step(seconds)
+        )
+        for change in changes:
+            self._copy[change.row] += change.sign
+        self.history.deliveries.append(Delivery(self._kind, tuple(changes), connection))
+        self._start = f"FROM '{feed.offset}'"
 
 
 class Searcher(Client):

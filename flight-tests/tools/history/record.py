@@ -12,6 +12,7 @@ import pyarrow as pa
 from harness.lake import tuples
 
 DUPLICATE_KEY = "ERR_DUPLICATE_KEY"
+SUBSCRIBED = ("MIN_DELTA", "DETAIL")
 
 
 class Row(NamedTuple):
@@ -74,6 +75,15 @@ class Window:
 
     def __str__(self) -> str:
         return f"the window [{self.start}, {self.end})"
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """What a subscriber got between two offsets."""
+
+    kind: str  # the `incrementType`, of which there is one subscriber each
+    changes: tuple[Change, ...]  # sorted
+    connection: int  # counts the subscriber's connections
 
 
 @dataclass(frozen=True)
@@ -145,6 +155,7 @@ class History:
     writes: list[Write] = field(default_factory=list)
     reads: list[Read] = field(default_factory=list)
     windows: list[Window] = field(default_factory=list)
+    deliveries: list[Delivery] = field(default_factory=list)
     searches: list[Search] = field(default_factory=list)
     jobs: list[Job] = field(default_factory=list)
     life_writes: list[Write] = field(default_factory=list)  # those to `u`
@@ -191,6 +202,8 @@ class History:
                 f"{len(self.writes)} writes: {tally(Counter(write.outcome.value for write in self.writes))}",
                 f"{len(self.reads)} pinned reads, {len(self.windows)} windows, "
                 f"{len(self.searches)} searches, {len(self.jobs)} index jobs, {max(self.versions)} versions",
+                f"{len(self.deliveries)} offsets to subscribers, on "
+                f"{len({(each.kind, each.connection) for each in self.deliveries})} connections",
                 f"{len(shared)} shared commits, of {sum(map(len, shared.values()))} writes; "
                 f"{len(self.upkeep_commits())} commits of upkeep",
                 f"{len(self.life_writes)} writes to u: "

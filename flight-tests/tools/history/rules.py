@@ -7,7 +7,7 @@ from functools import cached_property
 
 from tools.history import table
 from tools.history.life_rules import LIFE_RULES, Lives
-from tools.history.record import Fact, History, Outcome, Row, Window, Write
+from tools.history.record import SUBSCRIBED, Fact, History, Outcome, Row, Window, Write
 
 # What a fault can cause. Any other error, such as a missing table or damaged data, is a false report.
 HONEST_ERRORS = {
@@ -204,6 +204,30 @@ def windows_keep_time(evidence: Evidence) -> Iterator[str]:
                     yield f"{window} holds version {version} with the time {time}"
 
 
+def subscriptions_replay(evidence: Evidence) -> Iterator[str]:
+    """A subscriber's replay is a later version after each offset, and at last the table.
+
+    With DETAIL it passes through every version that changed a row.
+    """
+    versions = evidence.history.versions
+    for kind in SUBSCRIBED:
+        copy: Counter[Row] = Counter()
+        reached = 0
+        for changes in (d.changes for d in evidence.history.deliveries if d.kind == kind and d.changes):
+            for change in changes:
+                copy[change.row] += change.sign
+            version = changes[-1].version
+            if version <= reached or copy != Counter(versions[version].rows):
+                yield f"the {kind} subscriber, coming from version {reached}, does not arrive at {version}"
+                break
+            if kind == "DETAIL" and reached and any(evidence.changes[v] for v in range(reached + 1, version)):
+                yield f"the DETAIL subscriber got no offset between the versions {reached} and {version}"
+            reached = version
+        else:
+            if copy != Counter(versions[max(versions)].rows):
+                yield f"the {kind} subscriber stops at version {reached}"
+
+
 def searches_are_exact(evidence: Evidence) -> Iterator[str]:
     """A search equals brute force on the version that it names, whatever indexes exist."""
     for search in evidence.history.searches:
@@ -269,6 +293,7 @@ RULES: tuple[Callable[[Evidence], Iterator[str]], ...] = (
     windows_hold,
     windows_join,
     windows_keep_time,
+    subscriptions_replay,
     searches_are_exact,
     jobs_tell_the_truth,
     keys_are_unique,

@@ -14,8 +14,8 @@ from tools.history import nemesis, table
 from tools.history.client import Client, Shared
 from tools.history.keys import KeyReader, KeyWriter
 from tools.history.lives import Dropper, Inserter, Inspector, Shaper
-from tools.history.readers import Consumer, PinReader, Searcher
-from tools.history.record import History
+from tools.history.readers import Consumer, PinReader, Searcher, Subscriber
+from tools.history.record import SUBSCRIBED, History
 from tools.history.recovery import PATIENCE_SECONDS, recover
 from tools.history.replica import Replica
 from tools.history.writers import Burster, Compactor, Indexer, OutsideWriter, Writer
@@ -49,6 +49,7 @@ def run(
         *(kind(shared, next(seeds)) for kind in (Dropper, Inserter, Shaper)),
         Inspector(shared, next(seeds), bucket.uri(CHANGING_TABLE), bucket.storage()),
         *(kind(shared, next(seeds)) for kind in (Burster, KeyWriter, KeyReader)),
+        *(Subscriber(shared, next(seeds), kind) for kind in SUBSCRIBED),
     ]
     try:
         # However the faults fall, the history holds each kind of write.

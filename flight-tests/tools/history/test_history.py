@@ -11,7 +11,7 @@ from tools.history import keys, recovery, table
 from tools.history.client import Shared
 from tools.history.plants import PLANTS, Plant
 from tools.history.readers import PinReader
-from tools.history.record import History, Outcome
+from tools.history.record import SUBSCRIBED, History, Outcome
 from tools.history.replica import Replica
 from tools.history.rules import RULE_NAMES, all_recovers, check
 from tools.history.run import TABLE, run
@@ -52,6 +52,8 @@ def test_the_run_had_something_to_check(history: History) -> None:
     assert any(write.outcome is not Outcome.ACKNOWLEDGED for write in history.writes)
     assert len({read.pin for read in history.reads}) < len(history.reads)
     assert len({(window.start, window.end) for window in history.windows}) < len(history.windows)
+    for kind in SUBSCRIBED:
+        assert len({each.connection for each in history.deliveries if each.kind == kind and each.changes}) > 1
     changes = [write.what for write in history.life_writes if write.outcome is Outcome.ACKNOWLEDGED]
     for kind in (
         "CREATE TABLE",

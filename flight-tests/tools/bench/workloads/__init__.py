@@ -17,6 +17,7 @@ from tools.bench.workloads import (
     rows,
     search,
     small_writes,
+    subscribe,
     write,
 )
 
@@ -48,6 +49,7 @@ WORKLOADS |= {
     "tpch-s3": analytics.remote,
     "cluster": cluster.cluster,
     "kinds": kinds.kinds,
+    "subscribe": subscribe.subscribe,
     "writes": small_writes.local,
     "writes-s3": small_writes.remote,
 }
