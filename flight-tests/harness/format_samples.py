@@ -20,6 +20,8 @@ FILLED = SAMPLES / "filled.lance"
 UPKEPT = SAMPLES / "upkeep"
 # The state `state` with two views, a ticket that reads one, and a table with a key, defaults and comments.
 DEFINITIONS = SAMPLES / "definitions"
+# A state in which the tokens of `ada` are revoked.
+REVOKED = SAMPLES / "revoked"
 # The `[limits]` under which that drop can still be undone.
 KEEPING = {"min_vacuum_retention": "36500d"}
 WINDOW = """time_travel@incr("startTimestamp"="2026-09-19 13:06:08", "endTimestamp"="2026-09-19 13:06:10")"""

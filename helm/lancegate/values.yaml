@@ -24,10 +24,10 @@ auth:
   # Alone: anyone who reaches the port may do anything. Beside `existingSecret`: calls without a token get the role `anonymous`.
   allowAnonymous: false
   # Users who log in by password: `ada: {passwordHashKey: ada, roles: [lancegate-reader]}`.
-  # `passwordHashKey` is the Secret's key for the output of `lancegate hash-password`.
+  # `passwordHashKey` is the Secret's key for the output of `lancegate hash-password`. A user may also have `claims`.
   users: {}
   # Roles, each with `read`, `write` and `alter` lists of catalog.database.table patterns, or `admin: true`.
-  # A role may also have `models`, `running`, `memory_bytes` and `query_timeout`.
+  # A role may also have the policies `rows` and `hide`, and `models`, `running`, `memory_bytes` and `query_timeout`.
   roles:
     # May do anything. Set it to null to remove it.
     lancegate-admin: {admin: true}
@@ -42,7 +42,7 @@ auth:
     # The claim that lists roles. Dots reach into objects.
     rolesClaim: roles
 
-# TLS on the Flight port. A renewed certificate is used without a restart.
+# TLS for clients, and between the replicas of a cluster. A renewed certificate is used without a restart.
 tls:
   # A Secret with `tls.crt` and `tls.key`. Empty means no TLS.
   existingSecret: ""

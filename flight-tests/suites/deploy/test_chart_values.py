@@ -74,6 +74,13 @@ def test_replicas_find_and_may_reach_each_other():
     assert {"ports": [{"port": "cluster"}], "to": peers} in policy["egress"]
 
 
+def test_policies_and_claims_reach_the_configuration():
+    auth = settings(render("full"))["auth"]
+    assert auth["users"]["ada@example.com"]["claims"] == {"tenant": "acme"}
+    assert auth["roles"]["tenant"]["rows"] == {"archive.default.docs": "tenant = claim('tenant')"}
+    assert auth["roles"]["tenant"]["hide"] == {"archive.default.docs": ["email"]}
+
+
 def test_clients_may_reach_the_http_port():
     objects = render("full")
     assert settings(objects)["http"] == {"listen": "0.0.0.0:10024"}

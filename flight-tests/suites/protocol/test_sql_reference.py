@@ -16,7 +16,7 @@ def test_the_examples_give_rows(serve):
 
 def test_listings_have_the_documented_columns(sql):
     rows = re.findall(r"^\| `((?:SHOW|DESCRIBE|SELECT) [^`\[]+).*\| (`.+) \|$", PAGE, re.MULTILINE)
-    assert len(rows) == 11
+    assert len(rows) == 12
     for text, columns in rows:
         assert sql.query(re.sub(r"\bt\b", "people", text)).column_names == re.findall(r"`([a-z_]+)`", columns)
 

@@ -7,9 +7,13 @@ auth:
   existingSecret: lancegate-auth
   previousSecretKeys: [previous]
   users:
-    ada@example.com: {passwordHashKey: ada, roles: [analyst]}
+    ada@example.com: {passwordHashKey: ada, roles: [analyst, tenant], claims: {tenant: acme}}
   roles:
     analyst: {read: ["lance.default.*"], write: [lance.default.notes], running: 4, memory_bytes: 1GiB, query_timeout: 5m}
+    tenant:
+      read: [archive.default.docs]
+      rows: {archive.default.docs: "tenant = claim('tenant')"}
+      hide: {archive.default.docs: [email]}
     lancegate-admin: null
   oidc: {issuer: "https://login.example.com", audience: lancegate}
 tls: {existingSecret: lancegate-tls}

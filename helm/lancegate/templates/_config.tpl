@@ -34,6 +34,9 @@ auth:
     {{ quote $name }}:
       password_hash: ${AUTH_PASSWORD_HASH_{{ $i }}}
       roles: {{ (get $v.auth.users $name).roles | toJson }}
+      {{- with (get $v.auth.users $name).claims }}
+      claims: {{ toJson . }}
+      {{- end }}
     {{- end }}
   {{- if $v.auth.oidc.issuer }}
   oidc:

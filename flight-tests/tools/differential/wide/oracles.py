@@ -20,7 +20,7 @@ FORMS = {
 WHOLE, PARTS = "whole", "parts"
 
 
-def _rounded(answer: Answer) -> Answer:
+def rounded(answer: Answer) -> Answer:
     """The last digits of means and variances depend on the order of the rows."""
     if isinstance(answer, Refusal):
         return answer
@@ -37,9 +37,9 @@ class WideQuery(Statement):
     forms: tuple[str, ...] = tuple(FORMS)
 
     def judge(self, sandbox: Sandbox) -> Verdict:
-        wanted = _rounded(sandbox.ask_oracle(spell(self.tree, duckdb=True)))
+        wanted = rounded(sandbox.ask_oracle(spell(self.tree, duckdb=True)))
         text = spell(self.tree)
-        forms = {form: _rounded(sandbox.engines.send(text, FORMS[form])) for form in self.forms}
+        forms = {form: rounded(sandbox.engines.send(text, FORMS[form])) for form in self.forms}
         wrong = {*wrong_forms(self, forms, wanted)}
         wrong |= {form for form, got in forms.items() if isinstance(got, Refusal) and got.is_internal}
         return Verdict({**forms, DUCKDB: wanted}, tuple(form for form in forms if form in wrong))

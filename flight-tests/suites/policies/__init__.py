@@ -1,0 +1,1 @@
+"""Row and column policies."""
