@@ -6,8 +6,9 @@ import pyarrow as pa
 from harness.lake import Table, pairs
 from harness.minio import Bucket
 
-FRAGMENTS = 24
-ROWS = FRAGMENTS * 2000
+# Workers' ports differ from run to run, and so do their shares. With so many, each gets some.
+FRAGMENTS = 32
+ROWS = FRAGMENTS * 1500
 # Random, so that the files are as large as the values.
 WIDE = pa.table({"id": np.arange(ROWS), "v": np.random.default_rng(1).integers(0, 2**40, ROWS)})
 TOTALS = "SELECT count(*), sum(id), sum(v) FROM wide"

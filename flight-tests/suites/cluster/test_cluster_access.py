@@ -10,7 +10,7 @@ from harness.minio import ACCESS_KEY, REGION, SECRET_KEY, Bucket
 from harness.rpc import Rpc
 from harness.server import Servers
 from harness.wait import free_port
-from suites.cluster.tables import RIGHT_TOTALS, TOTALS
+from suites.cluster.tables import RIGHT_TOTALS, ROWS, TOTALS, WIDE
 from suites.cluster.tap import Tap
 from suites.cluster.trio import Trio
 
@@ -34,6 +34,18 @@ def test_grants_are_checked_before_any_worker_reads(trio: Trio) -> None:
     assert client.fails(lambda: client.query(TOTALS)).name == "ERR_TABLE_NOT_FOUND"
     assert not any(trio.files_read())
     assert client.query("SELECT sum(v) FROM small")[0].to_pylist() == [660]
+
+
+@pytest.mark.parametrize("rest", [0, 1])
+def test_workers_apply_the_callers_policy(trio: Trio, rest: int) -> None:
+    own = WIDE.take(list(range(rest, ROWS, 3))).to_pydict()
+    sql = trio.replicas[0].connect(token=token("tenant", rest=rest))
+    assert sql.rows(TOTALS) == [(ROWS // 3, sum(own["id"]), sum(own["v"]))]
+    assert all(trio.files_read())
+    for source in ("wide", "wide@incr()"):
+        assert sql.value(f"SELECT count(*) FROM {source} WHERE 1 / (id - 2) < 2") == ROWS // 3
+    both = trio.replicas[0].connect(token=token("tenant", "glimpse", rest=rest))
+    assert both.rows("SELECT count(*), sum(v) FROM wide") == [(ROWS // 3 + 20, sum(own["v"]))]
 
 
 def test_a_worker_with_another_secret_gets_no_work_done(serve: Servers, warehouse: Bucket) -> None:

@@ -1,11 +1,15 @@
 """How a query is shared out: by fragment, evenly, the same way each time, and only when it is large."""
 
+import re
+
+import pyarrow as pa
 import pytest
 
 from harness.lake import pairs, tuples
 from harness.minio import Bucket
 from harness.server import Servers
 from harness.stamps import cut
+from harness.wait import wait_until
 from harness.windows import KINDS, Oracle, between, events, window
 from suites.cluster import tables
 from suites.cluster.tables import FRAGMENTS, RIGHT_TOTALS, TOTALS, WIDE
@@ -18,17 +22,35 @@ def test_explain_analyze_shows_the_split(trio: Trio) -> None:
         assert part in plan
 
 
-def test_each_worker_reads_about_a_third(trio: Trio) -> None:
-    assert trio.sql().rows(TOTALS) == RIGHT_TOTALS
-    assert sum(map(len, trio.files_read())) == FRAGMENTS
+def test_each_worker_reads_about_a_third(trio: Trio, warehouse: Bucket) -> None:
+    """The bounds are over four standard deviations of a fair hash away."""
+    tables.write(warehouse, "crumbs", WIDE, 120)
+    assert trio.sql().rows(TOTALS.replace("wide", "crumbs")) == RIGHT_TOTALS
+    assert sum(map(len, trio.files_read())) == 120
     read = trio.bytes_read()
-    assert all(0.25 < share / sum(read) < 0.42 for share in read), read
+    assert all(0.14 < share / sum(read) < 0.53 for share in read), read
+
+
+def test_a_new_worker_takes_its_share_and_moves_no_other_fragment(serve: Servers, warehouse: Bucket) -> None:
+    with Trio(serve, warehouse) as trio:
+        trio.replicas[1].kill()
+        assert trio.sql().rows(TOTALS) == RIGHT_TOTALS
+        before = trio.files_read()
+        trio.start(1)
+
+        def shares() -> list[set[str]] | None:
+            trio.forget()
+            assert trio.sql().rows(TOTALS) == RIGHT_TOTALS
+            return trio.files_read() if trio.files_read()[1] else None
+
+        first, taken, last = wait_until(shares, "the new worker to be used")
+        assert (first, last) == (before[0] - taken, before[2] - taken)
 
 
 def test_a_fragment_goes_to_the_same_worker_whoever_is_asked_and_whatever_is_added(
     trio: Trio, warehouse: Bucket
 ) -> None:
-    table = tables.write(warehouse, "growing", WIDE, 12)
+    table = tables.write(warehouse, "growing", WIDE, FRAGMENTS)
     trio.sql(0).query("SELECT sum(v) FROM growing")
     shares = trio.files_read()
     assert all(shares)
@@ -40,7 +62,7 @@ def test_a_fragment_goes_to_the_same_worker_whoever_is_asked_and_whatever_is_add
 
 
 def test_every_worker_reads_the_pinned_snapshot(trio: Trio, warehouse: Bucket) -> None:
-    table = tables.write(warehouse, "moving", WIDE, 6)
+    table = tables.write(warehouse, "moving", WIDE, FRAGMENTS)
     ticket = trio.flight().ticket(TOTALS.replace("wide", "moving"))
     table.open().delete("id % 2 = 0")
     table.write(pairs([1]), "overwrite")
@@ -64,14 +86,14 @@ def test_change_reads_are_split_and_right(trio: Trio, warehouse: Bucket, stable:
     start = cut()
     table.open().delete("id % 10 = 0")
     table.open().update({"v": "v + 1"}, "id % 10 = 1")
-    table.write(WIDE.slice(6000, 3000), max_rows_per_file=500)
+    table.write(WIDE.slice(6000, 3000), max_rows_per_file=250)
     sql, oracle = trio.sql(), Oracle(table, 4)
     for kind in KINDS:
         trio.forget()
         found = sql.query(f"SELECT * FROM {between(table, 1, 4, kind)} ORDER BY id")
         assert events(found) == oracle.expected(1, kind)
         assert found["id"].to_pylist() == sorted(found["id"].to_pylist())
-        assert kind == "MIN_DELTA" or all(trio.files_read())
+        assert kind == "MIN_DELTA" or sum(map(bool, trio.files_read())) > 1
     assert events(sql.query(f"SELECT * FROM {window(table, start, cut())} ORDER BY id")) == oracle.expected(
         1, "DETAIL"
     )
@@ -122,13 +144,19 @@ def test_a_callers_word_is_no_lost_worker(trio: Trio, word: str) -> None:
     assert (failed.name, word in failed.message) == ("ERR_INVALID_ARGUMENT", True)
 
 
-def test_small_queries_stay_local(serve: Servers, warehouse: Bucket) -> None:
-    with Trio(serve, warehouse, min_bytes="100KiB") as trio:
+def test_a_query_takes_as_many_workers_as_its_size_warrants(serve: Servers, warehouse: Bucket) -> None:
+    tables.write(warehouse, "wider", pa.concat_tables([WIDE] * 4), FRAGMENTS)
+    with Trio(serve, warehouse, min_bytes="350KiB") as trio:
         sql = trio.sql()
         assert sql.value("SELECT sum(v) FROM small") == 660
         assert [bool(proxy.requests(path="small")) for proxy in trio.proxies] == [True, False, False]
         assert "DistributedExec" not in sql.explain("SELECT sum(v) FROM small")
-        assert "DistributedExec" in sql.explain(TOTALS)
+        for table, workers in (("wide", 2), ("wider", 3)):
+            query = TOTALS.replace("wide", table)
+            assert max(map(int, re.findall(r"tasks=(\d+)", sql.explain(query)))) == workers
+            trio.forget()
+            sql.query(query)
+            assert sum(map(bool, trio.files_read())) == workers
 
 
 def test_without_a_cluster_nothing_is_split(serve: Servers, warehouse: Bucket) -> None:

@@ -17,7 +17,7 @@ def answers(tmp_path_factory: pytest.TempPathFactory, warehouse: Bucket) -> Path
     tpch.write(folder, 0.01)
     for name in tpch.TABLES:
         data = lance.dataset(folder / f"{name}.lance").to_table()
-        tables.write(warehouse, name, data, 6 if name in ("lineitem", "orders") else 3)
+        tables.write(warehouse, name, data, 3 if name in ("nation", "region", "supplier") else 12)
     return folder
 
 
@@ -32,4 +32,4 @@ def test_the_split_answer_equals_duckdb(
 ) -> None:
     got = trio.flight(number % 3).query(queries[number])
     assert tpch.difference(number, got, tpch.answer(answers, number)) is None
-    assert all(trio.files_read()), "a replica took no part"
+    assert sum(map(bool, trio.files_read())) > 1, "one replica read everything"

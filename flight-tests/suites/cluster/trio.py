@@ -1,6 +1,6 @@
 """Three replicas that are each other's workers. Each has a proxy to storage, which shows what it reads."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from harness.client import Flight, Sql
@@ -10,13 +10,27 @@ from harness.proxy import Proxy, Request
 from harness.server import Server, Servers
 from harness.wait import free_port
 
-ROLES = ADMIN_ROLE | {"narrow": {"read": ["lance.default.small"]}}
+WIDE = "lance.default.wide"
+ROLES = ADMIN_ROLE | {
+    "narrow": {"read": ["lance.default.small"]},
+    "tenant": {"read": [WIDE], "rows": {WIDE: "id % 3 = claim('rest')"}},
+    "glimpse": {"read": [WIDE], "rows": {WIDE: "id < 30"}, "hide": {WIDE: ["v"]}},
+}
 
 
 class Trio:
-    def __init__(self, servers: Servers, bucket: Bucket, **cluster: Any) -> None:
+    def __init__(
+        self,
+        servers: Servers,
+        bucket: Bucket,
+        configs: Sequence[Mapping[str, Any]] = ({}, {}, {}),
+        host: str = "127.0.0.1",
+        **cluster: Any,
+    ) -> None:
+        """`configs` has more settings for each replica, and `host` is the address of the worker ports."""
+        self._configs = configs
         self.proxies = [Proxy(bucket.minio.endpoint) for _ in range(3)]
-        self.workers = [f"127.0.0.1:{free_port()}" for _ in range(3)]
+        self.workers = [f"{host}:{free_port()}" for _ in range(3)]
         self._servers = servers
         self._bucket = bucket
         self._cluster = {"peers": self.workers, "min_bytes": 0} | cluster
@@ -30,7 +44,7 @@ class Trio:
             "cache": {"decoded_bytes": 0},
             "telemetry": {"metrics_listen": "127.0.0.1:0"},
         }
-        return self._servers(config=base | dict(config or {}))
+        return self._servers(config=base | dict(self._configs[number]) | dict(config or {}))
 
     def sql(self, number: int = 0) -> Sql:
         return self.replicas[number].connect(token=token("admin"))

@@ -14,6 +14,7 @@ from suites.http.wire import connect
 
 AUTHORITY = Authority()
 CERTIFICATE = AUTHORITY.issue()
+ROOTS = {"adbc.flight.sql.client_option.tls_root_certs": AUTHORITY.cert}
 SECRETS = {
     "lancegate-auth": {"secret": SECRET, "previous": SECRET[::-1], "ada": password_hash("pw") + "\n"},
     "lancegate-storage": {"AWS_ACCESS_KEY_ID": ACCESS_KEY, "AWS_SECRET_ACCESS_KEY": SECRET_KEY},
@@ -72,8 +73,7 @@ def test_a_pod_with_tls_and_passwords_on_s3(serve, bucket, tmp_path):
         assert f":{ports[target['port']]}/" in server.metrics_url
         assert probe(server, target["path"]) == 200
 
-    roots = {"adbc.flight.sql.client_option.tls_root_certs": AUTHORITY.cert}
-    sql = server.connect(options=roots | {"username": "ada", "password": "pw"})
+    sql = server.connect(options=ROOTS | {"username": "ada", "password": "pw"})
     sql.ingest("t", pairs(range(100)))
     sql.execute("CREATE INDEX i ON t (id) USING BTREE")
     assert sql.value("SELECT v FROM t WHERE id = 7") == 70
@@ -104,19 +104,20 @@ def test_a_pod_with_the_http_port(serve, tmp_path):
     assert lance.dataset(tmp_path / "server/warehouse/lance/t.lance").count_rows() == 1
 
 
-def test_two_pods_share_a_query_through_the_headless_name(serve, bucket, tmp_path):
+def test_two_pods_share_a_query_over_tls_through_the_headless_name(serve, bucket, tmp_path):
     uri, storage = bucket.uri("lance/t.lance"), bucket.storage()
-    lance.write_dataset(pairs(range(8000)), uri, storage_options=storage, max_rows_per_file=1000)
+    lance.write_dataset(pairs(range(8000)), uri, storage_options=storage, max_rows_per_file=250)
     addresses = ("127.0.0.1", "127.0.0.2")
     hosts = "".join(f"{address} lancegate-cluster.data.svc\n" for address in addresses)
     values = {"cluster": {"enabled": True, "port": free_port()}, "config": {"cluster": {"min_bytes": 0}}}
+    values["tls"] = {"existingSecret": "lancegate-tls"}
     first, second = (
         pod_of(tmp_path / at, render("minimal", on_loopback(at) | on_minio(bucket) | values), hosts).start(
             serve
         )
         for at in addresses
     )
-    sql = first.connect(token=token("lancegate-reader"))
+    sql = first.connect(token=token("lancegate-reader"), options=ROOTS)
 
     def shared():
         assert sql.rows("SELECT id % 2, sum(v) FROM t GROUP BY 1 ORDER BY 1") == [
