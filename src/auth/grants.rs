@@ -127,6 +127,14 @@ impl GrantPattern {
         self.0.iter().zip(parts).all(|(pattern, part)| glob(pattern, part))
     }
 
+    /// False only if no table can match both.
+    pub fn may_overlap(&self, other: &Self) -> bool {
+        let may_meet = |(own, theirs): (&String, &String)| {
+            glob(own, theirs) || glob(theirs, own) || (own.contains('*') && theirs.contains('*'))
+        };
+        self.0.iter().zip(&other.0).all(may_meet)
+    }
+
     pub fn covers_every_table(&self) -> bool {
         self.0[2] == "*"
     }

@@ -178,6 +178,10 @@ impl Principal {
     /// For the whole table. A caller whom a policy bounds is refused.
     pub fn permit(&self, table: &TableName, right: Right) -> Result<Permit> {
         let permit = self.permit_part(table, right)?;
+        if right == Right::Alter {
+            // Whoever renames a policy's columns can slip out of it, even if another role gives that right.
+            self.check_no_policy(table)?;
+        }
         permit.check_whole().map(|()| permit)
     }
 

@@ -263,10 +263,12 @@ impl<'a> Binder<'a> {
             ));
         }
         let (catalog, found) = self.find_table(&table.path).await?;
-        let permit = self.call.principal.permit_part(&found.name, right)?;
-        if right != Right::Write {
-            permit.check_whole()?;
-        }
+        let caller = &self.call.principal;
+        let permit = if right == Right::Write {
+            caller.permit_part(&found.name, right)
+        } else {
+            caller.permit(&found.name, right)
+        }?;
         catalog.check_writable()?;
         let timeline = self.sources.snapshots.timeline(&permit, found)?;
         Ok((permit, timeline.on(selector.branch())?))

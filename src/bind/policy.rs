@@ -156,11 +156,13 @@ impl Binder<'_> {
                 Ok(fitted) => roles.push(fitted),
                 Err(error) if error.kind().is_passing() => return Err(error),
                 Err(error) => {
-                    let (role, table) = (&policy.role, snapshot.table().name.to_string());
+                    let (query_id, role) = (&self.call.query_id, &policy.role);
+                    let (table, error) = (snapshot.table().name.to_string(), error.in_full());
                     tracing::warn!(
-                        ?role,
-                        ?table,
-                        error = error.in_full(),
+                        query_id,
+                        role,
+                        table,
+                        error,
                         "a policy does not fit its table, so it gives nothing"
                     );
                 }

@@ -63,10 +63,7 @@ impl Catalog {
         if let Some(error) = failure.filter(|_| name.text.contains('.')) {
             return Err(error);
         }
-        let mut hint = suggestion(&name.text, strs(&known));
-        if name.text == self.backend.default_database() && !known.is_empty() {
-            hint = format!("; you have no grant in it, but in these: {}. USE one, or name it", known.join(", "));
-        }
+        let hint = suggestion(&name.text, strs(&known));
         Err(Error::new(Kind::DatabaseNotFound, format!("database '{}.{name}' was not found{hint}", self.name)))
     }
 
@@ -164,6 +161,24 @@ impl Catalogs {
         (name, settings.schema.clone().unwrap_or_else(|| default.unwrap_or("default").into()))
     }
 
+    /// For a caller with no grant in the default database. It says where else to look.
+    async fn no_default(&self, caller: &Principal, current: &Catalog) -> Result<Error> {
+        let mut own = Vec::new();
+        for catalog in self.visible(caller).await? {
+            let databases = catalog.visible_databases(caller).await.unwrap_or_default();
+            own.extend(databases.iter().map(|database| format!("{}.{database}", catalog.name)));
+        }
+        let advice = match own.join(", ") {
+            none if none.is_empty() => "or in any other; see SHOW GRANTS".into(),
+            own => format!("but in these, which you can USE or name: {own}"),
+        };
+        let name = format!("{}.{}", current.name, current.backend.default_database());
+        Ok(Error::new(
+            Kind::DatabaseNotFound,
+            format!("database '{name}' was not found: you have no grant in it, {advice}"),
+        ))
+    }
+
     /// Splits `[catalog.]database`. Of several parts the first is a catalog if there is one of that name.
     pub async fn split(&self, caller: &Principal, settings: &Settings, path: &[Name]) -> Result<(Arc<Catalog>, Name)> {
         if let [first, rest @ ..] = path
@@ -182,6 +197,12 @@ impl Catalogs {
             }
         }
         let catalog = self.current(caller, settings).await?;
+        if path.is_empty()
+            && settings.schema.is_none()
+            && !caller.sees(&[&catalog.name, catalog.backend.default_database()])
+        {
+            return Err(Box::pin(self.no_default(caller, &catalog)).await?);
+        }
         let default = || Name::loose(settings.schema.as_deref().unwrap_or(catalog.backend.default_database()));
         let database = path.first().cloned().unwrap_or_else(default);
         Ok((catalog, database))

@@ -138,6 +138,11 @@ impl Distributor for Cluster {
         time_zone: &str,
     ) -> Result<Option<SessionState>> {
         let leaves = Leaf::all_of(local).unwrap_or_default();
+        // A policy's condition is no part of the logical plan, so nobody has looked at its functions yet.
+        if !leaves.iter().flat_map(|leaf| &leaf.scan().filters).all(|filter| self.engine.functions().can_share(filter))
+        {
+            return Ok(None);
+        }
         let sizes = leaves.iter().filter_map(|leaf| Some((leaf.workers_warranted(self.min_bytes)?, leaf.snapshot())));
         let Some((count, largest)) = sizes.max_by_key(|(count, _)| *count) else { return Ok(None) };
         let workers = Workers::chosen(self.peers.reachable().await, count, &largest.table().name.to_string());

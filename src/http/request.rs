@@ -20,6 +20,7 @@ use crate::engine::{Errand, Started};
 use crate::error::{Error, Kind, Result};
 use crate::model::ipc::Upload;
 use crate::model::{Name, Path, parse_flag};
+use crate::resources;
 use crate::sql::{Argument, TableRef};
 
 /// What a call comes to.
@@ -193,10 +194,15 @@ impl Asked {
 
     /// No body counts as an empty object. Unknown keys are passed over, since clients add some with each release.
     pub async fn json<T: DeserializeOwned>(&self, errand: &Errand) -> Result<T> {
-        let bytes = errand.activity.run(self.received.whole()).await?;
-        let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
-        let parsed = serde_json::from_slice(if text.is_empty() { b"{}" } else { text });
-        parsed.map_err(|error| Error::invalid(format!("the body is not the JSON that this call takes: {error}")))
+        const QUICK_BYTES: usize = 64 << 10;
+        let read = async {
+            let bytes = self.received.whole().await?;
+            let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
+            let parse = || serde_json::from_slice(if text.is_empty() { b"{}" } else { text });
+            let parsed = resources::blocking(text.len() > QUICK_BYTES, parse);
+            parsed.map_err(|error| Error::invalid(format!("the body is not the JSON that this call takes: {error}")))
+        };
+        errand.activity.run(read).await
     }
 
     pub fn has_rows(&self) -> bool {

@@ -71,14 +71,15 @@ pub fn engine(config: &Config, storage: &Arc<Storage>, vault: &Arc<Vault>) -> Re
 }
 
 async fn check_grants(config: &Config, engine: &Engine) -> Result<()> {
-    let configured: Vec<_> = config.catalogs.iter().map(|catalog| catalog.name.clone()).collect();
+    let mut configured: Vec<_> = config.catalogs.iter().map(|catalog| catalog.name.clone()).collect();
+    // The warehouse may be left to the command line.
+    configured.extend(configured.is_empty().then(|| config::DEFAULT_CATALOG.into()));
     access::check_grants(&config.auth.directory, engine, &configured).await
 }
 
 pub fn check(config: &Config) -> Result<()> {
     config.tls.clone().map(tls::Tls::new).transpose()?;
-    // The warehouse may be left to the command line, and then no catalog is known.
-    if config.catalogs.is_empty() || config.auth.directory.roles.is_empty() {
+    if config.auth.directory.roles.is_empty() {
         return Ok(());
     }
     Builder::new_current_thread().enable_all().build()?.block_on(async {

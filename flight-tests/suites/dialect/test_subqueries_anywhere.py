@@ -6,6 +6,10 @@ import pytest
 from suites.dialect.engines import Case
 
 LIKE_DUCKDB = [
+    "SELECT count(*) FILTER (WHERE EXISTS (SELECT 1 FROM k WHERE EXISTS (SELECT a.id FROM k c))) FROM s a",
+    "SELECT id, qty IN (SELECT n FROM k WHERE EXISTS (SELECT a.id FROM k c)) FROM s a",
+    "SELECT id FROM s a WHERE qty NOT IN (SELECT n FROM k WHERE n > 0 AND EXISTS (SELECT a.id FROM k c))",
+    "SELECT id, (SELECT max(n) FROM k WHERE NOT EXISTS (SELECT a.id FROM k c)) FROM s a",
     "SELECT id, (SELECT 1 + 1 FROM k WHERE n > 9), (SELECT coalesce(n, 0) FROM k WHERE n > 9) IS NULL FROM s",
     "SELECT id, (SELECT 1 + 1 FROM k WHERE n > s.id + 9) IS NULL FROM s",
     "SELECT id FROM (SELECT id, 2 AS two FROM s WHERE id = 2) WHERE two = id",

@@ -15,6 +15,7 @@ UNUSABLE = {
     "placeholder": READ | {"rows": {DOCS: "tenant = ?"}},
     "rows of an admin": {"admin": True, "rows": {DOCS: "id = 1"}},
     "columns of an admin": {"admin": True, "hide": {DOCS: ["email"]}},
+    "on a table without a grant": READ | {"rows": {"lance.default.doc": "id = 1"}},
 }
 STRAY = {
     "read": {"read": ["lanse.default.docs"]},

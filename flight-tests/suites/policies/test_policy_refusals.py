@@ -9,7 +9,11 @@ from suites.policies import tenants
 from suites.policies.tenants import DENIED, NOTES, OWN_ROWS, WORK
 
 GRANTS = {"read": [WORK], "write": [WORK], "alter": [WORK]}
-ROLES = {"rows": GRANTS | {"rows": {WORK: OWN_ROWS}}, "hide": GRANTS | {"hide": {WORK: ["email"]}}}
+ROLES = {
+    "rows": GRANTS | {"rows": {WORK: OWN_ROWS}},
+    "hide": GRANTS | {"hide": {WORK: ["email"]}},
+    "alters": {"alter": [WORK]},
+}
 REFUSED = [
     "EXPLAIN SELECT id FROM {t}",
     "EXPLAIN ANALYZE SELECT id FROM {t}",
@@ -59,7 +63,7 @@ def table(warehouse):
     return table
 
 
-@pytest.fixture(scope="module", params=ROLES)
+@pytest.fixture(scope="module", params=["rows", "hide"])
 def restricted(server, request):
     return server.connect(token=token(request.param, tenant="a"))
 
@@ -94,3 +98,9 @@ def test_an_ingest_that_replaces(restricted, table):
 def test_several_rows_of_parameters(restricted, table, statement):
     with restricted.connection.cursor() as cursor:
         assert DENIED in failure(lambda: cursor.executemany(statement.format(t=table), [(1,), (2,)])).message
+
+
+@pytest.mark.parametrize(("role", "column"), [("rows", "tenant"), ("hide", "email")])
+def test_a_role_that_only_alters_cannot_move_the_columns_of_another_roles_policy(server, table, role, column):
+    sql = server.connect(token=token(role, "alters", tenant="a"))
+    assert sql.fails(f"ALTER TABLE {table} RENAME COLUMN {column} TO free").name == DENIED

@@ -202,8 +202,8 @@ impl Functions {
             .with_window_functions(self.planned.windows.values().cloned().collect())
     }
 
-    /// Whether another replica would know every function of the plan by its name.
-    pub fn are_shared(&self, plan: &LogicalPlan) -> bool {
+    /// Whether another replica would know every function of the expression by its name.
+    pub fn can_share(&self, expr: &Expr) -> bool {
         let Registry { scalars, aggregates, windows } = &self.planned;
         let is_unknown = |part: &Expr| {
             Ok(match part {
@@ -217,9 +217,13 @@ impl Functions {
                 _ => false,
             })
         };
-        let check = |expr: &Expr| {
-            Ok(if expr.exists(is_unknown)? { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
-        };
+        !expr.exists(is_unknown).unwrap_or(true)
+    }
+
+    /// The same for a whole plan.
+    pub fn are_shared(&self, plan: &LogicalPlan) -> bool {
+        let check =
+            |expr: &Expr| Ok(if self.can_share(expr) { TreeNodeRecursion::Continue } else { TreeNodeRecursion::Stop });
         let check_node = |node: &LogicalPlan| match node {
             // Rows that are computed once for several readers stay in one process.
             LogicalPlan::Extension(_) => Ok(TreeNodeRecursion::Stop),

@@ -87,12 +87,16 @@ impl Flattener<'_> {
             Expr::InSubquery(test) => {
                 Expr::InSubquery(InSubquery { subquery: self.flatten_subquery(test.subquery)?, ..test })
             }
-            Expr::Exists(Exists { subquery, negated }) if subquery.outer_ref_columns.is_empty() => {
-                let rows = LogicalPlanBuilder::from(self.flatten_subquery(subquery)?.subquery).limit(0, Some(1))?;
+            Expr::Exists(Exists { subquery, negated }) => {
+                // Flattening may take its last outer column away, with the select list of an EXISTS within it.
+                let subquery = self.flatten_subquery(subquery)?;
+                if !subquery.outer_ref_columns.is_empty() {
+                    return Ok(Expr::Exists(Exists { subquery, negated }));
+                }
+                let rows = LogicalPlanBuilder::from(subquery.subquery).limit(0, Some(1))?;
                 let found = rows.aggregate(Vec::<Expr>::new(), [count(lit(1_i64)).alias(self.fresh_name("found"))])?;
                 Expr::ScalarSubquery(as_subquery(found.build()?)).eq(lit(i64::from(!negated)))
             }
-            Expr::Exists(test) => Expr::Exists(Exists { subquery: self.flatten_subquery(test.subquery)?, ..test }),
             other => other,
         })
     }

@@ -149,6 +149,9 @@ pub async fn ingest(run: Run<'_>, request: Ingest, source: SchemaRef, rows: Batc
     match (head, request.if_exists) {
         (Some(head), IngestMode::Append) => {
             attempt.within_budget(attempt.binder.bound_writes(&permit, head)).await?;
+            if !key.is_empty() {
+                context.policies.refuse("naming a primary key")?;
+            }
             let table = Layout::of(head).for_writing.clone();
             let columns = check_same_key(&table, &key).and_then(|()| Columns::like(&table, source.fields(), &context));
             let columns = columns.map_err(|error| match error.kind() {

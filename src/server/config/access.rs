@@ -90,6 +90,13 @@ impl RoleTable {
         if admin && !(rows.is_empty() && hide.is_empty()) {
             return Err(Error::invalid(format!("auth.roles.{name} is an admin, whom neither rows nor hide can bound")));
         }
+        // A mistyped name would leave the table that was meant wide open.
+        let mut bounded = rows.iter().map(|(on, _)| on).chain(hide.iter().map(|(on, _)| on));
+        if let Some(on) = bounded.find(|on| !grants.iter().any(|(_, granted)| granted.may_overlap(on))) {
+            return Err(Error::invalid(format!(
+                "auth.roles.{name} has a policy on '{on}' and no grant on it; a policy bounds only its own role's grants"
+            )));
+        }
         let quota = Quota {
             running: self.running.given(),
             memory_bytes: self.memory_bytes.given(),

@@ -10,7 +10,7 @@ use crate::catalog::{CatalogOptions, CatalogSource, RestOptions};
 use crate::error::{Error, Result};
 use crate::storage::{Fence, Location, StorageOptions};
 
-const DEFAULT_CATALOG: &str = "lance";
+pub const DEFAULT_CATALOG: &str = "lance";
 const STATE_FOLDER: &str = "_lancegate";
 
 from_text!(IsRest(bool), "filesystem or rest", |text| match text.to_lowercase().as_str() {

@@ -22,6 +22,7 @@ use crate::embed::ModelOptions;
 use crate::error::{Error, Result};
 use crate::storage::{CacheOptions, Fence, Location, StorageOptions};
 use crate::{auth, cluster, engine, flight, index, read, upkeep};
+pub use catalogs::DEFAULT_CATALOG;
 use network::{ClusterTable, HttpTable, TelemetryTable, TlsTable};
 use sources::File;
 use tuning::{CacheTable, IncrementalTable, IndexTable, LimitsTable, ScanTable, ServerTable, UpkeepTable};
