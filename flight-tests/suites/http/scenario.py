@@ -174,6 +174,7 @@ SCANS: dict[str, Step] = {
     "delete and add": lambda c: (c.t.delete("id % 3 = 0"), c.t.add(docs(20, 400))),
     "a page over two files": lambda c: c.scan().select(["id"]).offset(262).limit(8).to_arrow(),
     "take offsets": lambda c: c.t.take_offsets([270, 0, 5]).select(["id"]).to_arrow().sort_by("id"),
+    "take no offsets": lambda c: c.t.take_offsets([]).to_arrow(),
     "statistics": lambda c: c.t.stats() | {"total_bytes": c.t.stats()["total_bytes"] > 0},
 }
 
