@@ -176,7 +176,8 @@ class Flight:
         """Reads a ticket, which may be plain SQL."""
         reader = self.stream(ticket)
         # Not `read_all`, which answers the status CANCELLED with a KeyboardInterrupt in the main thread.
-        return pa.Table.from_batches([chunk.data for chunk in reader if chunk.data is not None], reader.schema)
+        batches = [chunk.data for chunk in reader if chunk.data is not None]
+        return pa.Table.from_batches(batches, reader.schema)
 
     def query(self, command: str | bytes) -> pa.Table:
         return self.get(self.ticket(command))

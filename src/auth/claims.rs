@@ -7,7 +7,7 @@ use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{Algorithm, DecodingKey, Validation, get_current_timestamp};
 use serde_json::Value;
 
-use super::{Origin, refused};
+use super::refused;
 use crate::error::{Error, Result};
 
 pub const SETTINGS_CLAIM: &str = "lancegate_settings";
@@ -19,6 +19,17 @@ pub const VALUES_CLAIM: &str = "lancegate_claims";
 const SCOPE_CLAIMS: [&str; 2] = ["scope", "scp"];
 /// For a token from an issuer whose clock is a little ahead. Expiry has no such allowance.
 const NOT_BEFORE_LEEWAY_SECONDS: u64 = 5;
+
+/// Who vouches for a caller's name. One name from two origins is two callers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Anonymous,
+    /// A password, or a token under a configured key.
+    Local,
+    Oidc,
+    /// The server itself.
+    Server,
+}
 
 /// Who a token stands for, and what it carries.
 #[derive(Clone, Debug)]

@@ -18,11 +18,11 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use parking_lot::RwLock;
 
-pub use claims::check_claim_name;
+pub use claims::{Origin, check_claim_name};
 pub use grants::{GrantPattern, Policy, Quota, Right, Role};
 pub use oidc::OidcOptions;
 pub use password::{User, hash_password};
-pub use principal::{Admin, Origin, Permit, Principal};
+pub use principal::{Admin, Permit, Principal};
 pub use vault::Vault;
 pub use withdrawn::Withdrawn;
 

@@ -4,21 +4,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::claims::Claims;
+use super::claims::{Claims, Origin};
 use super::{GrantPattern, Policy, Quota, Right, Role};
 use crate::error::{Error, Result};
 use crate::model::TableName;
-
-/// Who vouches for a caller's name. One name from two origins is two callers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
-    Anonymous,
-    /// A password, or a token under a configured key.
-    Local,
-    Oidc,
-    /// The server itself.
-    Server,
-}
 
 /// A caller, with the grants of all its roles.
 #[derive(Debug)]

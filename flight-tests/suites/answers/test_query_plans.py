@@ -26,11 +26,16 @@ TABLES = {
 
 
 @pytest.fixture(scope="module")
-def server(serve_module, tmp_path_factory):
+def warehouse(tmp_path_factory):
     warehouse = tmp_path_factory.mktemp("plans")
     for name, data in TABLES.items():
         lance.write_dataset(data, warehouse / f"{name}.lance", max_rows_per_file=50_000)
     lance.dataset(warehouse / "sales.lance").create_scalar_index("price", "BTREE")
+    return warehouse
+
+
+@pytest.fixture(scope="module")
+def server(serve_module, warehouse):
     return serve_module(warehouse)
 
 
@@ -62,7 +67,9 @@ def test_the_largest_table_gives_only_the_rows_that_join(server, sql):
 
 
 @pytest.mark.parametrize("columns", ["id, price", "*, _rowid"])
-def test_a_top_n_bound_reaches_the_index(server, columns):
+def test_a_top_n_bound_reaches_the_index(serve, warehouse, columns):
+    # Cached blocks would be skipped by their own minimum, before the index is asked.
+    server = serve(warehouse, config={"cache": {"decoded_bytes": 0}})
     sql = f"SELECT {columns} FROM sales ORDER BY price LIMIT 3"
     assert [row[0] for row in server.sql.rows(sql)] == list(np.argsort(TABLES["sales"]["price"])[:3])
     assert counted(server, sql, "rows_skipped_by_bound") > 0

@@ -1,4 +1,4 @@
-"""Our own grouping, sorts and windows, skipped blocks and shared plans, on tables of many blocks. DuckDB decides."""
+"""Grouping, sorts, windows, skipped blocks and shared plans on tables of many blocks. DuckDB decides."""
 
 import datetime
 import decimal

@@ -55,7 +55,7 @@ def check(engines, sql):
 PAIRS = "SELECT a.id, b.id AS other, a.pad < b.pad AS less FROM"
 EXISTS = "EXISTS (SELECT 1 FROM b WHERE a.k = b.k AND a.pad < b.pad)"
 # Two rows that the planner takes for more than all of `a`, so that it builds on `a`.
-FEW = "(SELECT max(id) AS id, max(pad) AS pad FROM (FROM b UNION ALL FROM b) GROUP BY id % 2) b"
+FEW = "(SELECT unnest(CASE WHEN id < 1 THEN [id] END) AS id, pad FROM (FROM b UNION ALL FROM b)) b"
 JOINS = {
     **{kind: f"{PAIRS} a {kind} JOIN b ON a.k = b.k" for kind in ("inner", "left", "right", "full")},
     **{

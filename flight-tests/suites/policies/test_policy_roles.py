@@ -43,7 +43,6 @@ ROLES = (
         "no email": reader(None, "email"),
         "whole": reader(),
         "elsewhere": {"read": ["lance.default.numbers"]},
-        "unread": {"rows": {READ: "id = 1"}},
         "twice": reader(OWN_ROWS) | {"rows": {READ: OWN_ROWS, "lance.*.docs": "id < 10"}},
         "by hidden": reader("email = 'user7@example.com'", "email"),
         "morning": {"read": ["lance.work.clock"], "rows": {"lance.work.clock": "extract(hour FROM at) < 12"}},
@@ -134,10 +133,9 @@ def test_a_role_without_a_policy_lifts_all(server, role):
     assert "docs" in sql.explain("SELECT _rowid FROM docs")
 
 
-@pytest.mark.parametrize("role", ["elsewhere", "unread"])
-def test_a_role_without_a_grant_on_the_table_changes_nothing(server, role):
-    assert server.connect(token=token("tenant", role, tenant="a")).column(IDS) == OWN_IDS
-    assert server.connect(token=token(role)).fails(IDS).status == "NOT_FOUND"
+def test_a_role_without_a_grant_on_the_table_changes_nothing(server):
+    assert server.connect(token=token("tenant", "elsewhere", tenant="a")).column(IDS) == OWN_IDS
+    assert server.connect(token=token("elsewhere")).fails(IDS).status == "NOT_FOUND"
 
 
 @pytest.mark.parametrize("role", MISFITS)

@@ -2,6 +2,7 @@
 
 import itertools
 from concurrent.futures import wait
+from contextlib import closing
 
 import pytest
 
@@ -76,7 +77,9 @@ def test_versions_tags_branches_and_indexes_come_back(lake, sql, second, place):
 def test_a_table_whose_first_version_is_gone_comes_back_without_it(lake, sql, place):
     table = lake.table(pairs([1]), place)
     table.write(pairs([2]))
-    lake.sql.execute(f"VACUUM {table} RETAIN 0 HOURS")
+    # Left running, a replica that keeps nothing would empty the trash under the later tests.
+    with closing(lake.serve()) as keeping_nothing:
+        keeping_nothing.sql.execute(f"VACUUM {table} RETAIN 0 HOURS")
     sql.execute(f"DROP TABLE {table}")
     sql.execute(f"UNDROP TABLE {table}")
     assert (table.versions, table.ids()) == ([2], [1, 2])
