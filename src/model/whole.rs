@@ -187,7 +187,7 @@ mod tests {
             let array = |values: &[Option<i8>]| Arc::new(Int8Array::from(values.to_vec())) as ArrayRef;
             let set = NumberSet::of(&[array(&members)], 255).expect("a set");
             let is_member =
-                |value: &Option<i8>| members.contains(value) && value.is_some_and(|n| range.contains(&n.into()));
+                |value: &Option<i8>| members.contains(value) && value.is_some_and(|n| range.contains(&i128::from(n)));
             let found = set.within(&range).contains(&array(&tested)).expect("numbers");
             assert!(found.iter().eq(tested.iter().map(is_member)), "{members:?} {range:?} {tested:?}");
             assert_eq!(set.may_meet(&range), members.iter().any(is_member));
