@@ -45,6 +45,18 @@ pub struct DiskCache {
     written: AtomicUsize,
 }
 
+/// A store's answer, made of bytes that are at hand.
+pub(super) fn reply(path: &Path, file_size: u64, start: u64, bytes: Bytes) -> GetResult {
+    let location = path.clone();
+    GetResult {
+        range: start..start + bytes.len() as u64,
+        payload: GetResultPayload::Stream(futures::stream::iter([Ok(bytes)]).boxed()),
+        meta: ObjectMeta { location, last_modified: Default::default(), size: file_size, e_tag: None, version: None },
+        attributes: Default::default(),
+        extensions: Default::default(),
+    }
+}
+
 impl DiskCache {
     pub fn new(options: &CacheOptions) -> Self {
         // SAFETY: `getuid` has no preconditions.
@@ -152,20 +164,7 @@ impl DiskCache {
         if let (Some(blocks), Some(wanted)) = (blocks, wanted) {
             let (size, bytes) = self.read(&blocks, store, file, path, &wanted).await?;
             if !bytes.is_empty() && (options.range.is_some() || size <= BLOCK) {
-                let meta = ObjectMeta {
-                    location: path.clone(),
-                    last_modified: Default::default(),
-                    size,
-                    e_tag: None,
-                    version: None,
-                };
-                return Ok(GetResult {
-                    range: wanted.start..wanted.start + bytes.len() as u64,
-                    payload: GetResultPayload::Stream(futures::stream::iter([Ok(bytes)]).boxed()),
-                    meta,
-                    attributes: Default::default(),
-                    extensions: Default::default(),
-                });
+                return Ok(reply(path, size, wanted.start, bytes));
             }
         }
         count_request("get");

@@ -5,6 +5,7 @@ pub mod local;
 mod location;
 mod observed;
 mod probe;
+mod read_ahead;
 mod sessions;
 mod state;
 mod vended;
@@ -20,7 +21,7 @@ use object_store::{ObjectMeta, ObjectStoreExt};
 use tokio::sync::OnceCell;
 
 pub use location::{Fence, Location};
-pub use observed::has_random_name;
+pub use observed::{Observer, has_random_name};
 pub use probe::check_hard_links;
 pub use state::{Record, State, StoreName, find_tip, numbered};
 pub use vended::{Vendor, is_credential};
@@ -202,7 +203,7 @@ impl Storage {
         let disk = self.disk.clone().filter(|_| location.local().is_none());
         let params = ObjectStoreParams {
             storage_options_accessor: Some(accessor.into()),
-            object_store_wrapper: Some(Arc::new(observed::Observer { disk, service })),
+            object_store_wrapper: Some(Arc::new(Observer { disk, service, reads_ahead: false })),
             ..ObjectStoreParams::default()
         };
         // Lance would make this copy of the accessor by itself, out of our reach.

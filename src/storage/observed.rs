@@ -1,4 +1,4 @@
-//! Wraps a store to count its requests, and to read the files that never change through the disk cache.
+//! Wraps a store to count its requests, and to read the files that never change through a cache.
 
 use std::fmt;
 use std::sync::Arc;
@@ -10,11 +10,12 @@ use lance_io::object_store::WrappingObjectStore;
 use object_store::list::PaginatedListStore;
 use object_store::path::Path;
 use object_store::{
-    CopyOptions, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore, PutMultipartOptions,
-    PutOptions, PutPayload, PutResult, RenameOptions, Result,
+    CopyOptions, GetOptions, GetRange, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore,
+    PutMultipartOptions, PutOptions, PutPayload, PutResult, RenameOptions, Result,
 };
 
 use super::disk_cache::DiskCache;
+use super::read_ahead::ReadAhead;
 use crate::metrics::count_request;
 use crate::model::digest128;
 use crate::resources::on_foreground;
@@ -24,12 +25,20 @@ use crate::resources::on_foreground;
 pub struct Observer {
     pub disk: Option<Arc<DiskCache>>,
     pub service: u128,
+    pub reads_ahead: bool,
+}
+
+impl Observer {
+    /// A worker has no disk cache, which only one process may use.
+    pub fn for_worker() -> Arc<dyn WrappingObjectStore> {
+        Arc::new(Self { reads_ahead: true, ..Self::default() })
+    }
 }
 
 impl WrappingObjectStore for Observer {
     fn wrap(&self, store_prefix: &str, inner: Arc<dyn ObjectStore>) -> Arc<dyn ObjectStore> {
         let bucket = digest128([&self.service.to_le_bytes()[..], store_prefix.as_bytes()]);
-        Arc::new(Observed { inner, disk: self.disk.clone(), bucket })
+        Arc::new(Observed { inner, disk: self.disk.clone(), ahead: self.reads_ahead.then(ReadAhead::new), bucket })
     }
 
     fn wrap_paginated(&self, _: &str, original: Arc<dyn PaginatedListStore>) -> Option<Arc<dyn PaginatedListStore>> {
@@ -41,6 +50,7 @@ impl WrappingObjectStore for Observer {
 struct Observed {
     inner: Arc<dyn ObjectStore>,
     disk: Option<Arc<DiskCache>>,
+    ahead: Option<ReadAhead>,
     bucket: u128,
 }
 
@@ -57,9 +67,13 @@ pub fn has_random_name(path: &str) -> bool {
 /// Data and index files under random names. Manifests, tags and our own state are not cached.
 fn never_changes(path: &Path) -> bool {
     let mut parts = path.as_ref().rsplit('/');
-    let [file, parent, grandparent] = std::array::from_fn(|_| parts.next().unwrap_or_default());
-    (parent == "data" && file.ends_with(".lance") && has_random_name(file))
-        || (grandparent == "_indices" && has_random_name(parent))
+    let [file, parent] = std::array::from_fn(|_| parts.next().unwrap_or_default());
+    (parent == "data" && file.ends_with(".lance") && has_random_name(file)) || is_of_an_index(path)
+}
+
+fn is_of_an_index(path: &Path) -> bool {
+    let mut folders = path.as_ref().rsplit('/').skip(1);
+    folders.next().is_some_and(has_random_name) && folders.next() == Some("_indices")
 }
 
 impl fmt::Display for Observed {
@@ -85,6 +99,12 @@ impl ObjectStore for Observed {
         if let Some(disk) = self.disk.as_ref().filter(|_| is_plain && never_changes(path)) {
             let file = digest128([&self.bucket.to_le_bytes()[..], path.as_ref().as_bytes()]);
             return on_foreground(disk.get(self.inner.as_ref(), file, path, options)).await;
+        }
+        if let Some(ahead) = self.ahead.as_ref().filter(|_| is_plain && is_of_an_index(path))
+            && let Some(GetRange::Bounded(wanted)) = &options.range
+            && let Some(found) = ahead.get(self.inner.as_ref(), path, wanted).await?
+        {
+            return Ok(found);
         }
         count_request(if options.head { "head" } else { "get" });
         on_foreground(self.inner.get_opts(path, options)).await

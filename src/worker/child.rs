@@ -18,7 +18,7 @@ use super::order::{Built, Encoded, Order, Report, Task};
 use super::rewrite;
 use crate::error::{Error, Kind, Result};
 use crate::snapshot::Handler;
-use crate::storage::local;
+use crate::storage::{Observer, local};
 
 /// About a tenth of a busy core. The lowest priority would starve a build on a busy server until it timed out.
 const NICENESS: i32 = 10;
@@ -59,7 +59,8 @@ async fn build(order: Order) -> Result<Built> {
     let handler = Handler::for_manifest(path(&order.folder)?, order.version, path(&order.manifest)?);
     let dataset = builder.with_commit_handler(Arc::new(handler)).with_version(order.version).load().await?;
     let store = local::for_writing(dataset.object_store(None).await?.as_ref());
-    let mut dataset = dataset.with_object_store(store.into(), None);
+    let mut dataset =
+        dataset.with_object_store(store.into(), None).with_object_store_wrappers([Observer::for_worker()]);
     if crate::snapshot::stamped(dataset.manifest()).fingerprint != order.fingerprint {
         return Err(Error::new(Kind::WriteConflict, "the table was dropped and made again"));
     }

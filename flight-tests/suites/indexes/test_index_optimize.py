@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 
 from harness.corpus import docs, nearest, points
-from harness.lake import Lake, Table
+from harness.lake import Lake, Table, pairs
 from suites.indexes.rig import BUSY, Site, create, jobs, kind, replacing, states
 
 
@@ -83,3 +83,16 @@ def test_an_index_whose_remap_was_put_off_keeps_its_rows(lake: Lake, using: str)
     scan = {"BTREE": {"filter": "x = 'oak'"}, "NGRAM": {"filter": "contains(x, 'oak')"}}
     found = table.open().to_table(**scan.get(using, {"full_text_query": "oak"}))
     assert sorted(found["id"].to_pylist()) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("stable", [False, True])
+def test_a_bitmap_index_is_not_read_with_a_request_for_each_value(lake: Lake, stable: bool) -> None:
+    table = lake.table(pairs(range(3000)), "s3", stable=stable)
+    table.open().create_scalar_index("v", "BITMAP")
+    table.open().delete("id % 3 = 1")
+    table.write(pairs([3000]))
+    lake.proxy.forget()
+    assert lake.sql.dicts(f"OPTIMIZE TABLE {table}")[0]["indexes_refreshed"] == 1
+    assert len(lake.proxy.requests("GET", "/_indices/")) < 50
+    found = table.open().to_table(filter="v >= 50")["id"].to_pylist()
+    assert sorted(found) == [key for key in range(5, 3001) if key % 3 != 1]
