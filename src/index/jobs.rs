@@ -128,6 +128,14 @@ impl Job {
         self.last.as_ref().is_some_and(|last| last.kind() != StepKind::Committing)
     }
 
+    /// Its last step, once the versions that would prove its outcome are gone. Nobody waits to hear how upkeep
+    /// ended, and its fence would stop the upkeep of every later table in that place. A user's job is left to an operator.
+    fn once_unprovable(&self) -> Option<JobStep> {
+        let note = "its table was dropped, or the versions that would tell its outcome were cleaned up";
+        let actor = self.payload.creator.clone();
+        self.is_upkeep().then(|| JobStep { actor, ..step(StepKind::ForceReleased, note) })
+    }
+
     pub fn state(&self) -> JobState {
         match (self.last.as_ref().map(JobStep::kind), &self.heartbeat) {
             (Some(StepKind::Committed), _) => JobState::Committed,
@@ -225,14 +233,17 @@ impl Jobs {
             return Ok((job.steps == 0)
                 .then(|| step(StepKind::NotCommitted, "its replica went silent before it began to commit")));
         };
-        let Some(timeline) = self.timeline(job).await? else { return Ok(None) };
-        let Some(holder) = timeline.find(Some(attempt.version)).await? else { return Ok(None) };
-        if holder.stamped().fingerprint == attempt.fingerprint {
+        let Some(timeline) = self.timeline(job).await? else { return Ok(job.once_unprovable()) };
+        let holder = timeline.find(Some(attempt.version)).await?;
+        if holder.as_ref().is_some_and(|holder| holder.stamped().fingerprint == attempt.fingerprint) {
             return Ok(Some(JobStep { version: attempt.version, ..step(StepKind::Committed, "") }));
         }
         let base =
             PinnedVersion { version: attempt.base_version, fingerprint: attempt.base_fingerprint, time_ms: None };
-        Ok(timeline.find_pinned(&base).await?.map(|_| step(StepKind::NotCommitted, "another commit took its version")))
+        if timeline.find_pinned(&base).await?.is_none() {
+            return Ok(job.once_unprovable());
+        }
+        Ok(holder.map(|_| step(StepKind::NotCommitted, "another commit took its version")))
     }
 
     /// The job, settled first if its owner is silent and the outcome can be proved.

@@ -83,14 +83,6 @@ fn busy(message: impl Into<String>) -> Error {
     Error::new(Kind::IndexBusy, message)
 }
 
-/// Before the commit, every failure is a confirmed one.
-fn rejected(error: Error) -> Error {
-    match error.kind() {
-        Kind::IndexInvalid | Kind::IndexBusy | Kind::IndexRejected | Kind::IndexRefreshFailed => error,
-        _ => error.with_kind(Kind::IndexRejected).context("nothing was committed"),
-    }
-}
-
 /// What a request comes to on one snapshot.
 enum Decision {
     Nothing,
@@ -99,6 +91,15 @@ enum Decision {
 }
 
 impl Request {
+    /// Before the commit, every failure is a confirmed one. Upkeep needs the cause, to tell giving way from failing.
+    fn failure(&self, error: Error) -> Error {
+        match error.kind() {
+            Kind::IndexInvalid | Kind::IndexBusy | Kind::IndexRejected | Kind::IndexRefreshFailed => error,
+            _ if self.is_upkeep => error,
+            _ => error.with_kind(Kind::IndexRejected).context("nothing was committed"),
+        }
+    }
+
     fn subject(&self) -> Subject<'_> {
         let operation = match self.change {
             Change::Create(_, IfExists::Replace) => JobOperation::Replace,
@@ -161,7 +162,8 @@ impl Indexer {
     /// Whether anything changed. It returns once the index is usable; the job ends by itself if the caller leaves.
     pub async fn run(self: &Arc<Self>, request: Request, budget: &Budget) -> Result<bool> {
         let budget = budget.at_most(self.jobs.options.timeout, "index.timeout").child();
-        if let Decision::Nothing = budget.run(request.decide(&request.head)).await.map_err(rejected)? {
+        let decision = budget.run(request.decide(&request.head)).await.map_err(|error| request.failure(error))?;
+        if let Decision::Nothing = decision {
             return refresh_after_no_change(&request.head.timeline, &budget).await;
         }
         let place = (!request.is_upkeep)
@@ -178,7 +180,8 @@ impl Indexer {
     }
 
     async fn run_job(&self, request: &Request, budget: &Budget) -> Result<bool> {
-        let owner = Owner::start(&self.jobs, request.subject(), budget).await.map_err(rejected)?;
+        let owner =
+            Owner::start(&self.jobs, request.subject(), budget).await.map_err(|error| request.failure(error))?;
         let outcome = self.carry_out_until_settled(request, &owner, budget).await;
         owner.finish(&outcome).await;
         let id = owner.id;
@@ -191,8 +194,7 @@ impl Indexer {
             Outcome::Committed(true) => refresh(timeline, budget).await.map(|()| true).map_err(incomplete),
             Outcome::Committed(false) => refresh_after_no_change(timeline, budget).await,
             Outcome::CommittedNotRefreshed(error) => Err(incomplete(error)),
-            Outcome::NotCommitted(error) if request.is_upkeep => Err(error),
-            Outcome::NotCommitted(error) => Err(rejected(error)),
+            Outcome::NotCommitted(error) => Err(request.failure(error)),
             Outcome::Unknown(error) => Err(error.with_kind(Kind::IndexIndeterminate).context(format_args!(
                 "index job {id} may or may not have committed; see SHOW INDEX, lance_index_entries() and SHOW LANCE INDEX JOB {id}"
             ))),

@@ -6,7 +6,7 @@ import pytest
 from harness.lake import bag, pairs
 from harness.wait import wait_until
 from harness.windows import between, replay
-from suites.indexes.rig import create, segments
+from suites.indexes.rig import create, jobs, segments
 from suites.upkeep.rig import (
     AT_WORK,
     EAGER,
@@ -165,3 +165,37 @@ def test_a_replica_that_stops_in_mid_merge_leaves_it_to_the_next(lake, sql):
     append(sql, table, 5)
     await_sizes(table, [5])
     assert table.ids() == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("made_again_first", [False, True])
+def test_a_merge_of_unknown_outcome_does_not_stop_the_next_table_of_that_name(own_lake, made_again_first):
+    lake = own_lake
+    dying, table = lake.serve(EAGER), scattered(lake, 5, "s3")
+    # The first manifest is the DELETE's, and the second reserves the ids of fragments.
+    held = lake.proxy.on("PUT", rf"/{table.name}.lance/_versions/\d+[.]manifest", times=1, skip=2).hold()
+    dying.sql.execute(f"DELETE FROM {table} WHERE id = 0")
+    held.wait()
+    dying.kill()
+    sql = lake.serve(EAGER | {"index": {"lease": "2s"}}).sql
+    wait_until(lambda: steps(sql, table) == [("COMPACT", "UNKNOWN")], "the job's lease to end")
+
+    sql.execute(f"DROP TABLE {table}")
+    if not made_again_first:
+        assert [job["ForceActor"] for job in jobs(sql)] == ["upkeep"]
+    table.write(pairs(range(4)), mode="create", max_rows_per_file=1)
+    append(sql, table, 4)
+    await_sizes(table, [5])
+    assert [job["ForceReleased"] for job in jobs(sql)] == [True, False]
+
+
+def test_giving_way_before_its_job_has_begun_is_no_failure(own_lake):
+    lake = own_lake
+    server, table = lake.serve(EAGER, state_on_s3=True), lake.table(pairs(range(1, 79)), "s3")
+    table.open().create_scalar_index("v", "BTREE", name="i")
+    held = lake.proxy.on("PUT", "/jobs/ids/", times=1).hold()
+    append(server.sql, table, 79)
+    held.wait()
+    server.sql.execute(f"OPTIMIZE TABLE {table}")
+    held.release()
+    assert_holds(server.sql, table, model_without())
+    assert "upkeep failed" not in server.log

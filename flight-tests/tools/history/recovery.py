@@ -37,4 +37,5 @@ class _Operator(Client):
         with self.sql() as client:
             jobs = client.dicts("SHOW LANCE INDEX JOBS")
         self.history.jobs = [Job(job["IndexName"], job["Operation"], job["State"]) for job in jobs]
-        return all(job.state in ("COMMITTED", "NOT_COMMITTED") for job in self.history.jobs)
+        # No client here releases a job. Upkeep does so itself, once a drop has destroyed the evidence.
+        return all(job["State"] in ("COMMITTED", "NOT_COMMITTED") or job["ForceReleased"] for job in jobs)
