@@ -75,7 +75,7 @@ pub async fn changes(
         return Err(Error::invalid("@incr: a bound is NULL; leave it out for a window that is open at that end"));
     }
     let changes = if binder.is_preparing {
-        Changes { end: binder.snapshot(&timeline, selector, None).await?, window: Default::default() }
+        Changes::new(binder.snapshot(&timeline, selector, None).await?, Default::default())
     } else if let Some(pin) = pin {
         pinned_changes(&timeline, pin, window.increment).await?
     } else {
@@ -88,7 +88,7 @@ pub async fn changes(
 async fn pinned_changes(timeline: &Timeline, pin: &pb::Pin, increment: Increment) -> Result<Changes> {
     let end = timeline.on(pin.branch.as_deref())?.needed(&pin.snapshot.ok_or_else(damaged_ticket)?).await?;
     let window = pin.window.clone().filter(|window| is_in_order(window, increment)).ok_or_else(damaged_ticket)?;
-    Ok(Changes { end, window })
+    Ok(Changes::new(end, window))
 }
 
 fn is_in_order(window: &pb::PinnedWindow, increment: Increment) -> bool {

@@ -93,7 +93,7 @@ impl PhysicalExtensionCodec for Codec {
             },
         };
         if let Some(increment) = shared.increment {
-            let changes = Changes { end: snapshot.clone(), window: shared.window.unwrap_or_default() };
+            let changes = Changes::new(snapshot.clone(), shared.window.unwrap_or_default());
             let table = ChangeTable::new(
                 self.reader.clone(),
                 changes,

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use futures::future::try_join_all;
+
 use super::{Snapshot, Timeline};
 use crate::error::{Error, Result};
 use crate::ledger::{History, Ledger, Stamped, expired};
@@ -14,6 +16,36 @@ pub struct Changes {
     /// The window's last version, whose columns the rows have.
     pub end: Snapshot,
     pub window: PinnedWindow,
+    /// Other versions of the window that are open already.
+    opened: Vec<Snapshot>,
+}
+
+impl Changes {
+    pub fn new(end: Snapshot, window: PinnedWindow) -> Self {
+        Self { end, window, opened: Vec::new() }
+    }
+
+    /// From one open version to a later one, in one step. The rows come in the columns of `end`.
+    pub fn between(before: Snapshot, after: Snapshot, end: Snapshot) -> Self {
+        let window = PinnedWindow { start: Some(before.stamped().into()), steps: vec![after.stamped().into()] };
+        Self { end, window, opened: vec![before, after] }
+    }
+
+    /// One of the window's versions.
+    pub async fn version(&self, pin: &PinnedVersion) -> Result<Snapshot> {
+        match self.opened.iter().chain([&self.end]).find(|open| open.version() == pin.version) {
+            Some(open) => Ok(open.clone()),
+            None => self.end.timeline.needed(pin).await,
+        }
+    }
+}
+
+impl Snapshot {
+    /// How many versions like this one to open at once. Each holds the list of all its fragments.
+    pub fn versions_at_once(&self) -> usize {
+        const MOST_FRAGMENTS: usize = 20_000;
+        (MOST_FRAGMENTS / self.dataset().fragments().len().max(1)).clamp(1, 32)
+    }
 }
 
 impl From<SealedVersion> for PinnedVersion {
@@ -36,6 +68,29 @@ impl Timeline {
     /// A version that a window cannot do without.
     pub async fn needed(&self, pin: &PinnedVersion) -> Result<Snapshot> {
         self.find_pinned(pin).await?.ok_or_else(|| gone(pin.version))
+    }
+
+    /// The version of `seen`, and then the next few up to `head`, each of which a subscriber gets as one step. Net
+    /// changes go to `head` at once if it is far, or if the next version is gone.
+    pub async fn following(&self, seen: &PinnedVersion, head: Snapshot, increment: Increment) -> Result<Vec<Snapshot>> {
+        const MOST_SINGLE_STEPS: u64 = 1000;
+        let may_skip = increment == Increment::MinDelta;
+        let next = seen.version + 1;
+        let mut later = Vec::new();
+        if !may_skip || head.version() <= next + MOST_SINGLE_STEPS {
+            let numbers = (next..head.version()).take(head.versions_at_once());
+            let found = try_join_all(numbers.map(|version| self.find(Some(version)))).await?;
+            later.extend(found.into_iter().map_while(|snapshot| snapshot));
+        }
+        if head.version() == next + later.len() as u64 || (may_skip && later.is_empty() && head.version() > next) {
+            later.push(head);
+        }
+        // Last of all: while it is there, the others are no versions of a later table of this name.
+        let seen = self.needed(seen).await?;
+        if later.is_empty() {
+            return Err(gone(next));
+        }
+        Ok([vec![seen], later].concat())
     }
 
     /// A version that bounds a window. One past the head is the caller's mistake; one before it is lost history.
@@ -78,17 +133,17 @@ impl Timeline {
             // Before the first version there are no columns, so the oldest that remain stand in.
             let oldest = self.list(0).await?.into_iter().next().ok_or_else(|| self.no_versions())?.location;
             let end = self.open(oldest).await?.ok_or_else(|| gone(1))?;
-            return Ok(Changes { end, window: PinnedWindow::default() });
+            return Ok(Changes::new(end, PinnedWindow::default()));
         };
         let snapshot = self.needed(&end).await?;
         if start.is_some_and(|start| (start.version, start.fingerprint) == (end.version, end.fingerprint)) {
-            return Ok(Changes { end: snapshot, window: PinnedWindow { start, steps: Vec::new() } });
+            return Ok(Changes::new(snapshot, PinnedWindow { start, steps: Vec::new() }));
         }
         if let Some(start) = &start {
             self.needed(start).await?;
         }
         steps = if every_commit { self.every_step(start, end, steps).await? } else { vec![end] };
-        Ok(Changes { end: snapshot, window: PinnedWindow { start, steps } })
+        Ok(Changes::new(snapshot, PinnedWindow { start, steps }))
     }
 
     /// Each version after `start` up to `end`, with its sealed time if it has one.

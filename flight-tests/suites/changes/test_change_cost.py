@@ -8,6 +8,7 @@ import pytest
 
 from harness.lake import pairs
 from harness.stamps import cut
+from harness.subscription import Subscription
 from harness.windows import KINDS, between, window
 
 UNCACHED = {"cache": {"decoded_bytes": 0}, "incremental": {"clock_margin_ms": 0}}
@@ -100,3 +101,19 @@ def test_finding_a_seal_takes_a_logarithmic_number_of_requests(lake, sql):
     # One search for the last seal and one for each bound, at up to twice log2(128) each.
     assert len(lake.proxy.requests()) <= 3 * 2 * 7 + 3
     assert lake.proxy.requests("GET", "list-type") == []
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_subscriber_that_is_behind_does_not_look_the_table_up_for_each_commit(lake, sql, kind):
+    commits, table = 70, lake.table(pairs([0]), "s3")
+    with Subscription(lake.server.uri, f"SUBSCRIBE TO {table} FROM 'now'") as feed:
+        feed.step()
+    for key in range(1, commits + 1):
+        table.write(pairs([key]))
+    lake.proxy.forget()
+    text = f"SUBSCRIBE TO {table} FROM '{feed.offset}' WITH (incrementType = '{kind}')"
+    with Subscription(lake.server.uri, text) as feed:
+        assert [feed.changes("id") for _ in range(commits)] == [[("insert", n + 1)] for n in range(commits)]
+    requests = lake.proxy.requests(path=f"/{table.name}[.]lance")
+    assert len(requests) <= 5 * commits
+    assert sum("list-type" in request.path for request in requests) < commits / 2

@@ -1,7 +1,8 @@
 //! `SUBSCRIBE`: a table's changes, commit by commit, each followed by an offset to resume from.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
@@ -27,8 +28,8 @@ use crate::sql::compose::{self, Output, Select};
 
 const ADDED: [&str; 3] = ["_change_type", "_commit_version", "_commit_timestamp"];
 const OFFSET: &str = "_offset";
-/// A subscriber to net changes that is further behind catches up in one step.
-const MOST_SINGLE_STEPS: u64 = 1000;
+/// A slow client's backlog is looked up again, since the keys that a namespace gave for it may expire.
+const BACKLOG_LIFETIME: Duration = Duration::from_secs(10);
 
 /// Where a subscription goes on from.
 #[derive(Clone, Copy)]
@@ -53,6 +54,14 @@ fn read_offset(text: &str) -> Option<pb::PinnedVersion> {
     Some(pb::PinnedVersion { version: version.parse().ok()?, fingerprint, time_ms: None })
 }
 
+/// The steps that one look at the table has found, so that a subscriber that is behind needs no lookup for each.
+struct Backlog {
+    permit: Permit,
+    increment: Increment,
+    steps: VecDeque<Changes>,
+    found: Instant,
+}
+
 /// A statement that was checked against its table.
 pub struct Subscription {
     statement: Subscribe,
@@ -63,6 +72,7 @@ pub struct Subscription {
     /// The table's columns then, as the caller saw them.
     table_columns: SchemaRef,
     position: Position,
+    backlog: Option<Backlog>,
     pub schema: SchemaRef,
 }
 
@@ -102,7 +112,7 @@ async fn first_version(
 }
 
 async fn schema_at(binder: &Binder<'_>, statement: &Subscribe, permit: &Permit, first: &Snapshot) -> Result<SchemaRef> {
-    let nothing = Changes { end: first.clone(), window: Default::default() };
+    let nothing = Changes::new(first.clone(), Default::default());
     let bound = bind::changed_rows(binder, permit, nothing, Increment::MinDelta).await?;
     binder.activity.admit(Length::Short).await?;
     let rows = result_schema(&lower(binder, statement, bound)?.plan);
@@ -145,7 +155,8 @@ pub async fn open(
     let table_columns = binder.portion_of(&permit, first.clone()).await?.columns();
     let mut statement = statement.clone();
     statement.table.path = first.table().name.path();
-    Ok(Subscription { statement, values: values.clone(), increment, first, table_columns, position, schema })
+    let values = values.clone();
+    Ok(Subscription { statement, values, increment, first, table_columns, position, backlog: None, schema })
 }
 
 /// What one look at the table comes to.
@@ -160,48 +171,72 @@ impl Subscription {
         self.first.pin()
     }
 
-    /// The next changes to send. None if there is no new version.
-    async fn next_window(&self, run: Run<'_>, timeline: &Timeline) -> Result<Option<(Changes, Increment)>> {
+    /// It has no steps if there is no new version.
+    async fn look(&self, run: Run<'_>, permit: Permit, timeline: &Timeline) -> Result<Backlog> {
         let mut increment = self.increment;
-        let bounds = match self.position {
+        let whole = async |bounds, increment| {
+            let patience = run.call.settings.change_visible_timeout;
+            timeline.changes(&run.parts.sources.ledger, Window { bounds, increment }, patience).await
+        };
+        let steps = match self.position {
             Position::Empty => {
                 increment = Increment::MinDelta;
-                Bounds::Versions(0, Some(timeline.needed(&self.first.pinned()).await?.version()))
+                let version = timeline.needed(&self.first.pinned()).await?.version();
+                [whole(Bounds::Versions(0, Some(version)), increment).await?].into()
             }
-            Position::Time(start) => Bounds::Times(Some(start), None),
-            Position::At(seen) | Position::After(seen) => {
-                let head = timeline.head().await?;
-                if head.stamped().fingerprint == seen.fingerprint {
-                    return Ok(None);
-                }
-                let next = timeline.needed(&seen).await?.version() + 1;
-                let is_far = head.version() > next + MOST_SINGLE_STEPS || timeline.find(Some(next)).await?.is_none();
-                let skips = increment == Increment::MinDelta && is_far;
-                Bounds::Versions(seen.version, Some(if skips { head.version() } else { next }))
-            }
+            Position::Time(start) => [whole(Bounds::Times(Some(start), None), increment).await?].into(),
+            Position::At(seen) | Position::After(seen) => self.commits_after(&seen, timeline).await?,
         };
-        let patience = run.call.settings.change_visible_timeout;
-        let changes = timeline.changes(&run.parts.sources.ledger, Window { bounds, increment }, patience).await?;
-        Ok(Some((changes, increment)))
+        Ok(Backlog { permit, increment, steps, found: Instant::now() })
     }
 
-    async fn step(&self, run: Run<'_>) -> Result<Step> {
+    async fn commits_after(&self, seen: &pb::PinnedVersion, timeline: &Timeline) -> Result<VecDeque<Changes>> {
+        let head = timeline.head().await?;
+        if head.stamped().fingerprint == seen.fingerprint {
+            return Ok(VecDeque::new());
+        }
+        let versions = timeline.following(seen, head, self.increment).await?;
+        let mut first = None;
+        if seen.version + 1 < self.first.version() {
+            first = Some(timeline.needed(&self.first.pinned()).await?);
+        }
+        let step = |pair: &[Snapshot]| {
+            let columns = first.as_ref().filter(|first| pair[1].version() < first.version()).unwrap_or(&pair[1]);
+            Changes::between(pair[0].clone(), pair[1].clone(), columns.clone())
+        };
+        Ok(versions.windows(2).map(step).collect())
+    }
+
+    async fn step(&mut self, run: Run<'_>) -> Result<Step> {
         if let Position::At(version) = self.position {
             return Ok(Step::Changes(futures::stream::empty().boxed(), version));
         }
         run.call.principal.check_expiry()?;
+        let kept = self.backlog.take().filter(|backlog| backlog.found.elapsed() < BACKLOG_LIFETIME);
         let context = run.context(Some(&self.values));
         let binder = run.binder(&context);
-        let (permit, timeline) = binder.readable(&self.statement.table.path, None).await?;
-        let timeline = timeline.on(self.first.timeline.branch.as_deref())?;
-        let Some((mut changes, increment)) = self.next_window(run, &timeline).await? else {
-            return Ok(Step::Nothing(timeline));
+        let mut backlog = match kept {
+            Some(backlog) => backlog,
+            None => {
+                let (permit, timeline) = binder.readable(&self.statement.table.path, None).await?;
+                let timeline = timeline.on(self.first.timeline.branch.as_deref())?;
+                let backlog = self.look(run, permit, &timeline).await?;
+                if backlog.steps.is_empty() {
+                    return Ok(Step::Nothing(timeline));
+                }
+                backlog
+            }
         };
-        let reached = changes.end.pinned();
-        if reached.version < self.first.version() {
-            changes.end = timeline.needed(&self.first.pinned()).await?;
-        }
-        let now = binder.portion_of(&permit, changes.end.clone()).await?.columns();
+        let changes = backlog.steps.pop_front().ok_or_else(|| Error::internal("an empty backlog was kept"))?;
+        let step = self.read(run, &binder, &backlog, changes).await;
+        self.backlog = (!backlog.steps.is_empty()).then_some(backlog);
+        step
+    }
+
+    async fn read(&self, run: Run<'_>, binder: &Binder<'_>, backlog: &Backlog, changes: Changes) -> Result<Step> {
+        let Backlog { permit, increment, .. } = backlog;
+        let reached = changes.window.steps.last().copied().unwrap_or_else(|| changes.end.pinned());
+        let now = binder.portion_of(permit, changes.end.clone()).await?.columns();
         let shape = |columns: &Schema| -> Vec<_> {
             columns.fields().iter().map(|field| (field.name().clone(), field.data_type().clone())).collect()
         };
@@ -210,10 +245,10 @@ impl Subscription {
                 format!("version {} has other columns; subscribe again from the last offset", reached.version);
             return Err(Error::new(Kind::SchemaChanged, message));
         }
-        let bound = bind::changed_rows(&binder, &permit, changes, increment).await?;
+        let bound = bind::changed_rows(binder, permit, changes, *increment).await?;
         run.activity.process.take_turn(Length::Short, crate::activity::Arrival::Returning).await?;
-        let plan = lower(&binder, &self.statement, bound)?.plan;
-        Ok(Step::Changes(rows_of(run, plan, context.now_nanos).await?, reached))
+        let plan = lower(binder, &self.statement, bound)?.plan;
+        Ok(Step::Changes(rows_of(run, plan, binder.context.now_nanos).await?, reached))
     }
 
     fn with_no_offset(&self, rows: &RecordBatch) -> Result<RecordBatch> {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use datafusion::execution::memory_pool::MemoryReservation;
+use futures::future::try_join_all;
 use roaring::RoaringTreemap;
 use tokio::sync::mpsc::Sender;
 
@@ -42,28 +43,25 @@ impl Emitter {
         Side::new(&self.table.reader, snapshot, &self.table.changes.end, &self.lineage).await
     }
 
-    async fn open(&self, pin: &PinnedVersion) -> Result<Side> {
-        let end = &self.table.changes.end;
-        if pin.version == end.version() {
-            self.side(end).await
-        } else {
-            self.side(&end.timeline.needed(pin).await?).await
-        }
-    }
-
     pub async fn run(self) -> Result<()> {
-        let window = &self.table.changes.window;
-        let mut before = if let Some(start) = &window.start { Some(self.open(start).await?) } else { None };
-        for step in &window.steps {
-            let after = self.open(step).await?;
-            let diff = Diff::between(before.as_ref(), &after).await?;
-            let whole = Stretch { before, after: after.clone(), diff };
-            match self.table.increment {
-                Increment::MinDelta => self.net(whole, step).await,
-                _ => self.commit(whole, step).await,
+        let changes = &self.table.changes;
+        let mut before = None;
+        if let Some(start) = &changes.window.start {
+            before = Some(self.side(&changes.version(start).await?).await?);
+        }
+        for steps in changes.window.steps.chunks(changes.end.versions_at_once()) {
+            let versions = try_join_all(steps.iter().map(|step| changes.version(step))).await?;
+            for (step, version) in steps.iter().zip(versions) {
+                let after = self.side(&version).await?;
+                let diff = Diff::between(before.as_ref(), &after).await?;
+                let whole = Stretch { before, after: after.clone(), diff };
+                match self.table.increment {
+                    Increment::MinDelta => self.net(whole, step).await,
+                    _ => self.commit(whole, step).await,
+                }
+                .map_err(lost_history)?;
+                before = Some(after);
             }
-            .map_err(lost_history)?;
-            before = Some(after);
         }
         Ok(())
     }

@@ -74,7 +74,7 @@ pub struct ChangeScan {
 impl ChangeScan {
     /// A guess that opens no other version: the window's share of the table's versions, in bytes.
     pub fn bytes_to_read(&self) -> u64 {
-        let Changes { end, window } = &self.table.changes;
+        let Changes { end, window, .. } = &self.table.changes;
         let bytes: u64 = end.dataset().fragments().iter().map(super::layout::stored_bytes).sum();
         bytes / end.version() * end.version().saturating_sub(window.start.map_or(0, |start| start.version))
     }
@@ -90,7 +90,7 @@ impl ChangeScan {
         let table = self.table.clone();
         let columns = self.scan.columns.clone();
         let share = self.scan.share.clone();
-        let Changes { end, window } = &table.changes;
+        let Changes { end, window, .. } = &table.changes;
         let lineage = Lineage::new(end, window.start.iter().chain(&window.steps).next().map_or(0, |pin| pin.version));
         let emitter = Emitter { table, lineage, columns, share, filter, schema, memory, output: builder.tx() };
         builder.spawn(async move { Ok(emitter.run().await?) });
