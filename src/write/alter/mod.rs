@@ -1,15 +1,19 @@
 //! Adds, drops, renames and changes columns. No data file is rewritten for it.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+mod metadata;
+mod retype;
+
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::sql::sqlparser::ast;
 use lance::Dataset;
-use lance::dataset::transaction::{Operation, UpdateMap};
 use lance::dataset::{ColumnAlteration, NewColumnTransform};
 use lance_arrow::json::arrow_json_to_lance_json;
 use lance_core::datatypes::format_field_path;
+
+pub use metadata::MetadataEdit;
 
 use super::columns::{check_column_name, check_default};
 use super::fill::Computed;
@@ -18,9 +22,9 @@ use super::keys::check_not_key;
 use super::{Writer, new_table_schema};
 use crate::commit::Commit;
 use crate::error::{Error, Kind, Result};
+use crate::model::Name;
 use crate::model::types::names;
-use crate::model::{Filling, Name, marks, sql_type_name};
-use crate::read::{IndexInfo, Layout, field_ids, indexes_of};
+use crate::read::Layout;
 use crate::snapshot::Snapshot;
 use crate::sql::{ColumnDefinition, parse_default};
 
@@ -34,33 +38,12 @@ pub struct ColumnEdit {
     pub data_type: Option<DataType>,
 }
 
-/// New metadata for a column, or for a field within one.
-pub struct MetadataEdit {
-    pub path: Vec<String>,
-    /// None removes a key.
-    pub entries: Vec<(String, Option<String>)>,
-    /// The other keys go, but for those that the server or Lance goes by.
-    pub replace: bool,
-}
-
-/// A column with another type, at its position.
-struct Retyped {
-    position: usize,
-    computed: Computed,
-}
-
 fn spelled(path: &[String]) -> String {
     format_field_path(&Vec::from_iter(path.iter().map(String::as_str)))
 }
 
 fn stored_field<'a>(base: &'a Snapshot, path: &[String]) -> Result<&'a lance_core::datatypes::Field> {
     base.dataset().schema().field(&spelled(path)).ok_or_else(|| Error::no_column(path.join("."), ""))
-}
-
-fn is_reserved(key: &str) -> bool {
-    ["lancegate:", "lance-schema:", "lance-encoding:blob", "ARROW:extension:"]
-        .iter()
-        .any(|start| key.starts_with(start))
 }
 
 fn taken(name: &str) -> Error {
@@ -133,70 +116,6 @@ impl Writer<'_> {
         .await
     }
 
-    pub async fn change_type(
-        &self,
-        base: &Snapshot,
-        column: &Name,
-        data_type: &ast::DataType,
-        using: Option<&ast::Expr>,
-    ) -> Result<()> {
-        let schema = Layout::of(base).schema.clone();
-        let name = column.column(names(&schema))?;
-        let old = schema.field_with_name(name)?;
-        let field = self.queries.context.field(&ColumnDefinition::new(name.into(), data_type.clone()))?;
-        if using.is_none() && field.data_type() == old.data_type() && sql_type_name(&field) == sql_type_name(old) {
-            return Ok(());
-        }
-        let retyped = self.retyped(base, field, using).await?;
-        self.replace_columns(base, vec![retyped], &[]).await
-    }
-
-    /// `field` has the column's name and its new type.
-    async fn retyped(&self, base: &Snapshot, mut field: Field, using: Option<&ast::Expr>) -> Result<Retyped> {
-        let schema = Layout::of(base).schema.clone();
-        let position = schema.index_of(field.name())?;
-        let old = schema.field(position);
-        let name = old.name().as_str();
-        check_not_key(&schema, &[name])?;
-        check_not_needed(&schema, &[name])?;
-        if Filling::of(old)?.is_some() {
-            return Err(Error::new(Kind::FailedPrecondition, format!("a model fills column '{name}'; add another")));
-        }
-        let ids = field_ids(&base.dataset().schema().fields[position]);
-        let indexes = self.budget.run(indexes_of(base)).await?;
-        let is_on_it =
-            |index: &&Arc<IndexInfo>| index.segments.iter().flat_map(|part| &part.fields).any(|id| ids.contains(id));
-        if let Some(index) = indexes.iter().find(is_on_it).map(|index| &index.name) {
-            let message =
-                format!("column '{name}' has the index '{index}'; drop that first, and create it again after");
-            return Err(Error::new(Kind::FailedPrecondition, message));
-        }
-
-        field.set_nullable(old.is_nullable() || old.data_type().is_null());
-        let kept = [marks::DEFAULT, marks::COMMENT].map(|key| old.metadata().get_key_value(key));
-        field.metadata_mut().extend(kept.into_iter().flatten().map(|(key, value)| (key.clone(), value.clone())));
-        let field = new_table_schema(&Schema::new(vec![field]))?.field(0).clone();
-        check_default(&field, self.queries.context)?;
-        let value = using.cloned().unwrap_or(ast::Expr::Identifier(ast::Ident::with_quote('"', name)));
-        Ok(Retyped { position, computed: Computed { field, value } })
-    }
-
-    /// Each column is computed anew beside the old one, and then takes its name and its place.
-    async fn replace_columns(&self, base: &Snapshot, all: Vec<Retyped>, renames: &[(usize, String)]) -> Result<()> {
-        let (positions, computed): (Vec<_>, Vec<_>) = all.into_iter().map(|one| (one.position, one.computed)).unzip();
-        let unused_names: Vec<_> = positions.iter().map(|_| format!("new_{}", uuid::Uuid::new_v4().simple())).collect();
-        let mut widened = self.widened(base, &computed, &unused_names).await?;
-        let fields = &mut widened.schema.fields;
-        for (position, new) in positions.into_iter().zip(&computed).rev() {
-            fields.swap_remove(position);
-            fields[position].name.clone_from(new.field.name());
-        }
-        for (position, name) in renames {
-            fields[*position].name.clone_from(name);
-        }
-        self.publish_columns(base, widened).await
-    }
-
     /// Makes all the edits in one commit.
     pub async fn edit_columns(&self, base: &Snapshot, edits: &[ColumnEdit]) -> Result<()> {
         let schema = Layout::of(base).schema.clone();
@@ -237,25 +156,6 @@ impl Writer<'_> {
         self.alter(base, |mut dataset| async move { dataset.alter_columns(&all).await.map(|()| dataset) }).await
     }
 
-    async fn retype_columns(&self, base: &Snapshot, edits: Vec<ColumnEdit>) -> Result<()> {
-        let mut retyped = Vec::new();
-        let mut renames = Vec::new();
-        for ColumnEdit { path, name, nullable, data_type } in edits {
-            let ([column], true) = (&path[..], data_type.is_some() || nullable.is_none()) else {
-                let message = "only whole columns can be retyped, and others can then only be renamed in the same call";
-                return Err(Error::unsupported(message));
-            };
-            let position = Layout::of(base).schema.index_of(column)?;
-            renames.extend(name.map(|name| (position, name)));
-            if let Some(data_type) = data_type {
-                let mut one = self.retyped(base, Field::new(column, data_type, true), None).await?;
-                nullable.inspect(|nullable| one.computed.field.set_nullable(*nullable));
-                retyped.push(one);
-            }
-        }
-        self.replace_columns(base, retyped, &renames).await
-    }
-
     pub async fn set_nullable(&self, base: &Snapshot, column: &Name, nullable: bool) -> Result<()> {
         let path = vec![column.column(names(&Layout::of(base).schema))?.into()];
         self.edit_columns(base, &[ColumnEdit { path, nullable: Some(nullable), ..ColumnEdit::default() }]).await
@@ -264,49 +164,6 @@ impl Writer<'_> {
     pub async fn rename_column(&self, base: &Snapshot, from: &Name, to: &str) -> Result<()> {
         let path = vec![from.column(names(&Layout::of(base).schema))?.into()];
         self.edit_columns(base, &[ColumnEdit { path, name: Some(to.into()), ..ColumnEdit::default() }]).await
-    }
-
-    pub async fn edit_metadata(&self, base: &Snapshot, edits: &[MetadataEdit]) -> Result<()> {
-        let mut updates = HashMap::<i32, UpdateMap>::new();
-        for MetadataEdit { path, entries, replace } in edits {
-            if let Some((key, _)) = entries.iter().find(|(key, _)| is_reserved(key)) {
-                return Err(Error::unsupported(format!(
-                    "the metadata '{key}' cannot be set by itself; a key, a default or a type is declared in SQL"
-                )));
-            }
-            let field = stored_field(base, path)?;
-            let leaving = field.metadata.keys().filter(|key| *replace && !is_reserved(key));
-            let entries = leaving.map(|key| (key.clone(), None)).chain(entries.iter().cloned());
-            let update = updates.entry(field.id).or_insert(UpdateMap { update_entries: Vec::new(), replace: false });
-            update.update_entries.extend(entries.map(Into::into));
-        }
-        self.publish_metadata(base, updates).await
-    }
-
-    async fn publish_metadata(&self, base: &Snapshot, field_metadata_updates: HashMap<i32, UpdateMap>) -> Result<()> {
-        let operation = Operation::UpdateConfig {
-            config_updates: None,
-            table_metadata_updates: None,
-            schema_metadata_updates: None,
-            field_metadata_updates,
-        };
-        self.publish(Commit::after(base).exclusive(true), base, operation, None).await
-    }
-
-    /// Sets one key of the column's metadata, or removes it.
-    pub async fn mark_column(&self, base: &Snapshot, column: &Name, key: &str, value: Option<String>) -> Result<()> {
-        let schema = Layout::of(base).schema.clone();
-        let position = schema.index_of(column.column(names(&schema))?)?;
-        let mut field = schema.field(position).clone();
-        if field.metadata().get(key) == value.as_ref() {
-            return Ok(());
-        }
-        if let Some(value) = &value {
-            field.metadata_mut().insert(key.into(), value.clone());
-            check_default(&field, self.queries.context)?;
-        }
-        let update = UpdateMap { update_entries: vec![(key.to_string(), value).into()], replace: false };
-        self.publish_metadata(base, [(base.dataset().schema().fields[position].id, update)].into()).await
     }
 
     pub async fn drop_columns(&self, base: &Snapshot, columns: &[Name], if_exists: bool) -> Result<()> {
