@@ -1,9 +1,11 @@
 //! Streams rows into data files that no version refers to yet.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -48,6 +50,28 @@ pub fn check_format(table: &Snapshot) -> Result<()> {
         ));
     }
     Ok(())
+}
+
+/// Joins a batch of one large row with the next. Lance would give that row a page of its own and take it for a
+/// constant, and a reader loads all the constants of a file at once.
+fn without_lone_rows(rows: Batches) -> Batches {
+    const LARGE: RangeInclusive<usize> = 1 << 20..=32 << 20;
+    let next = |mut rows: Batches| async move {
+        let Some(first) = rows.try_next().await? else { return Ok(None) };
+        let mut batches = vec![first];
+        if batches[0].num_rows() == 1 && LARGE.contains(&batch_bytes(&batches[0])) {
+            batches.extend(rows.try_next().await?);
+        }
+        // Dictionaries with small keys may not fit into one.
+        if batches.get(1).is_some_and(|second| batch_bytes(second) <= *LARGE.end())
+            && let Ok(both) = concat_batches(&batches[0].schema(), &batches)
+        {
+            batches = vec![both];
+        }
+        Ok::<_, Error>(Some((futures::stream::iter(batches).map(Ok), rows)))
+    };
+    let rows = rows.try_filter(|batch| std::future::ready(batch.num_rows() > 0));
+    futures::stream::try_unfold(rows.fuse().boxed(), next).try_flatten().boxed()
 }
 
 /// The transaction that would publish the rows, and their number.
@@ -96,9 +120,8 @@ pub async fn write(destination: Destination<'_>, schema: SchemaRef, rows: Batche
         reserved.resize((reserved.size() + 2 * bytes).min(2 * buffer_bytes.max(bytes)));
         meter.iter().for_each(|meter| meter.hand_over(bytes));
     };
-    let rows = rows
+    let rows = without_lone_rows(rows)
         .take_until(dropped.cancelled_owned())
-        .try_filter(|batch| std::future::ready(batch.num_rows() > 0))
         .inspect_ok(hand_over)
         .inspect_err(move |error| *failed.lock() = Some(error.clone()));
     let source: SendableRecordBatchStream = Box::pin(RecordBatchStreamAdapter::new(schema, rows.err_into()));

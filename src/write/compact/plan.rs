@@ -49,7 +49,8 @@ pub(super) async fn awaiting_remap(snapshot: &Snapshot) -> Result<Vec<Arc<IndexI
 /// Lance counts a compaction's batches in rows, and has no bound on its pages.
 fn fit_to_memory(options: &mut CompactionOptions, columns: usize, row_bytes: usize, memory_bytes: usize) {
     const USUAL_BATCH_ROWS: usize = 8192;
-    let batch_rows = (PAGE_BYTES / row_bytes).max(1);
+    // Two rows where they fit: see `without_lone_rows`.
+    let batch_rows = (PAGE_BYTES / row_bytes).max(if row_bytes <= memory_bytes / 64 { 2 } else { 1 });
     if batch_rows < options.batch_size.unwrap_or(USUAL_BATCH_ROWS) {
         options.batch_size = Some(batch_rows);
     }
