@@ -1,5 +1,6 @@
 //! Roles, and the name patterns that they grant rights on.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::error::{Error, Result};
@@ -32,6 +33,8 @@ pub struct Role {
     pub grants: Vec<(Right, GrantPattern)>,
     /// Conditions, which bound the rows that this role's grants give.
     pub rows: Vec<(GrantPattern, String)>,
+    /// The names of those that the conditions ask for.
+    pub claims: BTreeSet<String>,
     /// Columns that this role's grants do not give.
     pub hide: Vec<(GrantPattern, Vec<String>)>,
     /// Names of `[models]`, or `*`.
@@ -55,11 +58,21 @@ impl Role {
 
     /// None if it leaves nothing out.
     pub(super) fn policy_on(&self, table: &[&str]) -> Option<Policy> {
-        let rows = self.rows.iter().filter(|(pattern, _)| pattern.matches(table));
-        let hide = self.hide.iter().filter(|(pattern, _)| pattern.matches(table));
+        let rows = self.rows.iter().filter(|(pattern, _)| pattern.bounds(table));
+        let hide = self.hide.iter().filter(|(pattern, _)| pattern.bounds(table));
         let rows: Vec<_> = rows.map(|(_, condition)| condition.clone()).collect();
         let hide: Vec<_> = hide.flat_map(|(_, columns)| columns.clone()).collect();
         (!rows.is_empty() || !hide.is_empty()).then(|| Policy { role: self.name.clone(), rows, hide })
+    }
+
+    pub(super) fn has_policies(&self) -> bool {
+        !self.rows.is_empty() || !self.hide.is_empty()
+    }
+
+    /// Whether a policy is on this very name, and not on it among others.
+    pub(super) fn singles_out(&self, table: &[&str]) -> bool {
+        let mut bounded = self.rows.iter().map(|(on, _)| on).chain(self.hide.iter().map(|(on, _)| on));
+        bounded.any(|on| on.bounds(table) && !on.0[2].contains('*'))
     }
 
     /// Each with the key that it stands under.
@@ -125,6 +138,11 @@ impl GrantPattern {
     /// Whether it matches as many leading parts as are given.
     pub fn matches(&self, parts: &[&str]) -> bool {
         self.0.iter().zip(parts).all(|(pattern, part)| glob(pattern, part))
+    }
+
+    /// The same for a policy, in any letter case: a slip there must not leave the table open.
+    fn bounds(&self, parts: &[&str]) -> bool {
+        self.0.iter().zip(parts).all(|(pattern, part)| glob(&pattern.to_lowercase(), &part.to_lowercase()))
     }
 
     /// False only if no table can match both.

@@ -71,6 +71,9 @@ impl Identity {
         if caller(&self) != caller(&next) {
             return Err(two_users());
         }
+        if !self.principal.has_policies_of(&next.principal) {
+            return Err(refused("the call carries two tokens whose policies differ; use a connection for each"));
+        }
         let settings = if next.settings.is_empty() { self.settings.clone() } else { next.settings.clone() };
         Ok(Self { settings, ..if self.principal.expires() > next.principal.expires() { self } else { next } })
     }

@@ -1,5 +1,6 @@
 //! Who is calling, and the proofs that a check was made.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -104,6 +105,16 @@ impl Principal {
         Some(self.claims.as_ref()?.value(name)).filter(|value| !value.is_null())
     }
 
+    /// Whether policies give both the same rows. A service may have one subject, and a token for each tenant.
+    pub fn has_policies_of(&self, other: &Self) -> bool {
+        let [own, theirs] = [self, other].map(|caller| {
+            let bounded = caller.roles.iter().filter(|role| role.has_policies());
+            let claims = |role: &Role| Vec::from_iter(role.claims.iter().map(|name| caller.claim(name)));
+            BTreeMap::from_iter(bounded.map(|role| (&role.name, claims(role))))
+        });
+        own == theirs
+    }
+
     pub fn salt(&self) -> u128 {
         self.salt
     }
@@ -177,6 +188,14 @@ impl Principal {
     /// Whoever asks for this must apply the permit's policies.
     pub fn permit_part(&self, table: &TableName, right: Right) -> Result<Permit> {
         self.permit_by(table, right, &[right])
+    }
+
+    /// A view's tables are read under their own policies. One that names the view itself cannot be honoured.
+    pub fn check_view(&self, view: &TableName) -> Result<()> {
+        let permit = self.permit_part(view, Right::Read)?;
+        let parts = [view.catalog.as_str(), &view.database, &view.table];
+        let is_named = self.roles.iter().any(|role| role.singles_out(&parts));
+        if is_named { permit.check_whole() } else { Ok(()) }
     }
 
     /// For the columns of a table, which whoever holds any grant on it may see, but for those that its policies hide.

@@ -1,26 +1,28 @@
 //! Fits a caller's policies to one snapshot. They name the columns of the latest version of `main`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::execution_props::ExecutionProps;
-use datafusion::logical_expr::{Expr, lit};
+use datafusion::logical_expr::{Expr, cast, lit};
 use datafusion::physical_expr::create_physical_expr;
+use datafusion::physical_expr::expressions::CastExpr;
 use lance_core::datatypes::Field;
+use serde_json::Value;
 
 use super::binder::Binder;
 use super::values::scalar_of;
 use crate::auth::{Permit, Policy};
 use crate::clock::{Clock, SystemClock};
-use crate::dialect::WriteBounds;
+use crate::dialect::{WriteBounds, fallible_parts, with_errors_withheld};
 use crate::error::{Error, Result};
 use crate::model::time::Zone;
 use crate::model::types::names;
 use crate::model::{Name, marks};
 use crate::read::{Layout, Mask, Portion, Restriction};
-use crate::snapshot::{Lineage, Snapshot};
+use crate::snapshot::Snapshot;
 use crate::sql::RowCondition;
 
 /// What one role gives of a snapshot.
@@ -57,6 +59,17 @@ pub fn listed(permit: &Permit, head: Snapshot) -> Result<Snapshot> {
     Ok(head.without(&Vec::from_iter(hidden)))
 }
 
+/// The column of another version that stands for one of the latest.
+#[derive(Clone, Copy)]
+enum Counterpart<'a> {
+    /// Perhaps under another name.
+    Same(&'a Field),
+    /// One of its name, as after a change of type.
+    ByName(&'a Field),
+    /// It has none, or the versions that would tell are gone.
+    Unknown,
+}
+
 /// Follows columns from the latest version of `main` to another.
 struct Versions<'a> {
     head: &'a Snapshot,
@@ -72,55 +85,79 @@ impl<'a> Versions<'a> {
         Self::fields(snapshot).find(|field| field.name == name)
     }
 
-    /// The column that has this one's id, if it is surely the same column under another name.
-    async fn renamed(&self, column: &Field) -> Result<Option<&'a Field>> {
-        let Some(field) = Self::fields(self.other).find(|field| field.id == column.id) else { return Ok(None) };
-        let is_same = if self.other.timeline.branch.is_none() && self.other.version() < self.head.version() {
-            Lineage::new(self.head, self.other.version()).continues(self.other, column.id).await? == Some(true)
-        } else {
-            self.other.shares_a_file(self.head, column.id)
-        };
-        Ok(is_same.then_some(field))
-    }
-
-    /// What the other version calls the latest one's column. None if it lacks it.
-    async fn counterpart(&self, name: &str) -> Result<Option<&'a Field>> {
+    /// What the other version has for the latest one's column.
+    async fn counterpart(&self, name: &str) -> Result<Counterpart<'a>> {
         let column = Self::named(self.head, name).ok_or_else(|| Error::no_column(name, ""))?;
         let same_name = Self::named(self.other, name);
-        if same_name.is_some_and(|field| field.id == column.id) {
-            return Ok(same_name);
+        let Some(same_id) = Self::fields(self.other).find(|field| field.id == column.id) else {
+            return Ok(same_name.map_or(Counterpart::Unknown, Counterpart::ByName));
+        };
+        if same_id.name == name {
+            return Ok(Counterpart::Same(same_id));
         }
-        Ok(self.renamed(column).await?.or(same_name))
+        Ok(match self.other.has_column_of(self.head, column.id).await? {
+            Some(true) => Counterpart::Same(same_id),
+            Some(false) => same_name.map_or(Counterpart::Unknown, Counterpart::ByName),
+            None => Counterpart::Unknown,
+        })
+    }
+
+    /// The latest version's column, as a value of the other's rows.
+    async fn value(&self, name: &str) -> Result<Expr> {
+        let lacks = || Error::invalid(format!("{:?} lacks column '{name}', or has it in another type", self.other));
+        let (Counterpart::Same(found) | Counterpart::ByName(found)) = self.counterpart(name).await? else {
+            return Err(lacks());
+        };
+        let wanted = Self::named(self.head, name).ok_or_else(lacks)?.data_type();
+        let own = found.data_type();
+        let column = Expr::from(Column::new_unqualified(&found.name));
+        if own == wanted {
+            return Ok(column);
+        }
+        let is_widened = wanted.is_integer() && CastExpr::check_bigger_cast(&wanted, &own);
+        if is_widened { Ok(cast(column, wanted)) } else { Err(lacks()) }
     }
 
     async fn condition(&self, test: Expr) -> Result<Expr> {
-        let mut renames = Vec::new();
+        let mut values = HashMap::new();
         for Column { name, .. } in test.column_refs() {
-            let wanted = Self::named(self.head, name).map(Field::data_type);
-            let found = self.counterpart(name).await?.filter(|field| Some(field.data_type()) == wanted);
-            let found = found.ok_or_else(|| {
-                Error::invalid(format!("{:?} lacks column '{name}', or has it in another type", self.other))
-            })?;
-            renames.push((name.clone(), found.name.as_str()));
+            values.insert(name.clone(), self.value(name).await?);
         }
-        let rename = |part: Expr| {
-            let found = part.try_as_col().and_then(|column| renames.iter().find(|(name, _)| *name == column.name));
-            Ok(found.map_or(Transformed::no(part), |(_, to)| Transformed::yes(Column::new_unqualified(*to).into())))
+        let replace = |part: Expr| {
+            let found = part.try_as_col().and_then(|column| values.get(&column.name));
+            Ok(found.map_or(Transformed::no(part), |value| Transformed::yes(value.clone())))
         };
-        Ok(test.transform_up(rename).data()?)
+        Ok(test.transform_up(replace).data()?)
     }
 
     async fn hidden(&self, at_head: BTreeSet<String>) -> Result<BTreeSet<String>> {
         let mut hidden = BTreeSet::new();
+        let is_unknown_name = |field: &Field| Self::named(self.head, &field.name).is_none();
+        let is_unknown_id = |field: &Field| Self::fields(self.head).all(|known| known.id != field.id);
         for name in at_head {
             let found = self.counterpart(&name).await?;
-            // If it cannot be followed, it may be any column that the latest version does not know by name.
-            let is_suspect = |field: &Field| found.is_none() && Self::named(self.head, &field.name).is_none();
-            let others =
-                Self::fields(self.other).filter(|field| Name::loose(&name).matches(&field.name) || is_suspect(field));
-            hidden.extend(others.chain(found).map(|field| field.name.clone()));
+            // If it cannot be followed, it may be any column that the latest version does not know.
+            let may_be_it = |field: &Field| match found {
+                Counterpart::Same(same) => same.id == field.id,
+                Counterpart::ByName(_) => is_unknown_name(field) && is_unknown_id(field),
+                Counterpart::Unknown => {
+                    is_unknown_name(field) || Self::named(self.head, &name).is_some_and(|own| own.id == field.id)
+                }
+            };
+            let columns =
+                Self::fields(self.other).filter(|field| Name::loose(&name).matches(&field.name) || may_be_it(field));
+            hidden.extend(columns.map(|field| field.name.clone()));
         }
         Ok(hidden)
+    }
+}
+
+/// A number or a boolean as its text, also within a list.
+fn as_text(claim: &Value) -> Value {
+    match claim {
+        Value::Number(_) | Value::Bool(_) => claim.to_string().into(),
+        Value::Array(items) => items.iter().map(as_text).collect(),
+        _ => claim.clone(),
     }
 }
 
@@ -130,12 +167,24 @@ impl Binder<'_> {
         let RowCondition { test, claims } = RowCondition::parse(text)?;
         let values = claims.iter().map(|name| self.call.principal.claim(name)).collect::<Option<Vec<_>>>();
         let Some(values) = values else { return Ok(lit(false)) };
-        let values = values.into_iter().map(scalar_of).collect::<Result<Vec<_>>>()?;
-        let utc = Zone::default();
-        let mut context =
-            self.sources.planner.context(&utc, SystemClock.now_nanos(), Some(&values), self.context.embedder.clone());
-        context.names.user = self.call.principal.name().into();
-        context.filter(test, &Layout::of(head).schema)
+        let schema = Layout::of(head).schema.clone();
+        let planned = |claims: Vec<Value>| {
+            let values = claims.iter().map(scalar_of).collect::<Result<Vec<_>>>()?;
+            let (utc, embedder) = (Zone::default(), self.context.embedder.clone());
+            let mut context = self.sources.planner.context(&utc, SystemClock.now_nanos(), Some(&values), embedder);
+            context.names.user = self.call.principal.name().into();
+            context.filter(test.clone(), &schema)
+        };
+        let columns = DFSchema::try_from(schema.clone())?;
+        let mut test = planned(values.iter().copied().cloned().collect())?;
+        // Beside a number a column of text would be converted, and the tenant 7 would get the rows of '07'.
+        if let fallible @ 1.. = fallible_parts(&test, &columns)
+            && let Ok(by_text) = planned(values.into_iter().map(as_text).collect())
+            && fallible_parts(&by_text, &columns) < fallible
+        {
+            test = by_text;
+        }
+        Ok(with_errors_withheld(test, &columns)?)
     }
 
     async fn fit(&self, policy: &Policy, versions: &Versions<'_>) -> Result<Fitted> {
@@ -203,8 +252,9 @@ impl Binder<'_> {
         let rows = rows_of_any(roles.iter());
         let key: Vec<_> = marks::key_columns(&schema).into_iter().map(|column| schema.field(column).name()).collect();
         let is_keyed = !head.dataset().schema().unenforced_primary_key().is_empty();
-        let may_give_keys =
-            !is_keyed || rows.iter().flat_map(Expr::column_refs).all(|column| key.contains(&&column.name));
+        let keeps_to_own_rows = rows.iter().flat_map(Expr::column_refs).all(|column| key.contains(&&column.name));
+        let hides_key = roles.iter().any(|role| key.iter().any(|column| role.hidden.contains(*column)));
+        let may_give_keys = !is_keyed || (keeps_to_own_rows && !hides_key);
         let columns = DFSchema::try_from(schema.clone())?;
         let rows = rows.map(|test| create_physical_expr(&test, &columns, &ExecutionProps::new())).transpose()?;
         let hidden = roles.into_iter().flat_map(|role| role.hidden).collect();

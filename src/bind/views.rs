@@ -9,7 +9,6 @@ use futures::future::BoxFuture;
 
 use super::binder::{Binder, Bound};
 use crate::activity::Call;
-use crate::auth::Right;
 use crate::dialect::{self, BoundView, SourceName};
 use crate::error::{Error, Kind, Result};
 use crate::model::pb;
@@ -76,7 +75,7 @@ fn definition<'a>(
 
 /// A forged ticket gains nothing by a definition of its own, since its holder could have typed that query.
 pub async fn read(binder: &Binder<'_>, view: &pb::StoredView, pins: Option<&[pb::Pin]>) -> Result<Bound> {
-    binder.call.principal.permit(&view.full_name(), Right::Read)?;
+    binder.call.principal.check_view(&view.full_name())?;
     binder.activity.add_table(&view.full_name());
     definition(binder, view, pins).await
 }

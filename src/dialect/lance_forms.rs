@@ -9,6 +9,8 @@ use datafusion::sql::sqlparser::ast::{self, BinaryOperator, DataType as Sql, Exp
 
 use super::Context;
 use crate::error::Result;
+use crate::model::time::Written;
+use crate::model::types::children;
 use crate::sql::{self, Limits};
 
 fn taken(expr: &mut Expr) -> Expr {
@@ -23,9 +25,76 @@ fn cast(expr: &mut Expr, data_type: Sql) {
 fn digits(expr: &Expr) -> Option<&str> {
     match expr {
         Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(digits, _), .. }) => Some(digits),
-        Expr::UnaryOp { op: ast::UnaryOperator::Minus, expr } => digits(expr),
+        Expr::UnaryOp { op: ast::UnaryOperator::Minus, expr } | Expr::Nested(expr) => digits(expr),
         _ => None,
     }
+}
+
+fn is_arithmetic(op: &BinaryOperator) -> bool {
+    use BinaryOperator as B;
+    matches!(op, B::Plus | B::Minus | B::Multiply | B::Divide | B::Modulo)
+}
+
+fn unnested(expr: &Expr) -> &Expr {
+    if let Expr::Nested(inner) = expr { unnested(inner) } else { expr }
+}
+
+/// Whether it is made of numbers alone.
+fn is_number(expr: &Expr) -> bool {
+    match unnested(expr) {
+        Expr::BinaryOp { left, op, right } => is_arithmetic(op) && is_number(left) && is_number(right),
+        other => digits(other).is_some(),
+    }
+}
+
+/// The text of `'...'`, or of `timestamp '...'` and the like.
+fn written(expr: &Expr) -> Option<String> {
+    match unnested(expr) {
+        Expr::Value(value) | Expr::TypedString(ast::TypedString { value, .. }) => value.value.clone().into_string(),
+        _ => None,
+    }
+}
+
+fn at_time_zone(expr: &mut Expr, zone: &str) {
+    let time_zone = Expr::value(ast::Value::SingleQuotedString(zone.into())).into();
+    *expr = Expr::AtTimeZone { timestamp: taken(expr).into(), time_zone };
+}
+
+/// A time that is written without an offset is on the clock of the column that it stands beside, or goes to.
+pub fn in_zone_of(column: &DataType, value: &mut Expr) {
+    if let DataType::Timestamp(_, Some(zone)) = column
+        && let Some(text) = written(value).filter(|text| matches!(Written::parse(text), Some(Written::Local(_))))
+    {
+        *value = Expr::value(ast::Value::SingleQuotedString(text));
+        cast(value, Sql::Timestamp(Some(9), ast::TimezoneInfo::None));
+        at_time_zone(value, zone);
+    }
+}
+
+/// A number takes the type of the column that it stands beside.
+fn fit_number(column: &DataType, number: &mut Expr, is_arithmetic: bool) {
+    if let (Expr::Array(list), [item]) = (&mut *number, children(column)) {
+        return list.elem.iter_mut().for_each(|each| fit_number(item.data_type(), each, is_arithmetic));
+    }
+    if !is_number(number) {
+        return;
+    }
+    let is_negative = matches!(unnested(number), Expr::UnaryOp { .. });
+    let whole = digits(number).and_then(|digits| digits.parse::<u64>().ok());
+    let fits = |most: u64| is_arithmetic && whole.is_some_and(|whole| whole <= most);
+    let to = match column {
+        DataType::Float32 => Sql::Real,
+        DataType::Float16 => Sql::Custom(vec![ast::Ident::new("FLOAT16")].into(), Vec::new()),
+        DataType::Int32 if fits(i32::MAX as u64) => Sql::Int(None),
+        DataType::Int16 if fits(i16::MAX as u64) => Sql::SmallInt(None),
+        DataType::Int8 if fits(i8::MAX as u64) => Sql::TinyInt(None),
+        DataType::UInt64 if !is_negative && fits(u64::MAX) => Sql::UInt64,
+        DataType::UInt32 if !is_negative && fits(u32::MAX.into()) => Sql::UInt32,
+        DataType::UInt16 if !is_negative && fits(u16::MAX.into()) => Sql::UInt16,
+        DataType::UInt8 if !is_negative && fits(u8::MAX.into()) => Sql::UInt8,
+        _ => return,
+    };
+    cast(number, to);
 }
 
 fn is_named(call: &ast::Function, name: &str) -> bool {
@@ -61,22 +130,18 @@ impl Rewriter<'_> {
         self.type_of(expr).is_some_and(|own| own.is_floating() || own.is_decimal())
     }
 
-    /// A number takes the type of the column that it stands beside.
+    /// Fits the constants among `values` to the column.
     fn fit<'e>(&self, column: &Expr, values: impl IntoIterator<Item = &'e mut Expr>, is_arithmetic: bool) {
-        let mut numbers = values.into_iter().filter(|value| digits(value).is_some()).peekable();
+        use Expr as E;
+        let is_constant =
+            |value: &&mut Expr| is_number(value) || written(value).is_some() || matches!(value, E::Array(_));
         let is_column =
-            matches!(column, Expr::Identifier(_) | Expr::CompoundIdentifier(_) | Expr::CompoundFieldAccess { .. });
-        let Some(own) = (is_column && numbers.peek().is_some()).then(|| self.type_of(column)).flatten() else { return };
-        for number in numbers {
-            let whole = digits(number).and_then(|digits| digits.parse::<i64>().ok());
-            let fits = |most: i64| is_arithmetic && whole.is_some_and(|whole| whole <= most);
-            match own {
-                DataType::Float32 => cast(number, Sql::Real),
-                DataType::Int32 if fits(i32::MAX.into()) => cast(number, Sql::Int(None)),
-                DataType::Int16 if fits(i16::MAX.into()) => cast(number, Sql::SmallInt(None)),
-                DataType::Int8 if fits(i8::MAX.into()) => cast(number, Sql::TinyInt(None)),
-                _ => {}
-            }
+            matches!(unnested(column), E::Identifier(_) | E::CompoundIdentifier(_) | E::CompoundFieldAccess { .. });
+        let mut constants = values.into_iter().filter(|value| is_column && is_constant(value)).peekable();
+        let Some(own) = constants.peek().and_then(|_| self.type_of(column)) else { return };
+        for constant in constants {
+            fit_number(&own, constant, is_arithmetic);
+            in_zone_of(&own, constant);
         }
     }
 
@@ -88,7 +153,7 @@ impl Rewriter<'_> {
             }
             Expr::UnaryOp { op: ast::UnaryOperator::Not, expr } => as_condition(expr),
             Expr::BinaryOp { left, op, right } => {
-                let is_arithmetic = matches!(op, B::Plus | B::Minus | B::Multiply | B::Divide | B::Modulo);
+                let is_arithmetic = is_arithmetic(op);
                 self.fit(left, [right.as_mut()], is_arithmetic);
                 self.fit(right, [left.as_mut()], is_arithmetic);
             }
@@ -97,6 +162,11 @@ impl Rewriter<'_> {
             // Lance cuts a fraction off, where we would round it.
             Expr::Cast { expr, data_type, .. } if is_whole(data_type) && self.has_fractions(expr) => {
                 **expr = Expr::Function(sql::call(ast::Ident::new("trunc"), vec![taken(expr)]));
+            }
+            Expr::Cast { expr, data_type: Sql::Date, .. } => {
+                if let Some(DataType::Timestamp(_, Some(zone))) = self.type_of(expr) {
+                    at_time_zone(expr, &zone);
+                }
             }
             Expr::Function(call) if is_named(call, "is_valid") => {
                 if let ast::FunctionArguments::List(list) = &mut call.args

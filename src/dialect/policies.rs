@@ -39,7 +39,7 @@ pub struct WriteBounds {
     /// On whole rows. None allows all.
     pub rows: Option<Arc<dyn PhysicalExpr>>,
     pub hidden: Vec<String>,
-    /// False if a new key could collide with a hidden row's, and so tell of it.
+    /// False if a new key could collide with a hidden row's, or has a hidden column. A duplicate would tell of those.
     pub may_give_keys: bool,
 }
 
@@ -59,7 +59,7 @@ impl WriteBounds {
     pub fn check(&self, rows: &RecordBatch, gives_key: bool) -> Result<()> {
         if gives_key && !self.may_give_keys {
             return Err(Error::denied(
-                "under a row policy, new keys can be written only if the primary key includes the policy's columns",
+                "under a policy, new keys can be written only if the primary key includes the policy's columns and hides none",
             ));
         }
         if self.allows(rows)?.true_count() < rows.num_rows() {

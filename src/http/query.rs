@@ -18,7 +18,7 @@ const DEFAULT_PROBES: u64 = 20;
 const DEFAULT_SEARCH_ROWS: u64 = 10;
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "'vector' must be a list of numbers, or a list of such lists")]
+#[serde(untagged, deny_unknown_fields, expecting = "'vector' must be a list of numbers, or a list of such lists")]
 enum Vectors {
     One(Vec<f64>),
     Several(Vec<Vec<f64>>),

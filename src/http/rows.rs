@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
-use arrow::array::RecordBatch;
+use arrow::array::{Array, ArrayRef, RecordBatch, make_array};
 use arrow::datatypes::{DataType, SchemaRef};
+use arrow::error::ArrowError;
 use arrow::ipc::writer::{FileWriter, StreamWriter};
 use arrow::json::ArrayWriter;
+use arrow::util::display::{ArrayFormatter, FormatOptions};
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
@@ -62,6 +64,15 @@ enum Writer {
     Json(ArrayWriter<Vec<u8>>),
 }
 
+/// For a time that no calendar reaches, Arrow would write the text of its error as the value.
+fn check_times(values: &ArrayRef) -> Result<(), ArrowError> {
+    if values.data_type().is_temporal() {
+        let texts = ArrayFormatter::try_new(values, &FormatOptions::new())?;
+        return (0..values.len()).try_for_each(|row| texts.value(row).try_to_string().map(drop));
+    }
+    values.to_data().child_data().iter().try_for_each(|child| check_times(&make_array(child.clone())))
+}
+
 impl Writer {
     fn new(format: Format, schema: &SchemaRef) -> Result<Self> {
         Ok(match format {
@@ -76,7 +87,9 @@ impl Writer {
         Ok(match (self, batch) {
             (Self::Stream(writer), Some(batch)) => writer.write(batch),
             (Self::File(writer), Some(batch)) => writer.write(batch),
-            (Self::Json(writer), Some(batch)) => writer.write(batch),
+            (Self::Json(writer), Some(batch)) => {
+                batch.columns().iter().try_for_each(check_times).and_then(|()| writer.write(batch))
+            }
             (Self::Stream(writer), None) => writer.finish(),
             (Self::File(writer), None) => writer.finish(),
             (Self::Json(writer), None) => writer.finish(),

@@ -18,6 +18,11 @@ const SMALL_FRAGMENT_ROWS: usize = 100_000;
 pub async fn create(errand: &Errand, asked: &Asked) -> Result<Reply> {
     let modes = [("create", IfExists::Fail), ("exist_ok", IfExists::Skip), ("overwrite", IfExists::Replace)];
     let mode = choice("mode", asked.option("mode"), &modes)?;
+    if asked.option("branch").is_some() {
+        return Err(Error::invalid(
+            "a table is created with no branch; to replace a branch's rows, insert with mode=overwrite",
+        ));
+    }
     let [catalog, database, table] =
         asked.table_path(errand).await?.try_into().map_err(|_| Error::internal("a short path"))?;
     let request = Ingest {

@@ -3,7 +3,8 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
+use crate::model::MOST_CLAUSES;
 
 /// Words to look for.
 #[derive(Deserialize)]
@@ -71,57 +72,78 @@ pub enum TextQuery {
     },
 }
 
-/// The same words in each column, with its weight. No column means all that have a text index.
-fn in_columns(words: &str, columns: Option<Vec<String>>, weights: Option<Vec<f64>>) -> Value {
-    let weights = weights.unwrap_or_default();
-    let within =
-        |(place, column): (usize, String)| json!({ "match": words, "column": column, "boost": weights.get(place) });
-    let mut each: Vec<_> = columns.into_iter().flatten().enumerate().map(within).collect();
-    match each.len() {
-        0 => json!({ "match": words }),
-        1 => each.remove(0),
-        _ => json!({ "best_of": each }),
+/// How much more may be made of a query that gives its words once, for several columns.
+struct Allowance {
+    clauses: usize,
+    bytes: usize,
+}
+
+impl Allowance {
+    const MOST_BYTES: usize = 8 << 20;
+
+    fn take(&mut self, words: &str, copies: usize) -> Result<()> {
+        let exceeded = |what: String| Error::new(Kind::LimitExceeded, format!("the text query has over {what}"));
+        self.clauses = self.clauses.checked_sub(copies).ok_or_else(|| exceeded(format!("{MOST_CLAUSES} clauses")))?;
+        let left = self.bytes.checked_sub(copies * words.len());
+        self.bytes = left.ok_or_else(|| exceeded(format!("{} bytes, counted for each column", Self::MOST_BYTES)))?;
+        Ok(())
+    }
+
+    /// The same words in each column, with its weight. No column means all that have a text index.
+    fn in_columns(&mut self, words: &str, columns: Option<Vec<String>>, weights: Option<Vec<f64>>) -> Result<Value> {
+        self.take(words, columns.as_ref().map_or(0, Vec::len))?;
+        let weights = weights.unwrap_or_default();
+        let within =
+            |(place, column): (usize, String)| json!({ "match": words, "column": column, "boost": weights.get(place) });
+        let mut each: Vec<_> = columns.into_iter().flatten().enumerate().map(within).collect();
+        Ok(match each.len() {
+            0 => json!({ "match": words }),
+            1 => each.remove(0),
+            _ => json!({ "best_of": each }),
+        })
     }
 }
 
 impl Match {
-    fn structured(self) -> Result<Value> {
+    fn structured(self, allowance: &mut Allowance) -> Result<Value> {
         let Self { column, terms, boost, operator, fuzziness, prefix_length } = self;
+        allowance.take(&terms, 1)?;
         if prefix_length.is_some_and(|length| length > 0) && fuzziness != Some(0) {
             return Err(Error::unsupported("a fuzzy match takes no prefix_length here"));
         }
-        if fuzziness.is_some() {
-            return Ok(
-                json!({ "match": terms, "column": column, "boost": boost, "operator": operator, "max_fuzzy_distance": fuzziness }),
-            );
-        }
-        let by_length = |word: &str| json!({ "match": word, "column": column, "max_fuzzy_distance": (word.chars().count() / 3).min(2) });
-        let needs_all = operator.is_some_and(|operator| operator.eq_ignore_ascii_case("and"));
-        let words: Vec<_> = terms.split(' ').map(by_length).collect();
-        Ok(json!({ if needs_all { "must" } else { "should" }: words, "boost": boost }))
+        let edits = fuzziness.map_or(json!("auto"), Value::from);
+        Ok(
+            json!({ "match": terms, "column": column, "boost": boost, "operator": operator, "max_fuzzy_distance": edits }),
+        )
     }
 }
 
 impl Clause {
-    fn structured(self) -> Result<Value> {
-        let all = |clauses: Option<Vec<Self>>| {
-            clauses.into_iter().flatten().map(Self::structured).collect::<Result<Vec<_>>>()
-        };
+    fn structured(self, allowance: &mut Allowance) -> Result<Value> {
         Ok(match self {
-            Self::Match(words) => words.structured()?,
-            Self::Phrase { column, terms, slop } => json!({ "phrase": terms, "column": column, "slop": slop }),
-            Self::Boost { positive, negative_boost: Some(0.0), .. } => positive.structured()?,
+            Self::Match(words) => words.structured(allowance)?,
+            Self::Phrase { column, terms, slop } => {
+                allowance.take(&terms, 1)?;
+                json!({ "phrase": terms, "column": column, "slop": slop })
+            }
+            Self::Boost { positive, negative_boost: Some(0.0), .. } => positive.structured(allowance)?,
             Self::Boost { positive, negative, negative_boost } => {
-                let demoted = json!({ "should": negative.structured()?, "boost": negative_boost.unwrap_or(0.5) });
-                json!({ "should": positive.structured()?, "demote": demoted })
+                let demoted =
+                    json!({ "should": negative.structured(allowance)?, "boost": negative_boost.unwrap_or(0.5) });
+                json!({ "should": positive.structured(allowance)?, "demote": demoted })
             }
             Self::MultiMatch { match_queries: Some(each), .. } => {
-                json!({ "best_of": each.into_iter().map(Match::structured).collect::<Result<Vec<_>>>()? })
+                let each = each.into_iter().map(|words| words.structured(allowance));
+                json!({ "best_of": each.collect::<Result<Vec<_>>>()? })
             }
             Self::MultiMatch { query, columns, boost, .. } => {
-                in_columns(&query.ok_or_else(|| Error::invalid("'multi_match' needs a 'query'"))?, columns, boost)
+                let words = query.ok_or_else(|| Error::invalid("'multi_match' needs a 'query'"))?;
+                allowance.in_columns(&words, columns, boost)?
             }
             Self::Boolean { must, should, must_not } => {
+                let mut all = |clauses: Option<Vec<Self>>| {
+                    clauses.into_iter().flatten().map(|clause| clause.structured(allowance)).collect::<Result<Vec<_>>>()
+                };
                 json!({ "must": all(must)?, "should": all(should)?, "must_not": all(must_not)? })
             }
             Self::CombinedFields {} => {
@@ -133,9 +155,10 @@ impl Clause {
 
 impl TextQuery {
     pub fn structured(self) -> Result<Value> {
+        let allowance = &mut Allowance { clauses: MOST_CLAUSES, bytes: Allowance::MOST_BYTES };
         match self {
-            Self::Plain { query, columns } => Ok(in_columns(&query, columns, None)),
-            Self::Structured { query } => query.structured(),
+            Self::Plain { query, columns } => allowance.in_columns(&query, columns, None),
+            Self::Structured { query } => query.structured(allowance),
             Self::WrappedPlain { string_query: inner } | Self::WrappedStructured { structured_query: inner } => {
                 inner.structured()
             }

@@ -29,7 +29,7 @@ pub use parquet_encoder::ParquetEncoder;
 pub use search::{Fusion, Metric, QueryVectors, SearchKind, SearchRequest, Tuning, VectorQuery};
 pub use selector::{At, Bounds, Increment, Reference, Selector, Window, check_ref_name};
 pub use settings::{Settings, parse_flag};
-pub use text_query::{Clause, Coverage, Group, Matching, TextQuery, Words};
+pub use text_query::{Clause, Coverage, Group, MOST_CLAUSES, Matching, TextQuery, Words};
 pub use type_names::sql_type_name;
 
 use crate::error::Error;

@@ -9,7 +9,7 @@ use super::Arguments;
 use super::arguments::scalar_text;
 use crate::error::{Error, Kind, Result};
 
-const MOST_CLAUSES: usize = 1024;
+pub const MOST_CLAUSES: usize = 1024;
 
 /// What a text search does about rows that its index lacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,10 +19,41 @@ pub enum Coverage {
     IndexOnly,
 }
 
+/// By how many edits a word may differ.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Fuzziness {
+    #[default]
+    Exact,
+    Edits(u32),
+    /// None for up to two letters, one for up to five, and else two.
+    ByLength,
+}
+
+impl Fuzziness {
+    fn given(args: &mut Arguments) -> Result<Option<Self>> {
+        const KEY: &str = "max_fuzzy_distance";
+        match args.value(KEY) {
+            Some(Value::String(word)) if word.eq_ignore_ascii_case("auto") => return Ok(Some(Self::ByLength)),
+            Some(number) => args.add(KEY, number),
+            None => {}
+        }
+        Ok(args.count(KEY, 0, 2)?.map(|edits| if edits == 0 { Self::Exact } else { Self::Edits(edits as u32) }))
+    }
+
+    /// None if it goes by the word.
+    pub fn edits(self) -> Option<u32> {
+        match self {
+            Self::Exact => Some(0),
+            Self::Edits(edits) => Some(edits),
+            Self::ByLength => None,
+        }
+    }
+}
+
 /// What a row must have of some words.
 #[derive(Clone, Copy, Debug)]
 pub enum Matching {
-    Words { needs_all: bool, fuzziness: u32 },
+    Words { needs_all: bool, fuzziness: Fuzziness },
     Phrase { slop: u32 },
 }
 
@@ -91,7 +122,7 @@ enum Form {
 #[derive(Clone, Copy, Default)]
 struct Closeness {
     needs_all: bool,
-    fuzziness: u32,
+    fuzziness: Fuzziness,
     slop: u32,
 }
 
@@ -100,7 +131,7 @@ impl Closeness {
     fn or_given(self, args: &mut Arguments) -> Result<Self> {
         Ok(Self {
             needs_all: args.choice("operator", &[("or", false), ("and", true)])?.unwrap_or(self.needs_all),
-            fuzziness: args.count("max_fuzzy_distance", 0, 2)?.map_or(self.fuzziness, |edits| edits as u32),
+            fuzziness: Fuzziness::given(args)?.unwrap_or(self.fuzziness),
             slop: args.count("slop", 0, 1 << 20)?.map_or(self.slop, |words| words as u32),
         })
     }
@@ -258,7 +289,7 @@ impl TextQuery {
             Form::Match if closeness.slop > 0 => {
                 "'slop' belongs to a phrase; set query_type = 'phrase' or leave it out"
             }
-            Form::Phrase if closeness.fuzziness > 0 => {
+            Form::Phrase if closeness.fuzziness != Fuzziness::Exact => {
                 "'max_fuzzy_distance' does not apply to a phrase; use query_type = 'match'"
             }
             Form::Phrase if closeness.needs_all => "'operator' does not apply to a phrase; use query_type = 'match'",

@@ -145,21 +145,25 @@ impl NumberSet {
             return BooleanBuffer::new_unset(values.len());
         };
         let is_in_range = |value: T| (value >= least) & (value <= greatest);
-        let Some(members) = members else { return bits(values, is_in_range) };
+        let in_range = |values: &[T]| {
+            (0..).zip(values).fold(0_u64, |word, (bit, value)| word | u64::from(is_in_range(*value)) << bit)
+        };
+        let Some(members) = members else { return in_words(values, in_range) };
         let bytes = members.values();
-        let first = members.offset();
-        // Without a branch, which would be mispredicted half the time.
-        bits(values, |value| {
-            let distance = (widened(value) as usize).wrapping_sub(widened(least) as usize);
-            let bit = first + distance * usize::from(is_in_range(value));
-            is_in_range(value) & (bytes[bit / 8] >> (bit % 8) & 1 == 1)
-        })
+        let Some(last) = bytes.len().checked_sub(1) else { return BooleanBuffer::new_unset(values.len()) };
+        let shift = members.offset().wrapping_sub(widened(least) as usize);
+        // Without a branch, which would be mispredicted half the time. A value out of range reads any bit.
+        let add_bit = |word: u64, value: &T| {
+            let bit = (widened(*value) as usize).wrapping_add(shift);
+            word << 1 | u64::from(bytes[(bit / 8).min(last)]) >> (bit % 8) & 1
+        };
+        in_words(values, |values| in_range(values) & values.iter().rev().fold(0, add_bit))
     }
 }
 
-/// In words of a known length, which the compiler can vectorise.
-fn bits<T: Copy>(values: &[T], test: impl Fn(T) -> bool) -> BooleanBuffer {
-    let word = |values: &[T]| (0..).zip(values).fold(0_u64, |word, (bit, value)| word | u64::from(test(*value)) << bit);
+/// A word for each 64 values. With that length known, the compiler can vectorise `word`.
+#[inline]
+fn in_words<T>(values: &[T], word: impl Fn(&[T]) -> u64) -> BooleanBuffer {
     let (whole, rest) = values.as_chunks::<64>();
     let words: Vec<_> = whole.iter().map(|values| word(values)).chain([word(rest)]).map(u64::to_le).collect();
     BooleanBuffer::new(words.into(), 0, values.len())

@@ -233,6 +233,17 @@ impl Planner {
 
     /// `plan` is from [`Context::lower`], or the bare scan of [`key_scan`].
     pub async fn physical(&self, plan: LogicalPlan, settings: &Settings, now_nanos: i64) -> Result<Physical> {
+        self.physical_with(self.distributor.get(), plan, settings, now_nanos).await
+    }
+
+    /// Without a distributor, it runs on this replica alone.
+    pub async fn physical_with(
+        &self,
+        distributor: Option<&Arc<dyn Distributor>>,
+        plan: LogicalPlan,
+        settings: &Settings,
+        now_nanos: i64,
+    ) -> Result<Physical> {
         let zone = &settings.time_zone;
         let planner = physical_planner();
         let states = self.states(zone, settings.partitions.unwrap_or(self.cores));
@@ -251,7 +262,7 @@ impl Planner {
             let plan = planner.create_physical_plan(&plan, &states.streaming).await?;
             return Ok(Physical { plan, task: states.streaming_task.clone() });
         }
-        let distributor = self.distributor.get().filter(|_| self.functions.are_shared(&plan));
+        let distributor = distributor.filter(|_| self.functions.are_shared(&plan));
         let distributor = distributor.map(|distributor| (distributor, plan.clone()));
         let plan = if repeats::has_any(&plan) {
             repeats::shared(optimized(&self.optimizers.filtering, plan, &states.parallel, now_nanos)?)?

@@ -6,7 +6,7 @@ use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{Column, DFSchema, ScalarValue};
+use datafusion::common::{Column, DFSchema};
 use datafusion::error::Result as FusionResult;
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::{Expr, Operator, TableProviderFilterPushDown as PushDown, TableType, lit, when};
@@ -15,6 +15,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::ProjectionExec;
 
 use super::Layout;
+use crate::dialect::{has_dictionary, shown_value};
 use crate::snapshot::Snapshot;
 
 /// A column that is NULL in some of the rows which the caller sees.
@@ -100,14 +101,19 @@ impl Restriction {
         !test.exists(may_tell).unwrap_or(true)
     }
 
+    /// Whether the stored values of this column hold more than the caller may see.
+    fn must_clean(&self, column: &str, whole: &Schema) -> bool {
+        self.mask_of(column).is_some() || whole.field_with_name(column).is_ok_and(|own| has_dictionary(own.data_type()))
+    }
+
     /// A value on the caller's columns, as one on the stored ones.
     fn masked(&self, value: Expr, whole: &Schema) -> FusionResult<Expr> {
         let mask = |part: Expr| {
-            let Some(mask) = part.try_as_col().and_then(|column| self.mask_of(&column.name)) else {
+            let Some(column) = part.try_as_col().filter(|column| self.must_clean(&column.name, whole)) else {
                 return Ok(Transformed::no(part));
             };
-            let null = lit(ScalarValue::try_from(whole.field_with_name(&mask.column)?.data_type())?);
-            Ok(Transformed::yes(when(mask.shown_if.clone(), part).otherwise(null)?))
+            let shown_if = self.mask_of(&column.name).map(|mask| mask.shown_if.clone());
+            Ok(Transformed::yes(shown_value(part, shown_if)))
         };
         value.transform_up(mask).data()
     }
@@ -115,7 +121,7 @@ impl Restriction {
     /// The test for the allowed rows that pass the caller's own, which is never tried on any other.
     pub(super) fn guarded(&self, test: Expr, whole: &Schema) -> FusionResult<Expr> {
         let is_harmless = self.is_harmless(&test);
-        let test = self.masked(test, whole)?;
+        let test = if is_harmless { test } else { self.masked(test, whole)? };
         Ok(match self.rows.clone() {
             None => test,
             Some(rows) if is_harmless => rows.and(test),
@@ -166,7 +172,7 @@ impl TableProvider for RestrictedTable {
         }
         let filters: Vec<_> = self.restriction.rows.iter().chain(filters).cloned().collect();
         let scan = self.whole.scan(session, Some(&read), &filters, limit).await?;
-        if masks.is_empty() {
+        if !wanted.iter().any(|name| self.restriction.must_clean(name, &whole)) {
             return Ok(scan);
         }
         let scanned = DFSchema::try_from(scan.schema())?;

@@ -11,6 +11,8 @@ use crate::engine::Engine;
 use crate::error::{Error, Result};
 
 const INTERVAL: Duration = Duration::from_secs(2);
+/// For so long the file must stay the same.
+const SETTLING: Duration = Duration::from_millis(300);
 /// So that a store that hangs holds up neither the start nor the next look.
 const PATIENCE: Duration = Duration::from_secs(4);
 
@@ -79,10 +81,15 @@ impl Access {
             let is_asked = tokio::time::timeout(INTERVAL, hangup.recv()).await.is_ok();
             let Some(file) = &self.flags.file else { continue };
             let bytes = tokio::fs::read(file).await.ok();
-            let earlier = known.replace(bytes);
-            if !is_asked && earlier == known {
+            if !is_asked && known.as_ref() == Some(&bytes) {
                 continue;
             }
+            // A file that is half written may have a role's grants, and not yet its policies.
+            tokio::time::sleep(SETTLING).await;
+            if tokio::fs::read(file).await.ok() != bytes {
+                continue;
+            }
+            let earlier = known.replace(bytes);
             match self.reload(has_secret) {
                 Ok(()) if is_asked || earlier.is_some() => tracing::info!("users and roles were read again"),
                 Ok(()) => {}

@@ -20,9 +20,18 @@ pub struct Lineage {
     traced: OnceCell<Traced>,
 }
 
+struct Replacement {
+    version: u64,
+    /// None if the column was added in that version.
+    earlier_id: Option<i32>,
+}
+
 struct Traced {
     /// For a field's id, the version in which that column began. None for one that is as old as `oldest`.
     began: HashMap<i32, u64>,
+    /// For each column of the last version, the ids that it had before it was replaced under its name, as by a change
+    /// of type. The latest comes first.
+    replaced: HashMap<i32, Vec<Replacement>>,
     /// The version before this one was not read, or is gone.
     oldest: u64,
 }
@@ -36,12 +45,48 @@ pub fn fields_in_shared_files(one: &Manifest, other: &Manifest) -> HashSet<i32> 
 }
 
 impl Snapshot {
+    /// Whether this version, of any branch, has under this id the column that `head`, the latest of `main`, has.
+    /// None if only versions that are gone could tell.
+    pub async fn has_column_of(&self, head: &Self, id: i32) -> Result<Option<bool>> {
+        if self.shares_a_file(head, id) {
+            return Ok(Some(true));
+        }
+        let mut ancestor = self.clone();
+        while let Some(branch) = ancestor.timeline.fork().await? {
+            let parent = ancestor.timeline.on(branch.parent_branch.as_deref())?;
+            let Some(fork) = parent.find(Some(branch.parent_version)).await? else { return Ok(None) };
+            crate::resources::check()?;
+            match Lineage::new(&ancestor, fork.version()).continues(&fork, id).await? {
+                Some(true) => ancestor = fork,
+                verdict => return Ok(verdict),
+            }
+        }
+        if ancestor.version() > head.version() {
+            return Ok(None);
+        }
+        Lineage::new(head, ancestor.version()).continues(&ancestor, id).await
+    }
+
     pub fn shares_a_file(&self, other: &Self, id: i32) -> bool {
         fields_in_shared_files(self.dataset().manifest(), other.dataset().manifest()).contains(&id)
     }
 
     fn field(&self, id: i32) -> Option<&Field> {
         self.dataset().schema().field_by_id(id)
+    }
+
+    /// The ids of those that began in this version, after `earlier`.
+    async fn new_fields(&self, earlier: &Self) -> Result<HashSet<i32>> {
+        let mut new = HashSet::new();
+        for field in self.dataset().schema().fields_pre_order() {
+            let is_kept = match earlier.field(field.id) {
+                Some(old) if old.name == field.name => true,
+                Some(_) => earlier.shares_a_file(self, field.id) || !self.replaced_columns().await?,
+                None => false,
+            };
+            new.extend((!is_kept).then_some(field.id));
+        }
+        Ok(new)
     }
 
     /// Whether this version brought columns of its own, where any other commit changes those that were there.
@@ -68,30 +113,48 @@ impl Lineage {
         if older.shares_a_file(&self.last, id) {
             return Ok(Some(true));
         }
-        let Traced { began, oldest } = self.traced.get_or_try_init(|| Box::pin(self.trace())).await?;
+        let Traced { began, oldest, .. } = self.traced().await?;
         Ok(match began.get(&id) {
             Some(began) => Some(*began <= older.version()),
             None => (*oldest <= older.version()).then_some(true),
         })
     }
 
+    /// The id in `older` of the last version's column, through any renames and changes of type. None if the column is
+    /// newer, or if only versions that are gone could tell.
+    pub async fn earlier_id(&self, older: &Snapshot, id: i32) -> Result<Option<i32>> {
+        let Traced { replaced, oldest, .. } = self.traced().await?;
+        if *oldest > older.version() {
+            return Ok(None);
+        }
+        let since = replaced.get(&id).into_iter().flatten().take_while(|change| change.version > older.version());
+        Ok(since.last().map_or(Some(id), |change| change.earlier_id))
+    }
+
+    async fn traced(&self) -> Result<&Traced> {
+        self.traced.get_or_try_init(|| Box::pin(self.trace())).await
+    }
+
     async fn trace(&self) -> Result<Traced> {
         let mut began = HashMap::new();
+        let columns = &self.last.dataset().schema().fields;
+        let mut replaced: HashMap<_, Vec<Replacement>> = columns.iter().map(|column| (column.id, Vec::new())).collect();
         let mut later = self.last.clone();
         while later.version() > self.first {
             let Some(earlier) = later.timeline.find(Some(later.version() - 1)).await? else { break };
-            for field in later.dataset().schema().fields_pre_order() {
-                let is_kept = match earlier.field(field.id) {
-                    Some(old) if old.name == field.name => true,
-                    Some(_) => earlier.shares_a_file(&later, field.id) || !later.replaced_columns().await?,
-                    None => false,
-                };
-                if !is_kept {
-                    began.entry(field.id).or_insert(later.version());
-                }
+            let new = later.new_fields(&earlier).await?;
+            for id in &new {
+                began.entry(*id).or_insert(later.version());
+            }
+            for (last_id, changes) in &mut replaced {
+                let id = changes.last().map_or(Some(*last_id), |change| change.earlier_id);
+                let Some(column) = id.filter(|id| new.contains(id)).and_then(|id| later.field(id)) else { continue };
+                let is_gone = |old: &&Field| later.field(old.id).is_none() || new.contains(&old.id);
+                let old = earlier.dataset().schema().fields.iter().filter(is_gone).find(|old| old.name == column.name);
+                changes.push(Replacement { version: later.version(), earlier_id: old.map(|old| old.id) });
             }
             later = earlier;
         }
-        Ok(Traced { began, oldest: later.version() })
+        Ok(Traced { began, replaced, oldest: later.version() })
     }
 }

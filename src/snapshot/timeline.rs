@@ -49,6 +49,13 @@ impl Timeline {
         Self::new(self.snapshots.clone(), self.table.clone(), branch)
     }
 
+    /// Where the branch began. None for `main`.
+    pub(super) async fn fork(&self) -> Result<Option<BranchContents>> {
+        let Some(branch) = &self.branch else { return Ok(None) };
+        let root = &self.table.place;
+        Ok(Some(BranchContents::from_path(&branch_contents_path(&root.path, branch), &root.store, branch).await?))
+    }
+
     pub fn handler(&self, publisher: Option<Arc<dyn Publisher>>) -> Handler {
         let root = self.table.place.path.clone();
         let latest = self.snapshots.latest.clone();
@@ -295,10 +302,6 @@ impl History for Timeline {
     }
 
     async fn first_version(&self) -> Result<u64> {
-        let Some(branch) = &self.branch else { return Ok(1) };
-        let root = &self.table.place;
-        Ok(BranchContents::from_path(&branch_contents_path(&root.path, branch), &root.store, branch)
-            .await?
-            .parent_version)
+        Ok(self.fork().await?.map_or(1, |fork| fork.parent_version))
     }
 }

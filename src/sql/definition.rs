@@ -29,10 +29,16 @@ pub fn read(cursor: &mut Cursor, verb: &str) -> Result<Option<Statement>> {
         }
         "TRUNCATE" => Statement::Alter(target(cursor)?, Alteration::Truncate),
         "OPTIMIZE" => {
-            let table = target(cursor)?;
+            let mut table = target(cursor)?;
             // The `lancedb` client's wording. Its sizes are hints, and we go by our own.
             if cursor.take("REWRITE DATA") && cursor.take("WITH") {
-                cursor.arguments()?;
+                let is_branch =
+                    |key: &Option<String>| key.as_ref().is_some_and(|key| key.eq_ignore_ascii_case("branch"));
+                if let Some((_, branch)) = cursor.arguments()?.into_iter().find(|(key, _)| is_branch(key))
+                    && table.branch.replace(branch).is_some()
+                {
+                    return Err(Error::invalid("the branch is named twice"));
+                }
             }
             Statement::Alter(table, Alteration::Optimize)
         }

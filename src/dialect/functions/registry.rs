@@ -13,7 +13,7 @@ use datafusion::sql::sqlparser::ast;
 
 use super::short_forms::{self, ShortForm};
 use super::{HASH, OWN, collected, embed, json, offered, percentile, repairs, variants};
-use crate::dialect::{rules, subqueries, upstream};
+use crate::dialect::{rules, subqueries, upstream, withheld};
 use crate::error::{Error, Result, suggestion};
 use crate::sql::LAMBDA_FUNCTIONS;
 
@@ -98,7 +98,7 @@ impl Functions {
         add(&mut offered.scalars, embed::EMBED, &[], &embed::listed());
 
         scalars.extend(rules::scalars().chain(upstream::scalars()).chain(variants::kernels()));
-        scalars.extend([subqueries::ONLY_ROW.clone(), subqueries::ROW_KEY.clone()]);
+        scalars.extend([subqueries::ONLY_ROW.clone(), subqueries::ROW_KEY.clone(), withheld::ONLY_SHOWN.clone()]);
         aggregates.extend(rules::aggregates().chain([percentile::PERCENTILE.clone()]));
         windows.extend(upstream::windows(&aggregates));
         aggregates.extend(aggregates.clone().iter().map(upstream::without_shortcuts));

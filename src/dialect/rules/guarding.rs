@@ -17,6 +17,10 @@ use super::{Position, has_subquery};
 use crate::dialect::functions::can_fail;
 use crate::dialect::upstream::{keep_nulls, lazy_test};
 
+pub fn is_regex(op: Operator) -> bool {
+    matches!(op, Operator::RegexMatch | Operator::RegexIMatch | Operator::RegexNotMatch | Operator::RegexNotIMatch)
+}
+
 /// Whether some row could make it fail.
 pub fn may_fail(expr: &Expr, schema: &DFSchema) -> bool {
     let fails = |part: &Expr| {
@@ -24,6 +28,7 @@ pub fn may_fail(expr: &Expr, schema: &DFSchema) -> bool {
             Expr::BinaryExpr(BinaryExpr { op: Operator::Divide | Operator::Modulo, right, .. }) => {
                 right.any_column_refs()
             }
+            Expr::BinaryExpr(BinaryExpr { op, right, .. }) if is_regex(*op) => right.any_column_refs(),
             Expr::Cast(cast) => cast.expr.get_type(schema).is_ok_and(|from| may_not_fit(&from, cast.field.data_type())),
             Expr::ScalarFunction(call) => call.name() == ONCE || can_fail(call.name()),
             _ => false,

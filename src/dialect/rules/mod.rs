@@ -37,7 +37,7 @@ pub use choices::coerced;
 pub use common::{common_type, compared_type, converted};
 pub use comparison::comparable;
 pub use exact::value_of;
-pub use guarding::may_fail;
+pub use guarding::{is_regex, may_fail};
 pub use keys::NANOS_PER_DAY;
 pub use keys::{
     CANONICAL_FLOAT, GroupKey, float_aliases, group_key, has_range_offset, is_span, key_bytes, sort_key, window_key,

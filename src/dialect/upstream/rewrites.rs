@@ -56,8 +56,7 @@ const STREAMING: [&str; 5] =
     ["simplify_expressions", "eliminate_filter", "push_down_filter", "push_down_limit", "optimize_projections"];
 
 /// They take filters to their tables, and leave the copies of a subplan alike unless their filters differ.
-const FILTERING: [&str; 4] =
-    ["simplify_expressions", "eliminate_filter", "propagate_empty_relation", "push_down_filter"];
+const FILTERING: [&str; 2] = ["simplify_expressions", "push_down_filter"];
 
 /// The rules that have a wrong case, each with the test for the plans that it must leave alone.
 const NARROWED: [(&str, PlanTest); 4] = [

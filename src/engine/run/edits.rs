@@ -1,9 +1,7 @@
 //! Changes to one table that come as values and as expressions in Lance's dialect, not as SQL. Each is one commit.
 
-use std::collections::BTreeSet;
-
 use arrow::array::RecordBatch;
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::ExprSchemable;
 use datafusion::sql::sqlparser::ast;
@@ -18,10 +16,9 @@ use super::retries::Retries;
 use crate::activity::Length;
 use crate::auth::Right;
 use crate::bind::{Target, check_readable};
-use crate::dialect::Input;
+use crate::dialect::{Input, in_zone_of};
 use crate::error::{Error, Kind, Result};
 use crate::model::ipc::Upload;
-use crate::model::types::names;
 use crate::model::{Batches, Selector, marks};
 use crate::read::Layout;
 use crate::sql::compose::{self, Applies, Merge, Output};
@@ -125,7 +122,7 @@ async fn once(attempt: &Attempt<'_>, table: &TableRef, pending: &mut Pending) ->
             }
             return add_rows(attempt, &target, upload.schema.clone(), rows, is_overwrite).boxed().await;
         }
-        Edit::Merge(merge, _) => Expressions::on(attempt, table).await?.merge(merge)?,
+        Edit::Merge(merge, upload) => Expressions::on(attempt, table).await?.merge(merge, &upload.schema)?,
         Edit::Update { values, filter } => Expressions::on(attempt, table).await?.update(values, filter.as_deref())?,
         Edit::Delete { filter } => compose::delete(Expressions::on(attempt, table).await?.condition(filter)?)?,
         Edit::AddComputed(columns) => {
@@ -169,7 +166,10 @@ async fn add_rows(
     }
     permit.check_whole()?;
     let permit = attempt.run.call.principal.permit(&head.table().name, Right::Alter)?;
-    let has_same_columns = BTreeSet::from_iter(names(&given)) == BTreeSet::from_iter(names(&stored));
+    let is_stored = |field: &FieldRef| {
+        stored.field_with_name(field.name()).is_ok_and(|own| own.data_type().equals_datatype(field.data_type()))
+    };
+    let has_same_columns = given.fields().len() == stored.fields().len() && given.fields().iter().all(is_stored);
     let (schema, rows) = if has_same_columns {
         (stored.clone(), in_stored_columns(rows)?)
     } else {
@@ -217,14 +217,20 @@ impl<'a> Expressions<'a> {
         if values.is_empty() {
             return Err(Error::invalid("an update needs a column to set"));
         }
-        let output = |(name, text): &(String, String)| Ok(Output { name: name.clone(), value: self.value(text)? });
+        let output = |(name, text): &(String, String)| {
+            let mut value = self.value(text)?;
+            if let Ok(column) = self.columns.field_with_name(name) {
+                in_zone_of(column.data_type(), &mut value);
+            }
+            Ok(Output { name: name.clone(), value })
+        };
         compose::update(
             values.iter().map(output).collect::<Result<_>>()?,
             filter.map(|text| self.condition(text)).transpose()?,
         )
     }
 
-    fn merge(&self, merge: &Merge<String>) -> Result<Mutation> {
+    fn merge(&self, merge: &Merge<String>, given: &Schema) -> Result<Mutation> {
         if merge.keys.len() > self.columns.fields().len() {
             return Err(Error::invalid("a merge names more columns to match on than the table has"));
         }
@@ -233,7 +239,7 @@ impl<'a> Expressions<'a> {
         let update_matched = merge.update_matched.try_map(|text| both.condition(text))?;
         let delete_unmatched = merge.delete_unmatched.try_map(|text| self.condition(text))?;
         Merge { keys: merge.keys.clone(), update_matched, insert_new: merge.insert_new, delete_unmatched }
-            .into_mutation()
+            .into_mutation(self.columns.fields(), given.fields())
     }
 
     /// Each has the type of its value, and takes NULL if that can be one.

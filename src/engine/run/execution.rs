@@ -16,7 +16,6 @@ use crate::resources::{on_own_thread, streamed_in_background};
 const QUICK_PLAN_NODES: usize = 500;
 /// A statement that looked short is long once it has given more batches.
 const SHORT_BATCHES: usize = 16;
-const TRIES_WITHOUT_A_WORKER: usize = 2;
 
 fn later(start: impl Future<Output = Result<Batches>> + Send + 'static) -> Batches {
     futures::stream::once(start).try_flatten().boxed()
@@ -87,12 +86,18 @@ pub async fn rows_of(run: Run<'_>, plan: LogicalPlan, now_nanos: i64) -> Result<
     let (physical, length) = physical(run, plan, now_nanos).await?;
     let is_shared = distributor.is_some_and(|distributor| distributor.is_shared(&physical.plan));
     let mut rows = run.parts.planner.run(physical);
-    // The logical plan holds the same snapshots, and planning it again leaves out the workers that are lost.
-    for plan in std::iter::repeat_n(shareable.filter(|_| is_shared), TRIES_WITHOUT_A_WORKER).flatten() {
-        let planner = run.parts.planner.clone();
-        let settings = run.call.settings.clone();
-        let again = async move { Ok(planner.run(planner.physical(plan, &settings, now_nanos).boxed().await?)) };
-        rows = or_else(rows, Kind::Storage, async move { on_own_thread(again).await });
+    // The logical plan holds the same snapshots, and planning it again leaves out the workers that are lost. The last
+    // try needs none, since workers that this replica reaches may not reach each other, or trust it.
+    if let Some(plan) = shareable.filter(|_| is_shared) {
+        for distributor in [distributor.cloned(), None] {
+            let planner = run.parts.planner.clone();
+            let settings = run.call.settings.clone();
+            let plan = plan.clone();
+            let again = async move {
+                Ok(planner.run(planner.physical_with(distributor.as_ref(), plan, &settings, now_nanos).boxed().await?))
+            };
+            rows = or_else(rows, Kind::Storage, async move { on_own_thread(again).await });
+        }
     }
     if let Some(plan) = sortable {
         let planner = run.parts.planner.clone();

@@ -184,7 +184,14 @@ impl Subscription {
                 let version = timeline.needed(&self.first.pinned()).await?.version();
                 [whole(Bounds::Versions(0, Some(version)), increment).await?].into()
             }
-            Position::Time(start) => [whole(Bounds::Times(Some(start), None), increment).await?].into(),
+            Position::Time(start) => {
+                let mut since = whole(Bounds::Times(Some(start), None), increment).await?;
+                since.window.steps.truncate(1);
+                match since.window.start {
+                    Some(seen) if !since.window.steps.is_empty() => self.commits_after(&seen, timeline).await?,
+                    _ => [since].into(),
+                }
+            }
             Position::At(seen) | Position::After(seen) => self.commits_after(&seen, timeline).await?,
         };
         Ok(Backlog { permit, increment, steps, found: Instant::now() })
@@ -297,6 +304,8 @@ impl Follower {
     async fn next(&mut self) -> Result<RecordBatch> {
         loop {
             if let Some(Sending { step, rows, reached }) = &mut self.sending {
+                // The time that the client takes for the rows does not count.
+                step.budget = self.activity.step_budget(&self.call);
                 if let Some(batch) = step.run(rows.try_next()).await? {
                     return self.subscription.with_no_offset(&batch);
                 }
@@ -326,7 +335,7 @@ pub async fn start(
     run.activity.add_pin(&subscription.first);
     let schema = subscription.schema.clone();
     let follower = Follower {
-        watch: run.parts.committer.watchers.watch(&subscription.first.timeline),
+        watch: run.parts.committer.watchers.watch(&subscription.first.timeline, &run.parts.sources.catalogs),
         subscription,
         parts: run.parts.clone(),
         call: run.call.clone(),

@@ -64,13 +64,15 @@ pub struct TableQuery {
     pub limit: Option<u64>,
 }
 
-/// A column of that very name, or else a field within one.
-fn field_at(path: &str, columns: &Schema) -> Result<Expr> {
+/// The relation's name. No column has it, since it has a dot.
+const TABLE: &str = "lance.table";
+
+/// The names that lead to a column of that very name, or else to a field within one.
+fn names_in(path: &str, columns: &Schema) -> Result<Vec<String>> {
     if columns.index_of(path).is_ok() {
-        return Ok(compose::column(&Name::exact(path)));
+        return Ok(vec![path.into()]);
     }
-    let names = lance_core::datatypes::parse_field_path(path).map_err(|_| Error::no_column(path, ""))?;
-    Ok(compose::field(&names))
+    lance_core::datatypes::parse_field_path(path).map_err(|_| Error::no_column(path, ""))
 }
 
 /// The offsets of a filter that is just `_rowoffset IN (...)` or `_rowoffset = n`. Clients write an empty list as `false`.
@@ -110,7 +112,27 @@ async fn indexed_text_columns(portion: &Portion) -> Result<Vec<String>> {
     Ok(columns.into_iter().collect())
 }
 
+/// Which of a ranking's rows a search gives.
+struct Page {
+    offset: u64,
+    limit: Option<u64>,
+}
+
 impl TableQuery {
+    /// None if that is the query's own page. Otherwise the query takes its page from these rows.
+    fn wider_page(&self, sought: &Sought) -> Option<Page> {
+        let is_filtered_later = self.postfilter && self.filter.is_some();
+        match sought {
+            // The best of all matches by this order, and not by their score.
+            Sought::Text(_) if !self.order.is_empty() && !is_filtered_later => Some(Page { offset: 0, limit: None }),
+            Sought::Vectors { vectors, .. } if vectors.len() > 1 => None,
+            _ if is_filtered_later => {
+                Some(Page { offset: 0, limit: self.limit.map(|limit| limit.saturating_add(self.offset)) })
+            }
+            _ => None,
+        }
+    }
+
     fn texts(&self) -> impl Iterator<Item = &String> {
         let (paths, computed) = match &self.outputs {
             Outputs::Paths(paths) => (&paths[..], &[][..]),
@@ -125,11 +147,11 @@ impl TableQuery {
         binder: &Binder<'_>,
         portion: &Portion,
         sought: Sought,
+        Page { mut offset, limit }: Page,
         filter: Option<&Expr>,
     ) -> Result<Search> {
         let most_rows = binder.sources.limits.top_k;
-        let mut offset = self.offset;
-        let mut limit = self.limit.unwrap_or(u64::MAX);
+        let mut limit = limit.unwrap_or(u64::MAX);
         // Clients ask for all rows by the largest number that they have.
         if limit.saturating_add(offset) > most_rows as u64 {
             let rows = if portion.restriction.is_some() { most_rows } else { portion.whole.live_rows() } as u64;
@@ -175,10 +197,17 @@ impl TableQuery {
         let mut outputs: Vec<_> = match &self.outputs {
             Outputs::Count => return Ok(vec![Output { name: "count".into(), value: compose::row_count() }]),
             Outputs::All => names(table).map(plain).collect(),
-            Outputs::Paths(paths) => paths
-                .iter()
-                .map(|path| Ok(Output { name: path.clone(), value: field_at(path, source)? }))
-                .collect::<Result<_>>()?,
+            Outputs::Paths(paths) => {
+                let mut outputs = Vec::new();
+                for path in paths {
+                    if path == "*" && source.index_of(path).is_err() {
+                        outputs.extend(names(table).map(plain));
+                    } else {
+                        outputs.push(Output { name: path.clone(), value: compose::field(&names_in(path, source)?) });
+                    }
+                }
+                outputs
+            }
             Outputs::Computed(pairs) => {
                 let value = |text: &str| binder.context.lance_value(text, source, limits);
                 pairs
@@ -232,11 +261,14 @@ pub async fn start(
 
     let mut select =
         Select { filter: condition(&portion.filterable_columns())?, limit: query.limit, ..Select::default() };
-    let source = if let Some(sought) = query.sought.take() {
+    let mut source = if let Some(sought) = query.sought.take() {
         let prefilter = select.filter.take_if(|_| !query.postfilter);
-        // The search has its own offset and limit, but gives at least one row.
-        select.limit.take_if(|limit| *limit > 0);
-        let search = query.search(&binder, &portion, sought, prefilter.as_ref()).boxed().await?;
+        let page = query.wider_page(&sought).inspect(|_| select.offset = query.offset).unwrap_or_else(|| {
+            // A search gives at least one row.
+            select.limit.take_if(|limit| *limit > 0);
+            Page { offset: query.offset, limit: query.limit }
+        });
+        let search = query.search(&binder, &portion, sought, page, prefilter.as_ref()).boxed().await?;
         Input::new(Arc::new(SearchTable(search.into())), SourceName::Unnamed)
     } else if let Some(offsets) = select.filter.as_ref().filter(|_| names_offsets).and_then(listed_offsets) {
         context.policies.refuse("taking rows by their offsets")?;
@@ -255,7 +287,15 @@ pub async fn start(
         select.outputs = query.outputs(&binder, &portion.columns(), &columns)?;
         for Order { path, ascending, nulls_first } in &query.order {
             let options = ast::OrderByOptions { asc: Some(*ascending), nulls_first: Some(*nulls_first) };
-            select.order.push((field_at(path, &columns)?, options));
+            let mut key = names_in(path, &columns)?;
+            // By itself, the name of a stored column would stand for an output that is computed under it.
+            if matches!(query.outputs, Outputs::Computed(_))
+                && key.first().is_some_and(|name| columns.index_of(name).is_ok())
+            {
+                source.name = SourceName::Alias(TABLE.into());
+                key.insert(0, TABLE.into());
+            }
+            select.order.push((compose::field(&key), options));
         }
         Ok::<_, Error>(context.lower(&select.into_statement()?, &[source])?.plan)
     })?;

@@ -211,9 +211,10 @@ struct Table {
 
 impl Table {
     /// False if it may not grow any more. While its vectors double, it holds the old ones too.
-    fn reserve(&self) -> bool {
+    fn reserve(&mut self) -> bool {
         let bytes = self.groups.bytes() + self.accumulators.iter().map(|each| each.size()).sum::<usize>();
-        self.groups.count() < MOST_KEYS && self.reserved.try_resize(bytes + bytes / 2).is_ok()
+        let fits = self.groups.count() < MOST_KEYS && self.reserved.try_resize(bytes + bytes / 2).is_ok();
+        fits || (self.groups.hash_always() && self.reserve())
     }
 
     /// Each group's keys, with its states or else its answers.

@@ -1,17 +1,27 @@
 //! Numbers the distinct rows of some columns. Each row is packed into a few words, which are quick to hash and compare.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use arrow::array::{Array, ArrayData, ArrayRef, AsArray, BooleanArray, make_array};
 use arrow::buffer::{Buffer, NullBuffer};
 use arrow::datatypes::{ArrowNativeType, DataType};
 use datafusion::error::Result;
 
+use super::direct::Direct;
 use super::slots::{RUN_ROWS, SEED, Slots};
 use super::texts::Texts;
 
 /// Each has a bit in the word that marks NULLs.
 const MOST_COLUMNS: usize = 64;
+/// Places for each key, up to which a [`Direct`] is begun, and beyond which it is given up.
+const DENSE: u64 = 12;
+const SPARSE: u64 = 32;
+
+/// From a row's words to its number.
+enum Index {
+    Hashed(Slots),
+    Direct(Direct),
+}
 
 /// Where a column lies in a row's words. One of 128 bits takes the next word too.
 struct Field {
@@ -38,7 +48,9 @@ pub struct Groups {
     width: usize,
     marks_nulls: bool,
     keys: Vec<u64>,
-    slots: Slots,
+    index: Index,
+    /// Of the keys so far. None once they may not have a [`Direct`].
+    extent: Option<RangeInclusive<u64>>,
 }
 
 impl Groups {
@@ -58,28 +70,75 @@ impl Groups {
             Field { data_type: data_type.clone(), word, shift, bits, texts: Texts::is_for(data_type).then(Texts::new) }
         };
         let fields = types.iter().map(field).collect();
-        Self { fields, width: used_bits.len(), marks_nulls: false, keys: Vec::new(), slots: Slots::default() }
+        let width = used_bits.len();
+        let extent = (width == 1).then_some(RangeInclusive::new(u64::MAX, 0));
+        Self { fields, width, marks_nulls: false, keys: Vec::new(), index: Index::Hashed(Slots::default()), extent }
     }
 
     pub fn count(&self) -> usize {
-        self.slots.count
+        self.keys.len() / self.width
     }
 
     pub fn bytes(&self) -> usize {
         let texts = self.fields.iter().filter_map(|field| field.texts.as_ref()).map(Texts::bytes);
-        self.slots.bytes() + self.keys.capacity() * size_of::<u64>() + texts.sum::<usize>()
+        let index = match &self.index {
+            Index::Hashed(slots) => slots.bytes(),
+            Index::Direct(direct) => direct.bytes(),
+        };
+        index + self.keys.capacity() * size_of::<u64>() + texts.sum::<usize>()
+    }
+
+    /// From now on it uses a hash table, which may be smaller. False if it had one already.
+    pub fn hash_always(&mut self) -> bool {
+        self.extent = None;
+        self.hash()
+    }
+
+    fn hash(&mut self) -> bool {
+        if matches!(self.index, Index::Hashed(_)) {
+            return false;
+        }
+        // The array is freed first.
+        self.index = Index::Hashed(Slots::default());
+        let mut slots = Slots::default();
+        slots.reserve(self.keys.len());
+        let seed = *SEED;
+        for key in &self.keys {
+            slots.find_or_add(hashed(&[*key], false, seed), |_| false);
+        }
+        self.index = Index::Hashed(slots);
+        true
+    }
+
+    /// Chooses the index by how close together the keys will be, with these rows.
+    fn prepare_for(&mut self, rows: &[u64]) {
+        let Some(extent) = &mut self.extent else { return };
+        let widen = |(least, greatest): (u64, u64), key: &u64| (least.min(*key), greatest.max(*key));
+        let (least, greatest) = rows.iter().fold((*extent.start(), *extent.end()), widen);
+        *extent = least..=greatest;
+        let places_each = (greatest - least) / (self.keys.len() + rows.len()) as u64;
+        match &mut self.index {
+            Index::Direct(direct) if places_each <= SPARSE => direct.cover(extent, &self.keys),
+            Index::Direct(_) => _ = self.hash(),
+            Index::Hashed(_) if places_each <= DENSE => self.index = Index::Direct(Direct::new(extent, &self.keys)),
+            Index::Hashed(_) => {}
+        }
     }
 
     /// Sets `numbers` to each row's group. New groups get the next numbers.
     pub fn assign(&mut self, columns: &[ArrayRef], numbers: &mut Vec<usize>) -> Result<()> {
+        numbers.clear();
+        if columns[0].is_empty() {
+            return Ok(());
+        }
         if !self.marks_nulls && columns.iter().any(|column| column.null_count() > 0) {
+            self.hash_always();
             self.keys = self.keys.chunks(self.width).flat_map(|key| key.iter().copied().chain([0])).collect();
             self.width += 1;
             self.marks_nulls = true;
         }
         let rows = self.packed(columns)?;
-        numbers.clear();
-        self.slots.reserve(columns[0].len());
+        self.prepare_for(&rows);
         // A width that is known when compiling unrolls the loops over a row's words.
         match self.width {
             1 => self.look_up(&rows, 1, numbers),
@@ -108,7 +167,12 @@ impl Groups {
 
     #[inline(always)]
     fn look_up(&mut self, rows: &[u64], width: usize, numbers: &mut Vec<usize>) {
-        let Self { keys, slots, marks_nulls, .. } = self;
+        let Self { keys, index, marks_nulls, .. } = self;
+        let slots = match index {
+            Index::Hashed(slots) => slots,
+            Index::Direct(direct) => return direct.look_up(rows, keys, numbers),
+        };
+        slots.reserve(rows.len() / width);
         let seed = *SEED;
         let mut hashes = [0; RUN_ROWS];
         for run in rows.chunks(RUN_ROWS * width) {
@@ -206,5 +270,42 @@ impl Field {
             _ => buffer(rows.map(|row| i128::from(row[self.word + 1] as i64) << 64 | i128::from(own(row)))),
         };
         Ok(make_array(ArrayData::builder(self.data_type.clone()).len(count).add_buffer(values).nulls(valid).build()?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+    use std::sync::Arc;
+
+    use arrow::array::Int64Array;
+    use rand::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn numbers_stay_as_the_keys_spread_gather_and_turn_null() {
+        let mut random = StdRng::seed_from_u64(1);
+        for _ in 0..300 {
+            let mut groups = Groups::new(&[DataType::Int64]);
+            let mut known = HashMap::new();
+            let mut numbers = Vec::new();
+            let middle = *[0, 5000, -5000, i64::MAX - 5000, i64::MIN].choose(&mut random).expect("one");
+            for _ in 0..12 {
+                let reach = 1 << random.random_range(0..13);
+                let nulls = if random.random_bool(0.03) { 0.1 } else { 0.0 };
+                let rows = random.random_range(0..200);
+                let key =
+                    |_| (!random.random_bool(nulls)).then(|| middle.wrapping_add(random.random_range(-reach..reach)));
+                let keys: Vec<_> = (0..rows).map(key).collect();
+                groups.assign(&[Arc::new(Int64Array::from(keys.clone()))], &mut numbers).expect("numbers");
+                let number = |key| {
+                    let next = known.len();
+                    *known.entry(key).or_insert(next)
+                };
+                assert_eq!(numbers, keys.into_iter().map(number).collect::<Vec<_>>());
+                assert_eq!(groups.count(), known.len());
+            }
+        }
     }
 }

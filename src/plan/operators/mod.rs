@@ -5,6 +5,7 @@
 
 mod aggregate;
 mod decimals;
+mod direct;
 mod groups;
 mod slots;
 mod sort;

@@ -17,6 +17,7 @@ use parking_lot::Mutex;
 
 use super::key_filter::with_filter_set;
 use super::pieces::{Pieces, keeps_build_rows};
+use super::stoppable::stoppable;
 use crate::error::Error;
 use crate::plan::operators;
 use crate::plan::parts::{Plan, Space, SpillFile, Spool, Spooled, Stream, feed};
@@ -136,8 +137,9 @@ async fn build(join: Plan, space: Space) -> Result<Arc<Build>> {
         }
     }
     let filtered = if operators::is_allowed(&space) { with_filter_set(&join, &batches)? } else { None };
-    let is_new = filtered.is_some();
-    let join = filtered.unwrap_or(join);
+    let changed = filtered.or(stoppable(&join)?);
+    let is_new = changed.is_some();
+    let join = changed.unwrap_or(join);
     let batches = Mutex::new(batches);
     let schema = left.schema();
     let held = move |partition: usize| Ok(feed::listed(schema.clone(), std::mem::take(&mut batches.lock()[partition])));
@@ -191,7 +193,7 @@ pub fn execute(join: &Plan, shared: &SharedBuild, partition: usize, space: Space
 
 fn in_pieces(join: &Plan, build: SpillFile, partition: usize, space: Space) -> Result<Stream> {
     let mut output = RecordBatchReceiverStreamBuilder::new(join.schema(), 2);
-    let pieces = Pieces::new(join, space.clone(), output.tx())?;
+    let pieces = Pieces::new(stoppable(join)?.as_ref().unwrap_or(join), space.clone(), output.tx())?;
     let mut probed = join.children()[1].clone();
     if has_one_prober(join) {
         if partition > 0 {

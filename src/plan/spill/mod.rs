@@ -10,6 +10,7 @@ mod key_filter;
 mod pieces;
 mod sets;
 mod shared;
+mod stoppable;
 mod tops;
 mod window;
 

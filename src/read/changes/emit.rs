@@ -32,7 +32,8 @@ pub struct Emitter {
     pub columns: Vec<usize>,
     /// Every worker works out the whole change, and reads and sends the rows of its own fragments.
     pub share: crate::read::Share,
-    pub filter: Option<Predicate>,
+    /// Each sees only the rows that those before it have kept. A policy comes first.
+    pub filters: Vec<Predicate>,
     pub schema: SchemaRef,
     pub memory: MemoryReservation,
     pub output: Sender<datafusion::error::Result<RecordBatch>>,
@@ -188,7 +189,7 @@ impl Emitter {
             let by_fragment = addresses.chunk_by(|left, right| left >> 32 == right >> 32);
             addresses = by_fragment.filter(|run| self.share.has(run[0] >> 32, 0)).flatten().copied().collect();
         }
-        if let Some(filter) = &self.filter {
+        for filter in &self.filters {
             let arrays = self.read(side, &addresses, &filter.columns, change, step).await?;
             let keep = filter.keeps(&arrays, addresses.len())?;
             addresses = keep.set_indices().map(|row| addresses[row]).collect();

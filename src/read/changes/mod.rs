@@ -80,9 +80,10 @@ impl ChangeScan {
     }
 
     fn start(&self, schema: SchemaRef, context: &TaskContext) -> Batches {
-        let filter = match Predicate::of(&self.scan.filters, &self.table.schema) {
+        let each = self.scan.filters.chunks(1).filter_map(|one| Predicate::of(one, &self.table.schema).transpose());
+        let filters = match each.collect() {
             Ok(_) if self.table.changes.window.steps.is_empty() => return futures::stream::empty().boxed(),
-            Ok(filter) => filter,
+            Ok(filters) => filters,
             Err(error) => return futures::stream::iter([Err(error)]).boxed(),
         };
         let mut builder = RecordBatchReceiverStreamBuilder::new(schema.clone(), 2);
@@ -92,7 +93,7 @@ impl ChangeScan {
         let share = self.scan.share.clone();
         let Changes { end, window, .. } = &table.changes;
         let lineage = Lineage::new(end, window.start.iter().chain(&window.steps).next().map_or(0, |pin| pin.version));
-        let emitter = Emitter { table, lineage, columns, share, filter, schema, memory, output: builder.tx() };
+        let emitter = Emitter { table, lineage, columns, share, filters, schema, memory, output: builder.tx() };
         builder.spawn(async move { Ok(emitter.run().await?) });
         builder.build().err_into().boxed()
     }

@@ -6,7 +6,6 @@ use datafusion::execution::memory_pool::MemoryReservation;
 use roaring::RoaringTreemap;
 
 use super::diff::Diff;
-use super::identity::digests;
 use super::side::Side;
 use crate::error::Result;
 
@@ -22,12 +21,6 @@ pub fn chunks<'a>(addresses: &'a RoaringTreemap, side: &Side) -> impl Iterator<I
     let size = side.batch_rows();
     let mut rest = addresses.iter();
     std::iter::from_fn(move || Some(rest.by_ref().take(size).collect::<Vec<_>>()).filter(|chunk| !chunk.is_empty()))
-}
-
-impl Side {
-    async fn digests(&self, addresses: &[u64]) -> Result<Vec<u128>> {
-        digests(&self.take_all(addresses).await?, addresses.len())
-    }
 }
 
 impl Stretch {

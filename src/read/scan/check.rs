@@ -3,20 +3,22 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use arrow::datatypes::Schema;
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, Schema};
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::{
-    BinaryExpr, Column, InListExpr, IsNotNullExpr, IsNullExpr, LikeExpr, Literal, NotExpr,
+    BinaryExpr, CastExpr, Column, InListExpr, IsNotNullExpr, IsNullExpr, LikeExpr, Literal, NotExpr,
 };
 use datafusion::physical_expr::{ScalarFunctionExpr, conjunction_opt, split_conjunction};
 use datafusion::physical_plan::PhysicalExpr;
 
 use super::key_set::KeySet;
+use super::like::Like;
 use super::text_set::TextSet;
-use crate::dialect::CANONICAL_FLOAT;
-use crate::model::whole::{NumberSet, extent, is_whole};
+use crate::dialect::{CANONICAL_FLOAT, is_regex};
+use crate::model::whole::{NumberSet, extent, is_whole, widened, with_whole};
 use crate::read::cache::Zone;
 
 type Expr = Arc<dyn PhysicalExpr>;
@@ -40,14 +42,39 @@ impl Allowed {
     }
 }
 
-/// A row passes if it passes `exact`, `texts` and `rest`.
+/// A row passes only if this column of it is one of the numbers.
+#[derive(Debug)]
+pub struct List {
+    pub slot: usize,
+    /// In order.
+    numbers: Vec<i128>,
+}
+
+impl List {
+    fn of(test: &Expr, schema: &Schema) -> Option<Self> {
+        let (slot, items) = listed(test.downcast_ref()?, schema)?;
+        let mut numbers: Vec<_> = with_whole!(items, values => values.iter().copied().map(widened).collect())?;
+        numbers.sort_unstable();
+        Some(Self { slot, numbers })
+    }
+
+    pub fn rules_out(&self, zone: &Zone) -> bool {
+        let first = self.numbers.partition_point(|number| number < zone.values.start());
+        self.numbers.get(first).is_none_or(|number| number > zone.values.end())
+    }
+}
+
+/// A row passes if it passes `exact`, `texts`, `likes` and `rest`.
 #[derive(Debug)]
 pub struct Check {
     pub exact: Vec<Allowed>,
     pub texts: Vec<TextSet>,
+    pub likes: Vec<Like>,
     pub rest: Option<Expr>,
     /// What `rest` implies.
     pub implied: Vec<Allowed>,
+    /// Those lists in `rest` whose numbers lie too far apart for a set.
+    pub lists: Vec<List>,
     /// No row can make it fail, so it may see rows that an earlier test would have removed.
     pub is_safe: bool,
     /// Of one row, where testing a number costs one.
@@ -58,12 +85,16 @@ impl Check {
     pub fn of(predicate: &Expr, schema: &Schema) -> Self {
         let mut exact: Vec<Allowed> = Vec::new();
         let mut texts = Vec::new();
+        let mut likes = Vec::new();
         let mut others = Vec::new();
         for test in split_conjunction(predicate) {
             let Some(mut allowed) = exactly(test, schema) else {
-                match TextSet::of(test, schema) {
-                    Some(set) => texts.push(set),
-                    None => others.push(test.clone()),
+                if let Some(set) = TextSet::of(test, schema) {
+                    texts.push(set);
+                } else if let Some(like) = Like::of(test, schema) {
+                    likes.push(like);
+                } else {
+                    others.push(test.clone());
                 }
                 continue;
             };
@@ -74,26 +105,53 @@ impl Check {
             exact.push(allowed);
         }
         let implied = others.iter().filter_map(|test| at_least(test, schema, 0)).collect();
+        let lists = others.iter().filter_map(|test| List::of(test, schema)).collect();
         let is_safe = others.iter().all(is_safe);
-        let cost = (exact.len() + 4 * texts.len()) as f64 + others.iter().map(|test| cost(test, schema)).sum::<f64>();
-        Self { exact, texts, rest: conjunction_opt(others), implied, is_safe, cost }
+        let own_cost = exact.len() + 4 * texts.len() + 10 * likes.len();
+        let cost = own_cost as f64 + others.iter().map(|test| cost(test, schema)).sum::<f64>();
+        Self { exact, texts, likes, rest: conjunction_opt(others), implied, lists, is_safe, cost }
     }
 }
 
 pub fn is_safe(test: &Expr) -> bool {
     let is_listed = |part: &Expr| {
-        let compares = |op: &Operator| op.supports_propagation() || op.is_logic_operator();
+        let compares = |binary: &BinaryExpr| {
+            let has_unchecked_pattern = is_regex(*binary.op()) && !binary.right().is::<Literal>();
+            (binary.op().supports_propagation() || binary.op().is_logic_operator()) && !has_unchecked_pattern
+        };
         part.is::<Column>()
             || part.is::<Literal>()
             || part.is::<InListExpr>()
             || part.is::<IsNullExpr>()
             || part.is::<IsNotNullExpr>()
             || part.is::<NotExpr>()
-            || part.downcast_ref::<BinaryExpr>().is_some_and(|binary| compares(binary.op()))
+            || part.downcast_ref::<BinaryExpr>().is_some_and(compares)
             || part.downcast_ref::<LikeExpr>().is_some_and(|like| like.pattern().is::<Literal>())
             || part.downcast_ref::<ScalarFunctionExpr>().is_some_and(|call| call.name() == CANONICAL_FLOAT)
     };
     matches!(test.exists(|part| Ok(!is_listed(part))), Ok(false))
+}
+
+/// Whether a runtime filter may test this key in a scan. There it is computed a second time, and also for rows that a
+/// later step or a policy removes. So it must neither fail nor be random.
+pub fn is_safe_key(key: &Expr, schema: &Schema) -> bool {
+    if let Some(cast) = key.downcast_ref::<CastExpr>() {
+        let from = cast.expr().data_type(schema);
+        return from.is_ok_and(|from| always_fits(&from, cast.cast_type())) && is_safe_key(cast.expr(), schema);
+    }
+    is_safe(key)
+}
+
+fn always_fits(from: &DataType, to: &DataType) -> bool {
+    use DataType as T;
+    match (from, to) {
+        (T::Dictionary(_, values), _) => **values == *to,
+        (T::Decimal128(digits, scale), T::Decimal128(more_digits, same_scale)) => {
+            digits <= more_digits && scale == same_scale
+        }
+        (_, T::Decimal128(20.., 0)) => from.is_integer(),
+        _ => CastExpr::check_bigger_cast(to, from),
+    }
 }
 
 fn cost(test: &Expr, schema: &Schema) -> f64 {
@@ -134,14 +192,20 @@ fn compared(test: &BinaryExpr, schema: &Schema) -> Option<(usize, RangeInclusive
     Some((slot, range))
 }
 
+/// The column of an `IN`, and its items, of which none is NULL.
+fn listed(list: &InListExpr, schema: &Schema) -> Option<(usize, ArrayRef)> {
+    let slot = whole_column(list.expr(), schema).filter(|_| !list.negated() && list.len() <= LONGEST_LIST)?;
+    let items = list.list().iter().map(|item| constant(item, slot, schema).cloned()).collect::<Option<Vec<_>>>()?;
+    Some((slot, ScalarValue::iter_to_array(items).ok()?))
+}
+
 /// The numbers for which the test is true.
 fn exactly(test: &Expr, schema: &Schema) -> Option<Allowed> {
     let (slot, numbers) = if let Some(set) = test.downcast_ref::<KeySet>() {
         (whole_column(&set.key, schema)?, set.numbers.clone())
     } else if let Some(list) = test.downcast_ref::<InListExpr>() {
-        let slot = whole_column(list.expr(), schema).filter(|_| !list.negated() && list.len() <= LONGEST_LIST)?;
-        let items = list.list().iter().map(|item| constant(item, slot, schema).cloned()).collect::<Option<Vec<_>>>()?;
-        (slot, NumberSet::of(&[ScalarValue::iter_to_array(items).ok()?], WIDEST_LIST)?)
+        let (slot, items) = listed(list, schema)?;
+        (slot, NumberSet::of(&[items], WIDEST_LIST)?)
     } else {
         let (slot, range) = compared(test.downcast_ref()?, schema)?;
         (slot, range.into())

@@ -19,12 +19,13 @@ use datafusion::physical_plan::filter_pushdown::{ChildPushdownResult, FilterPush
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PhysicalExpr, PlanProperties};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use tokio::sync::OnceCell;
 
 use super::ahead::ReadAhead;
+use super::check::is_safe_key;
 use super::late::LateLookup;
 use super::lookup::{Lookup, Translator};
 use super::morsel::Morsel;
@@ -372,11 +373,11 @@ impl ExecutionPlan for ScanExec {
     ) -> FusionResult<FilterPushdownPropagation<Arc<dyn ExecutionPlan>>> {
         let mut scan = self.reshaped(self.scan.clone(), self.schema(), self.partitions());
         let table: &Schema = &self.rows.layout.with_row_ids;
-        for offer in offered
-            .parent_filters
-            .iter()
-            .filter(|offer| offer.filter.is::<DynamicFilterPhysicalExpr>() && self.scan.limit.is_none())
-        {
+        let is_hint = |filter: &Arc<dyn PhysicalExpr>| {
+            filter.is::<DynamicFilterPhysicalExpr>()
+                && filter.children().into_iter().all(|key| is_safe_key(key, &self.schema()))
+        };
+        for offer in offered.parent_filters.iter().filter(|offer| is_hint(&offer.filter) && self.scan.limit.is_none()) {
             scan.hints.push(Predicate::new(&offer.filter, |column| self.scan.columns[column], table, true)?.into());
         }
         // Hints may be skipped, so whoever offers a filter must still apply it.

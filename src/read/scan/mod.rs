@@ -6,6 +6,7 @@ mod check;
 mod exec;
 mod key_set;
 mod late;
+mod like;
 mod lookup;
 mod morsel;
 mod predicate;

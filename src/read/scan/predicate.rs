@@ -153,6 +153,9 @@ impl Predicate {
         for texts in &check.texts {
             keep &= &texts.passes(batch.column(texts.slot));
         }
+        for like in &check.likes {
+            keep &= &like.passes(batch.column(like.slot));
+        }
         if let Some(rest) = check.rest.as_ref().filter(|_| keep.count_set_bits() > 0) {
             // A test that may fail must not see a row that another has refused.
             let verdicts = if check.is_safe {

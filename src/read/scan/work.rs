@@ -8,7 +8,7 @@ use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use datafusion::physical_plan::metrics::Count;
 
-use super::check::{Allowed, Check};
+use super::check::Check;
 use super::late::LateLookup;
 use super::morsel::Morsel;
 use super::predicate::Predicate;
@@ -100,11 +100,10 @@ impl Work {
 
     /// Whether the least and greatest values of a cached block show that none of its rows passes.
     fn is_ruled_out(&self, morsel: &Morsel, block: &Block, test: &Test) -> bool {
-        let rules_out = |allowed: &Allowed| {
-            let zone = self.rows.zone(morsel.position, test.predicate.columns[allowed.slot], &block.range);
-            zone.is_some_and(|zone| allowed.rules_out(&zone))
-        };
-        test.check.exact.iter().chain(&test.check.implied).any(rules_out)
+        let zone = |slot: usize| self.rows.zone(morsel.position, test.predicate.columns[slot], &block.range);
+        let Check { exact, implied, lists, .. } = test.check.as_ref();
+        exact.iter().chain(implied).any(|set| zone(set.slot).is_some_and(|zone| set.rules_out(&zone)))
+            || lists.iter().any(|list| zone(list.slot).is_some_and(|zone| list.rules_out(&zone)))
     }
 
     pub async fn read(&self, morsel: &Morsel) -> Result<Vec<RecordBatch>> {

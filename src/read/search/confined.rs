@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray};
+use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::UInt64Type;
 use datafusion::logical_expr::Expr;
 
 use super::allowed::Kept;
+use crate::dialect::only_shown;
 use crate::error::{Error, Result};
 use crate::model::{Coverage, SearchRequest, digest128};
 use crate::read::scan::Predicate;
@@ -62,8 +63,8 @@ impl Confined {
             return Ok(Arc::new(values.as_primitive::<UInt64Type>().unary::<_, UInt64Type>(disguised)));
         }
         let tests = Vec::from_iter(self.restriction.mask_of(column).map(|mask| mask.shown_if.clone()));
-        let Some(test) = Predicate::of(&tests, table)? else { return Ok(values) };
+        let Some(test) = Predicate::of(&tests, table)? else { return Ok(only_shown(&values, None)?) };
         let is_shown = test.keeps(&self.whole.take(addresses, &test.columns).await?, addresses.len())?;
-        Ok(arrow::compute::nullif(&values, &BooleanArray::new(!&is_shown, None))?)
+        Ok(only_shown(&values, Some(&is_shown))?)
     }
 }

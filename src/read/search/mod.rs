@@ -26,6 +26,7 @@ pub use vector::{Shape, declared_metric, vector_column};
 
 use super::scan::{Predicate, SMALL_TABLE_ROWS};
 use super::{Portion, Reader, Rows, indexes_of};
+use crate::dialect::only_shown;
 use crate::error::{Error, Kind, Result};
 use crate::model::types::{conform, names};
 use crate::model::{Batches, Name, SearchKind, SearchRequest};
@@ -293,6 +294,8 @@ impl Search {
             && let Some(filter) = Predicate::of(self.filter.as_slice(), &self.rows.layout.with_row_ids)?
         {
             let arrays = self.rows.take(&addresses, &filter.columns).await?;
+            // A dictionary's other values may be those of hidden rows.
+            let arrays = arrays.iter().map(|values| only_shown(values, None)).collect::<Result<Vec<_>, _>>()?;
             let keeps = filter.keeps(&arrays, found.len())?;
             (found, addresses) = keeps.set_indices().map(|row| (found[row], addresses[row])).unzip();
         }

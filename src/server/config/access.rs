@@ -76,9 +76,10 @@ impl RoleTable {
             }
         }
         let mut rows = Vec::new();
+        let mut claims = std::collections::BTreeSet::new();
         for (pattern, condition) in self.rows {
             let within = |error: Error| error.context(format_args!("auth.roles.{name}.rows.{pattern:?}"));
-            RowCondition::parse(&condition).map_err(within)?;
+            claims.extend(RowCondition::parse(&condition).map_err(within)?.claims);
             rows.push((GrantPattern::parse(&pattern).map_err(within)?, condition));
         }
         let mut hide = Vec::new();
@@ -102,7 +103,7 @@ impl RoleTable {
             memory_bytes: self.memory_bytes.given(),
             query_timeout: self.query_timeout.given(),
         };
-        Ok(Role { name: name.into(), admin, grants, rows, hide, models: self.models.items(), quota })
+        Ok(Role { name: name.into(), admin, grants, rows, claims, hide, models: self.models.items(), quota })
     }
 }
 

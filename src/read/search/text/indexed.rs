@@ -64,7 +64,7 @@ impl Segments {
                 Operator::And
             }
             Matching::Words { needs_all, fuzziness } => {
-                params.fuzziness = Some(fuzziness);
+                params.fuzziness = fuzziness.edits();
                 if needs_all { Operator::And } else { Operator::Or }
             }
         };

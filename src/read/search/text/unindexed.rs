@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use lance_index::scalar::inverted::document_tokenizer::LanceTokenizer;
-use lance_index::scalar::inverted::query::Tokens;
+use lance_index::scalar::inverted::query::{MatchQuery, Tokens};
 use lance_index::scalar::inverted::{MemBM25Scorer, Scorer};
 
 use crate::model::Matching;
@@ -53,8 +53,9 @@ impl<'a> Tally<'a> {
 
     /// Every document counts for the statistics. Only one that `is_kept` can match.
     pub fn add(&mut self, id: u64, text: &str, is_kept: bool) {
-        let edits = if let Matching::Words { fuzziness, .. } = self.matching { fuzziness as usize } else { 0 };
+        let edits = if let Matching::Words { fuzziness, .. } = self.matching { fuzziness.edits() } else { Some(0) };
         let is_near = |token: &str, word: &str| {
+            let edits = edits.unwrap_or_else(|| MatchQuery::auto_fuzziness(token)) as usize;
             token == word
                 || (edits > 0
                     && token.len().abs_diff(word.len()) <= 4 * edits

@@ -1,8 +1,12 @@
 //! Statements that are built from trees, for callers who send no SQL. Each is on the first relation.
 
+mod merge;
+
 use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{self, Expr, Ident, MergeClauseKind};
+use datafusion::sql::sqlparser::ast::{self, Expr, Ident};
+
+pub use merge::{Applies, Merge};
 
 use super::build::{all_of, call};
 use super::{Limits, Mutation, Statement, marker};
@@ -99,67 +103,16 @@ pub fn delete(filter: Expr) -> Result<Mutation> {
     Ok(Mutation::Delete(delete))
 }
 
+fn assignment(Output { name, value }: Output) -> ast::Assignment {
+    // In parentheses, a column that is named `default` is no keyword.
+    let value = if matches!(value, Expr::Identifier(_)) { Expr::Nested(value.into()) } else { value };
+    ast::Assignment { target: ast::AssignmentTarget::ColumnName(vec![exact(&name)].into()), value }
+}
+
 /// Each value goes to the column of its name.
 pub fn update(values: Vec<Output>, filter: Option<Expr>) -> Result<Mutation> {
     let Mutation::Update(mut update) = template("UPDATE stored SET a = 1")? else { return Err(wrong_template()) };
-    let assignment = |Output { name, value }| ast::Assignment {
-        target: ast::AssignmentTarget::ColumnName(vec![exact(&name)].into()),
-        value,
-    };
     update.assignments = values.into_iter().map(assignment).collect();
     update.selection = filter;
     Ok(Mutation::Update(update))
-}
-
-/// To which of the rows that it could take a clause of a merge applies.
-#[derive(Clone)]
-pub enum Applies<T> {
-    Never,
-    Always,
-    If(T),
-}
-
-impl<T> Applies<T> {
-    pub fn try_map<U>(&self, change: impl FnOnce(&T) -> Result<U>) -> Result<Applies<U>> {
-        Ok(match self {
-            Self::Never => Applies::Never,
-            Self::Always => Applies::Always,
-            Self::If(condition) => Applies::If(change(condition)?),
-        })
-    }
-}
-
-/// A `MERGE` of whole rows, which are the second relation. Conditions know the two as `target` and `source`.
-pub struct Merge<T> {
-    pub keys: Vec<String>,
-    pub update_matched: Applies<T>,
-    pub insert_new: bool,
-    pub delete_unmatched: Applies<T>,
-}
-
-impl Merge<Expr> {
-    pub fn into_mutation(self) -> Result<Mutation> {
-        const ALL_CLAUSES: &str = "MERGE INTO stored AS target USING given AS source ON true \
-            WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT * WHEN NOT MATCHED BY SOURCE THEN DELETE";
-        let Mutation::Merge(mut merge) = template(ALL_CLAUSES)? else { return Err(wrong_template()) };
-        let both = |left: Expr, op, right: Expr| Expr::BinaryOp { left: left.into(), op, right: right.into() };
-        let is_equal = |key: String| {
-            let [target, source] = ["target", "source"].map(|side| field(&[side.into(), key.clone()]));
-            both(target, ast::BinaryOperator::Eq, source)
-        };
-        let on = self.keys.into_iter().map(is_equal).reduce(|all, next| both(all, ast::BinaryOperator::And, next));
-        *merge.on = on.ok_or_else(|| Error::invalid("a merge needs a column to match rows on"))?;
-        merge.clauses.retain_mut(|clause| {
-            let applies = match clause.clause_kind {
-                MergeClauseKind::Matched => &self.update_matched,
-                MergeClauseKind::NotMatchedBySource => &self.delete_unmatched,
-                MergeClauseKind::NotMatched | MergeClauseKind::NotMatchedByTarget => return self.insert_new,
-            };
-            if let Applies::If(condition) = applies {
-                clause.predicate = Some(condition.clone());
-            }
-            !matches!(applies, Applies::Never)
-        });
-        Ok(Mutation::Merge(merge))
-    }
 }
