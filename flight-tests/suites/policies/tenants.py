@@ -9,7 +9,7 @@ from typing import Any
 import lance
 import pyarrow as pa
 
-from harness.client import Failure
+from harness.client import Failure, Sql
 from harness.credentials import ADMIN_ROLE, SECRET, password_hash, token
 from harness.lake import Table
 
@@ -113,6 +113,11 @@ def notes(warehouse: Path) -> Table:
     rows = pa.table(list(zip(*NOTES, strict=True)), names=["id", "tenant", "email", "v"])
     table.write(rows, "create", enable_stable_row_ids=True)
     return table
+
+
+def run(admin: Sql, table: Table | str, *statements: str) -> None:
+    for statement in statements:
+        admin.execute(statement.format(t=table))
 
 
 def told(failure: Failure) -> str:

@@ -3,14 +3,9 @@
 import pyarrow as pa
 
 from harness.subscription import Subscription
-from suites.policies.tenants import DENIED, TENANT, work_table
+from suites.policies.tenants import DENIED, TENANT, run, work_table
 
 OWN = [{"id": 1, "tenant": "a", "v": 10}, {"id": 3, "tenant": "a", "v": 30}]
-
-
-def run(admin, table, *statements):
-    for statement in statements:
-        admin.execute(statement.format(t=table))
 
 
 def test_versions_tags_and_branches(admin, tenant, notes):

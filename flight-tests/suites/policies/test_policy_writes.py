@@ -181,6 +181,24 @@ def test_a_key_with_the_policys_column(admin, tenant, warehouse):
     assert table.rows() == [(1, "a", "one@a", 7), (2, "a", None, 0), TWO]
 
 
+def test_a_key_with_a_hidden_column_takes_no_new_values(admin, tenant, warehouse):
+    """The answer is the same whether the hidden parts of two keys are equal or not."""
+    table = work_table(warehouse)
+    columns = "id INT, tenant TEXT, email TEXT DEFAULT 'x', v INT"
+    admin.execute(f"CREATE TABLE {table} ({columns}, PRIMARY KEY (tenant, id, email))")
+    admin.execute(f"INSERT INTO {table} VALUES (1, 'a', 'x', 0), (2, 'a', 'x', 0), (3, 'a', 'y', 0)")
+    for id in (2, 3):
+        for statement in (
+            f"UPDATE {table} SET id = 1 WHERE id = {id}",
+            f"INSERT INTO {table} VALUES ({id}, 'a', 0)",
+            f"INSERT INTO {table} VALUES ({id}, 'a', 0) ON CONFLICT DO NOTHING",
+            f"INSERT OR REPLACE INTO {table} VALUES ({id}, 'a', 0)",
+        ):
+            assert tenant.fails(statement).name == DENIED, statement
+    assert tenant.value(f"UPDATE {table} SET v = 1") == 3
+    assert tenant.value(f"DELETE FROM {table} WHERE id = 3") == 1
+
+
 def test_roles_that_hide_the_same_write_the_union_of_their_rows(server, notes):
     sql = server.connect(token=token("tenant", "b", tenant="a"))
     assert sql.fails(f"INSERT INTO {notes} VALUES (5, 'c', 0)").name == DENIED
