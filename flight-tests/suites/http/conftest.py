@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
+import lancedb
 import pytest
 
 from harness.endless import METRICS
 from harness.server import Server, Servers
-from suites.http.wire import HTTP
+from suites.http.twins import Twins
+from suites.http.wire import HTTP, connect
 from suites.security import world
 
 
@@ -23,3 +25,8 @@ def server(serve_module: Servers, warehouse: Path) -> Server:
 @pytest.fixture(scope="module")
 def guarded(serve_module: Servers, warehouse: Path) -> Server:
     return serve_module(warehouse, config=HTTP | world.config())
+
+
+@pytest.fixture(scope="module")
+def twins(server: Server, tmp_path_factory: pytest.TempPathFactory) -> Twins:
+    return Twins(lancedb.connect(tmp_path_factory.mktemp("embedded")), connect(server))

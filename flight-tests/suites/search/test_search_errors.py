@@ -68,6 +68,8 @@ INVALID = {
     "not a text column": (text(column="id"), ["id", "text"]),
     "slop without a phrase": (text(slop=1), ["phrase"]),
     "fuzzy phrase": (text(query_type="phrase", max_fuzzy_distance=1), ["match"]),
+    "phrase fuzzy by length": (text(query_type="phrase", max_fuzzy_distance="auto"), ["match"]),
+    "unknown fuzziness": (text(max_fuzzy_distance="some"), ["max_fuzzy_distance"]),
     "unknown coverage": (text(coverage_mode="most"), ["index_only"]),
     "a weight too few": (text(column=["body", "title"], column_weights=[1]), ["column_weights"]),
     "unknown query type": (text(query_type="regex"), ["web", "structured"]),

@@ -117,6 +117,22 @@ def test_a_fuzzy_match_covers_unindexed_rows(lake: Lake, ask: Asker) -> None:
     assert ask.fails(TEXT, table, coverage_mode="strict", **fuzzy).status == "FAILED_PRECONDITION"
 
 
+@pytest.mark.parametrize("indexed", [0, 3, 6], ids="{} rows indexed".format)
+def test_auto_fuzziness_goes_by_each_words_length(lake: Lake, ask: Asker, indexed: int) -> None:
+    bodies = ["ox", "oak", "walnut", "ox oak", "oak walnut", "birch"]
+    table = texts(lake, *bodies[:indexed]) if indexed else lake.table(pa.table({"id": [0], "body": ["ox"]}))
+    if rest := bodies[max(indexed, 1) :]:
+        append(table, *rest)
+
+    def found(query: str, **arguments: Any) -> list[int]:
+        return sorted(ids(ask(TEXT, table, query=query, max_fuzzy_distance="auto", **arguments)))
+
+    wanted = {"ox": [0, 3], "ex": [], "oek": [1, 3, 4], "eek": [], "borch": [5], "borck": []}
+    wanted |= {"wolnat": [2, 4], "wolnad": [], "ex,borch": [5]}
+    assert {query: found(query) for query in wanted} == wanted
+    assert found("oek,wolnat", operator="and") == [4]
+
+
 def test_a_column_with_no_index_has_the_default_tokenizer(lake: Lake, ask: Asker) -> None:
     bodies = ["The OAKS of the café", None, "an oak, an elm", "", "running elms", "x" * 50]
     plain, indexed = lake.table(pa.table({"id": range(6), "body": bodies})), texts(lake, *bodies)
