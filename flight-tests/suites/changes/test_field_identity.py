@@ -1,5 +1,6 @@
 """Lance gives a dropped column's id to the next new one. A change read must not take that for a rename."""
 
+import re
 from collections import Counter
 from datetime import timedelta
 
@@ -8,6 +9,7 @@ import pytest
 
 from harness.client import Failure
 from harness.lake import pairs
+from harness.subscription import Subscription
 from harness.windows import KINDS, between, events
 
 STEPS = {
@@ -119,3 +121,70 @@ def test_nothing_is_guessed_when_the_versions_between_are_gone(lake, history):
         assert changes(lake, table, START, "MIN_DELTA") == Counter()
     except lake.sql.connection.Error as error:
         assert Failure.of(error).name == "ERR_INCR_WINDOW_EXPIRED"
+
+
+RENAME = "ALTER TABLE {0} RENAME COLUMN v TO w"
+RETYPE_V = "ALTER TABLE {0} ALTER COLUMN v TYPE INT"
+RETYPE_W = "ALTER TABLE {0} ALTER COLUMN w TYPE INT"
+REORDER = "CREATE OR REPLACE TABLE {0} AS SELECT w, id FROM {0}"
+DROP_AND_ADD = ["ALTER TABLE {0} DROP COLUMN v", "ALTER TABLE {0} ADD COLUMN w BIGINT"]
+# What is done to the table, and what `w` then holds of a row whose `v` was 10.
+ALTERATIONS = {
+    "rename, retype": ([RENAME, RETYPE_W], 10),
+    "retype, rename": ([RETYPE_V, RENAME], 10),
+    "retype, rename, retype": ([RETYPE_V, RENAME, "ALTER TABLE {0} ALTER COLUMN w TYPE DOUBLE"], 10),
+    "rename, compact, retype": ([RENAME, "OPTIMIZE TABLE {0}", RETYPE_W], 10),
+    "rename, reorder": ([RENAME, REORDER], 10),
+    "rename, reorder, retype": ([RENAME, REORDER, RETYPE_W], 10),
+    "rename, retype, reuse the name": ([RENAME, RETYPE_W, "ALTER TABLE {0} ADD COLUMN v BIGINT"], 10),
+    "drop, add": (DROP_AND_ADD, None),
+    "drop, add, retype": ([*DROP_AND_ADD, RETYPE_W], None),
+    "drop, add, reorder": ([*DROP_AND_ADD, REORDER], None),
+}
+
+
+def offset_before(lake, table, statements):
+    """Runs the statements, and gives an offset from before them."""
+    with Subscription(lake.server.uri, f"SUBSCRIBE TO {table} FROM 'now'") as feed:
+        feed.step()
+    for statement in statements:
+        lake.sql.execute(statement.format(table))
+    return feed.offset
+
+
+@pytest.mark.parametrize("stable", [True, False])
+@pytest.mark.parametrize(("statements", "old"), ALTERATIONS.values(), ids=ALTERATIONS)
+def test_an_old_value_follows_its_column(lake, statements, old, stable):
+    table = lake.table(pairs([1, 2, 3]), stable=stable, max_rows_per_file=2)
+    offset = offset_before(lake, table, ["DELETE FROM {} WHERE id = 1", *statements])
+    for kind in ("MIN_DELTA", "DETAIL"):
+        sql = f"SELECT _change_type, w FROM {between(table, 1, None, kind)} WHERE id = 1"
+        assert lake.sql.rows(sql) == [("delete", old)], kind
+        text = f"SUBSCRIBE TO {table} FROM '{offset}' WITH (incrementType = '{kind}')"
+        with Subscription(lake.server.uri, text) as feed:
+            assert feed.changes("id", "w") == [("delete", 1, old)], kind
+
+
+@pytest.mark.parametrize("stable", [True, False])
+@pytest.mark.parametrize("kind", ["MIN_DELTA", "DETAIL"])
+def test_a_value_that_the_new_type_cannot_hold_fails_only_who_asks_for_it(lake, kind, stable):
+    table = lake.table(pa.table({"id": [1, 2], "v": ["secret", "private"]}), stable=stable)
+    statements = [
+        "DELETE FROM {} WHERE id = 1",
+        "ALTER TABLE {} ALTER COLUMN v TYPE INT USING length(v)",
+        "INSERT INTO {} VALUES (3, 30)",
+    ]
+    clauses = f"FROM '{offset_before(lake, table, statements)}' WITH (incrementType = '{kind}')"
+    relation, copy = between(table, 1, None, kind), Counter([(1,), (2,)])
+    found = lake.sql.rows(f"SELECT id, _change_type FROM {relation} WHERE id <> 2 ORDER BY id")
+    assert found == [(1, "delete"), (3, "insert")]
+    with Subscription(lake.server.uri, f"SUBSCRIBE TO {table} (id) {clauses}") as feed:
+        while not copy[3,]:
+            feed.replay(copy, "id")
+    assert +copy == Counter([(2,), (3,)])
+
+    with Subscription(lake.server.uri, f"SUBSCRIBE TO {table} (v) {clauses}") as feed:
+        failures = [feed.failure(), lake.sql.fails(f"SELECT v FROM {relation}")]
+    for failed in failures:
+        assert (failed.name, "'v'" in failed.message) == ("ERR_FAILED_PRECONDITION", True)
+        assert not re.search("secret|private", failed.message)

@@ -2,11 +2,14 @@
 
 import time
 from contextlib import ExitStack
+from itertools import islice
 
 import pytest
+from lance_namespace import DeregisterTableRequest
 
 from harness.credentials import SECRET, token
 from harness.lake import pairs
+from harness.namespace import Namespace
 from harness.processes import listed, settle
 from harness.subscription import Subscription
 from harness.wait import wait_until
@@ -29,6 +32,18 @@ def test_idle_ones_hold_no_turn_and_outlast_the_time_limit(lake):
         server.sql.execute(f"INSERT INTO {table} VALUES (2, 20)")
         assert [feed.changes("id") for feed in feeds] == [[("insert", 2)]] * 4
     wait_until(lambda: not listed(server.sql), "the list to empty")
+
+
+def test_the_time_that_a_subscriber_takes_to_read_is_not_limited(lake):
+    """The rows are more than the buffers on the way hold."""
+    table, count = lake.name(), 100_000
+    lake.sql.execute(f"CREATE TABLE {table} AS SELECT range, repeat('x', 1000) AS v FROM range({count})")
+    reader = lake.server.connect_flight(headers={"query-timeout": "4"}).stream(f"SUBSCRIBE TO {table}")
+    kinds = (kind for chunk in reader for kind in chunk.data["_change_type"].to_pylist())
+    assert next(kinds) == "insert"
+    time.sleep(5)
+    assert list(islice(kinds, count)) == ["insert"] * (count - 1) + ["offset"]
+    reader.cancel()
 
 
 def test_a_commit_wakes_more_subscribers_than_may_queue(lake):
@@ -133,6 +148,22 @@ def test_a_drop_ends_it(lake, place, is_made_again):
         if is_made_again:
             table.write(pairs([1]), "create", enable_stable_row_ids=True)
         assert feed.failure().name in ("ERR_TABLE_NOT_FOUND", "ERR_INCR_WINDOW_EXPIRED")
+
+
+@pytest.mark.parametrize("is_made_again", [False, True], ids=["deregistered", "made again"])
+def test_it_ends_when_a_namespace_gives_up_the_name(serve, tmp_path, is_made_again):
+    """The table's files stay as they are."""
+    with Namespace(tmp_path) as namespace:
+        namespace.create_namespace("a")
+        namespace.write("a.t", pairs([1]))
+        with idle(serve(config={"catalogs": {"rest": namespace.catalog()}}), "rest.a.t") as feed:
+            namespace.write("a.t", pairs([2]), "append")
+            assert feed.changes("id") == [("insert", 2)]
+            time.sleep(1)  # Until it idles: each step is followed by one more lookup of the name.
+            namespace.client.deregister_table(DeregisterTableRequest(id=["a", "t"]))
+            if is_made_again:
+                namespace.write("a.t", pairs([7]))
+            assert feed.failure().name in ("ERR_TABLE_NOT_FOUND", "ERR_INCR_WINDOW_EXPIRED")
 
 
 def test_a_shutdown_ends_it_without_waiting_for_the_grace(lake):

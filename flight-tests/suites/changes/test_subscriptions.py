@@ -138,6 +138,23 @@ def test_from_a_time(lake):
             assert feed.changes("id") == [("insert", 2)]
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("is_before_the_table", [False, True], ids=["later", "before the table"])
+def test_from_a_time_each_commit_has_its_offset(lake, kind, is_before_the_table):
+    table = lake.table(pairs([1]))
+    moment = "2020-01-01" if is_before_the_table else iso(cut())
+    for id in (2, 3, 4):
+        table.write(pairs([id]))
+    steps = [[2], [3], [4]]
+    if is_before_the_table:
+        steps = [[1, 2, 3, 4]] if kind == "MIN_DELTA" else [[1], *steps]
+    with subscribe(lake.server, table, f"FROM '{moment}' WITH (incrementType = '{kind}')") as feed:
+        for ids in steps:
+            assert feed.changes("id") == [("insert", id) for id in ids]
+        table.write(pairs([5]))
+        assert feed.changes("id") == [("insert", 5)]
+
+
 def test_compaction_is_no_change(lake):
     table = lake.table(pairs([1, 2]), stable=False, max_rows_per_file=1)
     with subscribe(lake.server, table, "FROM 'now' WITH (incrementType = 'DETAIL')") as feed:

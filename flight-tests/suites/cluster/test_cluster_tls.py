@@ -1,5 +1,6 @@
 """With `[tls]` the worker port speaks only TLS, and a replica shares work only with peers that it trusts."""
 
+import ssl
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,7 +12,7 @@ from harness.minio import Bucket
 from harness.rpc import Rpc
 from harness.server import Server, Servers
 from harness.wait import free_port, wait_until
-from suites.cluster.tables import RIGHT_TOTALS, TOTALS
+from suites.cluster.tables import RIGHT_TOTALS, TOTALS, WIDE
 from suites.cluster.tap import Tap
 from suites.cluster.trio import Trio
 
@@ -63,6 +64,24 @@ def test_a_replica_trusts_its_own_certificate_and_the_one_before(
         assert who_works(trio) == [True, True, False]
         new.save(tmp_path / "0")
         wait_until(lambda: all(who_works(trio)), "the renewed certificate to be used")
+
+
+def test_a_shuffle_is_answered_while_one_replica_alone_has_the_new_certificate(
+    serve: Servers, warehouse: Bucket, tmp_path: Path
+) -> None:
+    """It trusts the others, who do not trust it."""
+    old, new = AUTHORITY.issue(), AUTHORITY.issue()
+    groups = "SELECT count(*) FROM (SELECT v, count(*) FROM wide GROUP BY v)"
+    with Trio(serve, warehouse, with_tls(tmp_path, [old] * 3)) as trio:
+        new.save(tmp_path / "0")
+        address = ("127.0.0.1", trio.replicas[0].port)
+        wait_until(lambda: ssl.get_server_certificate(address) == new.cert, "the new certificate to be used")
+        for replica in trio.replicas:
+            client = replica.connect_flight(token=token("admin"), tls_root_certs=AUTHORITY.cert)
+            if replica is trio.replicas[0]:
+                assert "Shuffle" in str(tuples(client.get(f"EXPLAIN {groups}")))
+            for _ in range(2):
+                assert tuples(client.get(groups)) == [(len(WIDE["v"].unique()),)]
 
 
 def test_an_authority_vouches_for_peers_whatever_their_names(

@@ -99,3 +99,92 @@ def test_a_cached_block_that_cannot_match_is_skipped(engines):
     plan = engines.sql.query(f"EXPLAIN ANALYZE {sql}")["plan"][0].as_py()
     # Each of the two fragments has three blocks.
     assert re.findall(r"blocks_skipped=(\d+)", plan) == ["5"]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT count(*) FROM t WHERE total IN (SELECT total FROM t WHERE false)",
+        "SELECT count(*) FROM t WHERE total NOT IN (SELECT total FROM t WHERE false)",
+        "SELECT count(*) FROM t WHERE total IN (SELECT total FROM t WHERE 1 = 0) OR k = 1",
+        "SELECT count(*) FROM t a, t b WHERE a.k IN (SELECT k FROM d WHERE 1 = 0)",
+        "SELECT count(*) FROM t a JOIN t b USING (k) WHERE k NOT IN (SELECT k FROM d WHERE k = NULL)",
+        "SELECT count(*) FROM t a JOIN t b USING (k) WHERE k NOT IN (SELECT k FROM d LIMIT 0)",
+        "SELECT count(*) FROM t a WHERE NOT EXISTS (FROM t WHERE false AND t.k = a.k)",
+        "SELECT count(*) FROM t WHERE total > ALL (SELECT total FROM t WHERE false)",
+        "SELECT k, (SELECT max(total) FROM t WHERE false) FROM t",
+        "SELECT * FROM t WHERE false UNION ALL SELECT * FROM t",
+        "SELECT * FROM t UNION ALL SELECT * FROM t WHERE false",
+        "SELECT k, 0 FROM d WHERE false UNION ALL SELECT * FROM t UNION ALL SELECT * FROM t",
+        "SELECT * FROM t WHERE false UNION SELECT * FROM t",
+        "SELECT * FROM t EXCEPT SELECT * FROM t WHERE false",
+        "SELECT * FROM (SELECT 'a' AS n, * FROM t UNION ALL SELECT 'b', * FROM t) WHERE n = 'b'",
+        "SELECT * FROM t a FULL JOIN (SELECT * FROM t WHERE false) b USING (k)",
+    ],
+)
+def test_a_repeated_aggregation_beside_a_part_with_no_rows(engines, query):
+    engines.check(Case(f"WITH t AS {TOTALS} {query}"))
+
+
+@pytest.fixture(scope="module")
+def notes(engines):
+    """Short texts of few letters, so that a pattern's pieces often lie across neighbouring rows."""
+    random = np.random.default_rng(3)
+    texts = ["".join(random.choice(list("abé☃%\n"), length)) for length in random.integers(0, 7, ROWS)]
+    engines.load("notes", pa.table({"id": range(ROWS), "s": pa.array(texts, mask=random.random(ROWS) < 0.1)}))
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    ["%a%b%", "%ab%ba%", "%aa%aa%", "%é%☃%", "%☃é%", "a%b%a", "ab%b%", "%a%%é", "%a%z%", "%a_%b%", "%%"],
+)
+def test_like_in_a_scan(engines, notes, pattern):
+    like, unlike = f"s LIKE '{pattern}'", f"s NOT LIKE '{pattern}'"
+    for test in (like, unlike, f"id % 7 = 3 AND {like}", f"id > 9000 AND {unlike} AND s LIKE '%b%a%'"):
+        engines.check(Case(f"SELECT count(*), sum(id) FROM notes WHERE {test}"))
+
+
+IDS = np.arange(ROWS)
+IS_LATE = IDS > 30_000
+KEYS = {
+    "dense": pa.array(IDS * 7919 % 5000),
+    "rising": pa.array(IDS // 3),
+    "falling": pa.array((ROWS - IDS) // 3),
+    "through zero": pa.array(5000 - IDS // 3),
+    "through zero in 32 bits": pa.array(IDS // 3 - 5000, pa.int32()),
+    "up to the greatest": pa.array(2**63 - 1 - IDS[::-1] // 3),
+    "down to the least": pa.array(-(2**63) + IDS[::-1] // 3),
+    "turns sparse": pa.array(np.where(IS_LATE & (IDS % 2 == 0), IDS * 10**9, IDS % 5000)),
+    "turns dense": pa.array(np.where(IDS < 9000, IDS % 50 * 4000, IDS * 5)),
+    "turns NULL": pa.array(IDS % 5000, mask=IS_LATE & (IDS % 3 == 0)),
+}
+
+
+@pytest.mark.parametrize("keys", KEYS.values(), ids=KEYS)
+def test_grouping_by_one_key(engines, keys):
+    """A short text is packed into a number, and a long one is given one."""
+    engines.load_numbered(keys, "keyed")
+    for key in ("x", "x::TEXT", "'a text that no integer holds' || x", "chr((65 + abs(x % 26))::INT)"):
+        groups = f"SELECT {key} AS k, count(*) AS n, min(id) AS id, sum(id) AS total FROM keyed GROUP BY 1"
+        engines.check(Case(f"SELECT k, n, total FROM ({groups}) WHERE id % 11 = 0 OR k IS NULL"))
+        engines.check(Case(digest(groups, "n", "total")))
+
+
+@pytest.mark.parametrize(
+    ("numbers", "skipped"),
+    [
+        ("0, 5000, 7000, 39999000", 3),
+        ("39999000, 8191000, 8192000, 8192000", 2),
+        ("-9000000, 8191500, 20000001, 9000000000", 4),
+    ],
+)
+def test_a_list_of_distant_numbers_skips_the_blocks_between(engines, numbers, skipped):
+    """The table has five blocks."""
+    engines.load_numbered(IDS * 1000, "spread")
+    engines.check(Case("SELECT count(*) FROM spread WHERE x % 7 = 1"))
+    sql = f"SELECT id FROM spread WHERE x IN ({numbers})"
+    engines.check(Case(sql))
+    engines.check(Case(sql))
+    engines.check(Case(f"SELECT count(*) FROM spread WHERE x NOT IN ({numbers})"))
+    plan = engines.sql.query(f"EXPLAIN ANALYZE {sql}")["plan"][0].as_py()
+    assert re.findall(r"blocks_skipped=(\d+)", plan) == [str(skipped)]
