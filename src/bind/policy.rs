@@ -8,18 +8,16 @@ use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::{Expr, cast, lit};
 use datafusion::physical_expr::create_physical_expr;
-use datafusion::physical_expr::expressions::CastExpr;
 use lance_core::datatypes::Field;
-use serde_json::Value;
 
 use super::binder::Binder;
 use super::values::scalar_of;
 use crate::auth::{Permit, Policy};
 use crate::clock::{Clock, SystemClock};
-use crate::dialect::{WriteBounds, fallible_parts, with_errors_withheld};
+use crate::dialect::WriteBounds;
 use crate::error::{Error, Result};
 use crate::model::time::Zone;
-use crate::model::types::names;
+use crate::model::types::{always_fits, names};
 use crate::model::{Name, marks};
 use crate::read::{Layout, Mask, Portion, Restriction};
 use crate::snapshot::Snapshot;
@@ -114,7 +112,7 @@ impl<'a> Versions<'a> {
         if own == wanted {
             return Ok(column);
         }
-        let is_widened = wanted.is_integer() && CastExpr::check_bigger_cast(&wanted, &own);
+        let is_widened = wanted.is_integer() && always_fits(&own, &wanted);
         if is_widened { Ok(cast(column, wanted)) } else { Err(lacks()) }
     }
 
@@ -130,34 +128,33 @@ impl<'a> Versions<'a> {
         Ok(test.transform_up(replace).data()?)
     }
 
+    /// Whether the latest version surely has this column of the other, under any name.
+    async fn is_known(&self, field: &Field) -> Result<bool> {
+        if Self::named(self.head, &field.name).is_some() {
+            return Ok(true);
+        }
+        let has_id = Self::fields(self.head).any(|known| known.id == field.id);
+        Ok(has_id && self.other.has_column_of(self.head, field.id).await? == Some(true))
+    }
+
     async fn hidden(&self, at_head: BTreeSet<String>) -> Result<BTreeSet<String>> {
         let mut hidden = BTreeSet::new();
-        let is_unknown_name = |field: &Field| Self::named(self.head, &field.name).is_none();
-        let is_unknown_id = |field: &Field| Self::fields(self.head).all(|known| known.id != field.id);
         for name in at_head {
             let found = self.counterpart(&name).await?;
-            // If it cannot be followed, it may be any column that the latest version does not know.
-            let may_be_it = |field: &Field| match found {
-                Counterpart::Same(same) => same.id == field.id,
-                Counterpart::ByName(_) => is_unknown_name(field) && is_unknown_id(field),
-                Counterpart::Unknown => {
-                    is_unknown_name(field) || Self::named(self.head, &name).is_some_and(|own| own.id == field.id)
+            let own_id = Self::named(self.head, &name).map(|own| own.id);
+            for field in Self::fields(self.other) {
+                // If it cannot be followed, it may be any column that the latest version does not know.
+                let may_be_it = match found {
+                    Counterpart::Same(same) => same.id == field.id,
+                    Counterpart::ByName(_) => !self.is_known(field).await?,
+                    Counterpart::Unknown => Self::named(self.head, &field.name).is_none() || own_id == Some(field.id),
+                };
+                if may_be_it || Name::loose(&name).matches(&field.name) {
+                    hidden.insert(field.name.clone());
                 }
-            };
-            let columns =
-                Self::fields(self.other).filter(|field| Name::loose(&name).matches(&field.name) || may_be_it(field));
-            hidden.extend(columns.map(|field| field.name.clone()));
+            }
         }
         Ok(hidden)
-    }
-}
-
-/// A number or a boolean as its text, also within a list.
-fn as_text(claim: &Value) -> Value {
-    match claim {
-        Value::Number(_) | Value::Bool(_) => claim.to_string().into(),
-        Value::Array(items) => items.iter().map(as_text).collect(),
-        _ => claim.clone(),
     }
 }
 
@@ -167,24 +164,12 @@ impl Binder<'_> {
         let RowCondition { test, claims } = RowCondition::parse(text)?;
         let values = claims.iter().map(|name| self.call.principal.claim(name)).collect::<Option<Vec<_>>>();
         let Some(values) = values else { return Ok(lit(false)) };
-        let schema = Layout::of(head).schema.clone();
-        let planned = |claims: Vec<Value>| {
-            let values = claims.iter().map(scalar_of).collect::<Result<Vec<_>>>()?;
-            let (utc, embedder) = (Zone::default(), self.context.embedder.clone());
-            let mut context = self.sources.planner.context(&utc, SystemClock.now_nanos(), Some(&values), embedder);
-            context.names.user = self.call.principal.name().into();
-            context.filter(test.clone(), &schema)
-        };
-        let columns = DFSchema::try_from(schema.clone())?;
-        let mut test = planned(values.iter().copied().cloned().collect())?;
-        // Beside a number a column of text would be converted, and the tenant 7 would get the rows of '07'.
-        if let fallible @ 1.. = fallible_parts(&test, &columns)
-            && let Ok(by_text) = planned(values.into_iter().map(as_text).collect())
-            && fallible_parts(&by_text, &columns) < fallible
-        {
-            test = by_text;
-        }
-        Ok(with_errors_withheld(test, &columns)?)
+        let values = values.into_iter().map(scalar_of).collect::<Result<Vec<_>>>()?;
+        let utc = Zone::default();
+        let mut context =
+            self.sources.planner.context(&utc, SystemClock.now_nanos(), Some(&values), self.context.embedder.clone());
+        context.names.user = self.call.principal.name().into();
+        context.row_condition(test, &Layout::of(head).schema)
     }
 
     async fn fit(&self, policy: &Policy, versions: &Versions<'_>) -> Result<Fitted> {
@@ -236,6 +221,10 @@ impl Binder<'_> {
             } else if let Some(shown_if) = rows_of_any(showing.into_iter()) {
                 masks.push(Mask { column: column.clone(), shown_if });
             }
+        }
+        let schema = Layout::of(&whole).schema.clone();
+        if schema.fields().iter().any(|field| marks::is_key(field) && hidden.contains(field.name())) {
+            self.context.policies.note_hidden_key();
         }
         let restriction =
             Restriction { rows: rows_of_any(roles.iter()), hidden, masks, salt: self.call.principal.salt() };

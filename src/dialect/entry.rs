@@ -37,7 +37,7 @@ pub fn result_schema(plan: &LogicalPlan) -> SchemaRef {
 }
 
 impl Context<'_> {
-    fn parameter(&self, index: usize) -> Option<Expr> {
+    pub(super) fn parameter(&self, index: usize) -> Option<Expr> {
         self.parameters?.get(index).cloned().map(lit)
     }
 

@@ -47,10 +47,12 @@ fn is_number(expr: &Expr) -> bool {
     }
 }
 
-/// The text of `'...'`, or of `timestamp '...'` and the like.
+/// The text of `'...'`, or of `timestamp '...'`.
 fn written(expr: &Expr) -> Option<String> {
     match unnested(expr) {
-        Expr::Value(value) | Expr::TypedString(ast::TypedString { value, .. }) => value.value.clone().into_string(),
+        Expr::Value(value) | Expr::TypedString(ast::TypedString { value, data_type: Sql::Timestamp(..), .. }) => {
+            value.value.clone().into_string()
+        }
         _ => None,
     }
 }
@@ -79,7 +81,14 @@ fn fit_number(column: &DataType, number: &mut Expr, is_arithmetic: bool) {
     if !is_number(number) {
         return;
     }
-    let is_negative = matches!(unnested(number), Expr::UnaryOp { .. });
+    match number {
+        Expr::Nested(inner) => return fit_number(column, inner, is_arithmetic),
+        Expr::BinaryOp { left, right, .. } => {
+            return [left, right].into_iter().for_each(|side| fit_number(column, side, is_arithmetic));
+        }
+        _ => {}
+    }
+    let is_negative = matches!(number, Expr::UnaryOp { .. });
     let whole = digits(number).and_then(|digits| digits.parse::<u64>().ok());
     let fits = |most: u64| is_arithmetic && whole.is_some_and(|whole| whole <= most);
     let to = match column {

@@ -12,6 +12,7 @@ use crate::error::{Error, Result};
 #[derive(Default)]
 pub struct Policies {
     reads_a_part: AtomicBool,
+    hides_a_key: AtomicBool,
     /// On the table that it changes.
     pub writes: OnceLock<Arc<WriteBounds>>,
 }
@@ -19,6 +20,18 @@ pub struct Policies {
 impl Policies {
     pub fn note_part(&self) {
         self.reads_a_part.store(true, Relaxed);
+    }
+
+    pub fn note_hidden_key(&self) {
+        self.hides_a_key.store(true, Relaxed);
+    }
+
+    /// For what matches rows by their key, and would take the part that it sees for the whole.
+    pub(super) fn check_whole_keys(&self) -> Result<()> {
+        if self.hides_a_key.load(Relaxed) {
+            return Err(Error::denied("this needs the whole primary key, and a policy hides a part of it"));
+        }
+        Ok(())
     }
 
     pub fn apply(&self) -> bool {

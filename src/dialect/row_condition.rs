@@ -1,38 +1,117 @@
 //! A row policy's condition. It is tried on the rows that it hides too, so its errors must not reach the caller.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::DFSchema;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result;
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, lit,
+    ColumnarValue, Expr, ExprSchemable, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    lit,
 };
 use datafusion::physical_expr::create_physical_expr;
+use datafusion::sql::sqlparser::ast;
 
-use super::rules::may_fail;
+use super::Context;
 use super::withheld::only_shown;
 use crate::error::Error;
-use crate::model::types::conform;
+use crate::model::types::{children, conform};
 
-/// How many parts of the test some row could make fail.
-pub fn fallible_parts(test: &Expr, columns: &DFSchema) -> usize {
-    let mut count = 0;
-    let _ = test.apply(|part| {
-        let computes = matches!(part, Expr::BinaryExpr(both) if both.op.is_numerical_operators());
-        count += usize::from(computes || may_fail(part, columns));
-        Ok(TreeNodeRecursion::Continue)
-    });
-    count
+fn holds_text(of: &DataType) -> bool {
+    match of {
+        DataType::Dictionary(_, values) => values.is_string(),
+        _ => of.is_string() || (of.is_list() && children(of).iter().any(|item| item.data_type().is_string())),
+    }
+}
+
+/// The values that an expression compares with each other.
+fn compared(expr: &mut ast::Expr) -> Vec<&mut ast::Expr> {
+    use ast::{BinaryOperator as B, Expr as E};
+    match expr {
+        E::BinaryOp { left, op: B::Eq | B::NotEq | B::Lt | B::LtEq | B::Gt | B::GtEq | B::Spaceship, right }
+        | E::AnyOp { left, right, .. }
+        | E::AllOp { left, right, .. }
+        | E::IsDistinctFrom(left, right)
+        | E::IsNotDistinctFrom(left, right) => vec![left, right],
+        E::Between { expr, low, high, .. } => vec![expr, low, high],
+        E::InList { expr, list, .. } => std::iter::once(expr.as_mut()).chain(list).collect(),
+        E::Case { operand: Some(tested), conditions, .. } => {
+            std::iter::once(tested.as_mut()).chain(conditions.iter_mut().map(|when| &mut when.condition)).collect()
+        }
+        E::Function(ast::Function { name, args: ast::FunctionArguments::List(list), .. })
+            if ["contains", "_has"].iter().any(|word| name.to_string().to_lowercase().contains(word)) =>
+        {
+            let values = list.args.iter_mut().filter_map(|argument| match argument {
+                ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(value)) => Some(value),
+                _ => None,
+            });
+            values.collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+impl Context<'_> {
+    /// The claims are this context's parameters.
+    pub fn row_condition(&self, mut test: ast::Expr, schema: &SchemaRef) -> crate::error::Result<Expr> {
+        let columns = DFSchema::try_from(schema.clone())?;
+        let _: ControlFlow<()> = ast::visit_expressions_mut(&mut test, |part| {
+            self.compare_as_text(compared(part), schema, &columns);
+            ControlFlow::Continue(())
+        });
+        Ok(with_errors_withheld(self.filter(test, schema)?, &columns)?)
+    }
+
+    /// Beside a number a column of text would be converted, and the tenant 7 would get the rows of '07'.
+    fn compare_as_text(&self, values: Vec<&mut ast::Expr>, schema: &SchemaRef, columns: &DFSchema) {
+        // One that has a mistake is reported when the whole is planned.
+        let planned = |value: &ast::Expr| self.expression(value, schema, |index| self.parameter(index)).ok();
+        let planned: Vec<_> = values.iter().map(|value| planned(value)).collect();
+        let is_stored_text =
+            |value: &Expr| value.any_column_refs() && value.get_type(columns).is_ok_and(|of| holds_text(&of));
+        if !planned.iter().flatten().any(is_stored_text) {
+            return;
+        }
+        for (value, planned) in values.into_iter().zip(planned) {
+            let constant = planned.as_ref().and_then(Expr::as_literal).map(|constant| constant.data_type());
+            let data_type = match constant {
+                Some(of) if holds_text(&of) => continue,
+                Some(of) if of.is_list() => {
+                    ast::DataType::Array(ast::ArrayElemTypeDef::SquareBracket(ast::DataType::Text.into(), None))
+                }
+                Some(of) if of.is_numeric() || of == DataType::Boolean => ast::DataType::Text,
+                _ => continue,
+            };
+            let expr = value.clone().into();
+            *value = ast::Expr::Cast { kind: ast::CastKind::Cast, expr, data_type, array: false, format: None };
+        }
+    }
+}
+
+/// Whether no value makes the test fail.
+pub fn only_compares(test: &Expr) -> bool {
+    use Operator as O;
+    let may_fail = |part: &Expr| {
+        Ok(match part {
+            Expr::BinaryExpr(both) => {
+                !matches!(both.op, O::And | O::Or | O::Eq | O::NotEq | O::Lt | O::LtEq | O::Gt | O::GtEq)
+            }
+            Expr::Column(_) | Expr::Literal(..) | Expr::InList(_) | Expr::Between(_) => false,
+            Expr::Not(_) | Expr::IsNull(_) | Expr::IsNotNull(_) => false,
+            _ => true,
+        })
+    };
+    !test.exists(may_fail).unwrap_or(true)
 }
 
 /// The same test, which says only that it has failed. The parts that cannot fail stay as they are, for indexes to answer.
-pub fn with_errors_withheld(test: Expr, columns: &DFSchema) -> Result<Expr> {
+fn with_errors_withheld(test: Expr, columns: &DFSchema) -> Result<Expr> {
     let (mut parts, fallible): (Vec<_>, Vec<_>) =
-        split_conjunction_owned(test).into_iter().partition(|part| fallible_parts(part, columns) == 0);
+        split_conjunction_owned(test).into_iter().partition(|part| only_compares(part) || !part.any_column_refs());
     if let Some(test) = conjunction(fallible) {
         let mut read = Vec::from_iter(test.column_refs().into_iter().cloned());
         read.sort();

@@ -172,3 +172,22 @@ pub fn flags(values: impl IntoIterator<Item = bool>) -> ArrayRef {
 pub fn times(values: impl IntoIterator<Item = Option<i64>>) -> ArrayRef {
     Arc::new(values.into_iter().collect::<arrow::array::TimestampMillisecondArray>().with_timezone("UTC"))
 }
+
+/// Whether no value of the one type fails to be cast to the other.
+pub fn always_fits(from: &DataType, to: &DataType) -> bool {
+    use DataType as T;
+    match (from, to) {
+        _ if from == to => true,
+        (T::Dictionary(_, values), _) => **values == *to,
+        (T::Decimal128(digits, scale), T::Decimal128(more_digits, same_scale)) => {
+            digits <= more_digits && scale == same_scale
+        }
+        (_, T::Decimal128(20.., 0)) => from.is_integer(),
+        (_, T::Float64) => from.is_integer() || from.is_floating(),
+        (T::Utf8, T::LargeUtf8) => true,
+        _ => {
+            let keeps_sign = to.is_signed_integer() || from.is_unsigned_integer();
+            from.is_integer() && to.is_integer() && keeps_sign && to.primitive_width() > from.primitive_width()
+        }
+    }
+}

@@ -9,13 +9,13 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Column, DFSchema};
 use datafusion::error::Result as FusionResult;
 use datafusion::logical_expr::execution_props::ExecutionProps;
-use datafusion::logical_expr::{Expr, Operator, TableProviderFilterPushDown as PushDown, TableType, lit, when};
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown as PushDown, TableType, lit, when};
 use datafusion::physical_expr::create_physical_expr;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::ProjectionExec;
 
 use super::Layout;
-use crate::dialect::{has_dictionary, shown_value};
+use crate::dialect::{has_dictionary, only_compares, shown_value};
 use crate::snapshot::Snapshot;
 
 /// A column that is NULL in some of the rows which the caller sees.
@@ -86,19 +86,7 @@ impl Restriction {
 
     /// Whether a test can be tried on hidden rows too: no value makes it fail, and it reads none that is masked.
     fn is_harmless(&self, test: &Expr) -> bool {
-        use Operator as O;
-        let may_tell = |part: &Expr| {
-            Ok(match part {
-                Expr::Column(column) => self.mask_of(&column.name).is_some(),
-                Expr::BinaryExpr(both) => {
-                    !matches!(both.op, O::And | O::Or | O::Eq | O::NotEq | O::Lt | O::LtEq | O::Gt | O::GtEq)
-                }
-                Expr::Literal(..) | Expr::InList(_) | Expr::Between(_) => false,
-                Expr::Not(_) | Expr::IsNull(_) | Expr::IsNotNull(_) => false,
-                _ => true,
-            })
-        };
-        !test.exists(may_tell).unwrap_or(true)
+        only_compares(test) && test.column_refs().iter().all(|column| self.mask_of(&column.name).is_none())
     }
 
     /// Whether the stored values of this column hold more than the caller may see.

@@ -1,9 +1,11 @@
 """Tags, branches, RESTORE, OPTIMIZE and VACUUM."""
 
+import random
 from pathlib import Path
 
 import pyarrow as pa
 import pytest
+from lance.file import LanceFileReader
 
 from harness.lake import PLACES, pairs
 from harness.stamps import HOUR, now, restamp
@@ -152,3 +154,18 @@ def test_a_ticket_whose_version_was_vacuumed_fails_clearly(lake):
     refused = client.fails(lambda: client.get(ticket))
     assert (refused.status, refused.name) == ("NOT_FOUND", "ERR_SNAPSHOT_NOT_FOUND")
     assert "version 1" in refused.message
+
+
+def test_no_large_row_gets_a_page_of_its_own(lake):
+    """A reader loads all such pages at once, so OPTIMIZE would need the memory of the whole fragment."""
+    noise = random.Random(1)
+    values = [noise.randbytes(9 << 20) for _ in range(6)]
+    table = lake.name()
+    rows = [pa.record_batch({"id": [id], "b": [value]}) for id, value in enumerate(values)]
+    lake.sql.ingest(table.name, pa.RecordBatchReader.from_batches(rows[0].schema, rows), "create")
+    lake.sql.execute(f"UPDATE {table} SET id = id + 10 WHERE id < 4")
+    lake.sql.execute(f"OPTIMIZE TABLE {table}")
+    files = list(Path(table.uri, "data").iterdir())
+    pages = [page for file in files for page in LanceFileReader(str(file)).metadata().columns[1].pages]
+    assert (len(files), ["ConstantLayout" in page.encoding for page in pages].count(True)) == (3, 0)
+    assert table.rows() == sorted((id + 10 * (id < 4), value) for id, value in enumerate(values))

@@ -105,6 +105,7 @@ impl Lowering<'_> {
         let target = ChangedTable::of(&changed.scope)?;
         let slot = |column| Ok(Slot { column, field: field_of(column, changed.plan.schema())? });
         let slots = target.columns().map(slot).collect::<Result<Vec<_>>>()?;
+        self.context.policies.check_whole_keys()?;
         check_key(&slots, &target, &key, &action)?;
 
         let is_one_row = insert.plain_rows().is_some_and(|rows| rows.len() == 1);

@@ -30,7 +30,11 @@ pub fn may_fail(expr: &Expr, schema: &DFSchema) -> bool {
             }
             Expr::BinaryExpr(BinaryExpr { op, right, .. }) if is_regex(*op) => right.any_column_refs(),
             Expr::Cast(cast) => cast.expr.get_type(schema).is_ok_and(|from| may_not_fit(&from, cast.field.data_type())),
-            Expr::ScalarFunction(call) => call.name() == ONCE || can_fail(call.name()),
+            Expr::ScalarFunction(call) => {
+                let has_stored_pattern =
+                    call.name().starts_with("regexp_") && call.args.iter().skip(1).any(Expr::any_column_refs);
+                call.name() == ONCE || can_fail(call.name()) || has_stored_pattern
+            }
             _ => false,
         };
         Ok(is_risky && part.any_column_refs())
@@ -39,6 +43,9 @@ pub fn may_fail(expr: &Expr, schema: &DFSchema) -> bool {
 }
 
 fn may_not_fit(from: &DataType, to: &DataType) -> bool {
+    if let DataType::Dictionary(_, values) = from {
+        return may_not_fit(values, to);
+    }
     let is_exact = to.is_integer() || to.is_decimal();
     let is_wider = !from.is_floating() && to.primitive_width() > from.primitive_width() && !to.is_unsigned_integer();
     (from.is_string() && !to.is_string()) || (from.is_numeric() && is_exact && !is_wider && from != to)

@@ -1,7 +1,7 @@
 //! Changes to one table that come as values and as expressions in Lance's dialect, not as SQL. Each is one commit.
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::ExprSchemable;
 use datafusion::sql::sqlparser::ast;
@@ -19,6 +19,7 @@ use crate::bind::{Target, check_readable};
 use crate::dialect::{Input, in_zone_of};
 use crate::error::{Error, Kind, Result};
 use crate::model::ipc::Upload;
+use crate::model::types::children;
 use crate::model::{Batches, Selector, marks};
 use crate::read::Layout;
 use crate::sql::compose::{self, Applies, Merge, Output};
@@ -150,6 +151,15 @@ async fn once(attempt: &Attempt<'_>, table: &TableRef, pending: &mut Pending) ->
     mutate_with(attempt, &target, &parsed, pending.given.clone()).boxed().await
 }
 
+/// The name of a list's items does not count, and that of a struct's field does.
+fn is_same_type(one: &DataType, other: &DataType) -> bool {
+    let is_same = |(own, theirs): (&FieldRef, &FieldRef)| {
+        (own.name() == theirs.name() || !matches!(one, DataType::Struct(_)))
+            && is_same_type(own.data_type(), theirs.data_type())
+    };
+    one.equals_datatype(other) && children(one).iter().zip(children(other)).all(is_same)
+}
+
 async fn add_rows(
     attempt: &Attempt<'_>,
     target: &Target,
@@ -167,7 +177,7 @@ async fn add_rows(
     permit.check_whole()?;
     let permit = attempt.run.call.principal.permit(&head.table().name, Right::Alter)?;
     let is_stored = |field: &FieldRef| {
-        stored.field_with_name(field.name()).is_ok_and(|own| own.data_type().equals_datatype(field.data_type()))
+        stored.field_with_name(field.name()).is_ok_and(|own| is_same_type(own.data_type(), field.data_type()))
     };
     let has_same_columns = given.fields().len() == stored.fields().len() && given.fields().iter().all(is_stored);
     let (schema, rows) = if has_same_columns {

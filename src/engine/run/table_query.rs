@@ -124,7 +124,7 @@ impl TableQuery {
         let is_filtered_later = self.postfilter && self.filter.is_some();
         match sought {
             // The best of all matches by this order, and not by their score.
-            Sought::Text(_) if !self.order.is_empty() && !is_filtered_later => Some(Page { offset: 0, limit: None }),
+            Sought::Text(_) if !self.order.is_empty() => Some(Page { offset: 0, limit: None }),
             Sought::Vectors { vectors, .. } if vectors.len() > 1 => None,
             _ if is_filtered_later => {
                 Some(Page { offset: 0, limit: self.limit.map(|limit| limit.saturating_add(self.offset)) })

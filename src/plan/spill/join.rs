@@ -6,7 +6,7 @@ use datafusion::common::runtime::JoinSet;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
-use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
+use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, PartitionMode};
 use datafusion::physical_plan::limit::LocalLimitExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
@@ -137,9 +137,8 @@ async fn build(join: Plan, space: Space) -> Result<Arc<Build>> {
         }
     }
     let filtered = if operators::is_allowed(&space) { with_filter_set(&join, &batches)? } else { None };
-    let changed = filtered.or(stoppable(&join)?);
-    let is_new = changed.is_some();
-    let join = changed.unwrap_or(join);
+    let is_new = filtered.is_some() || join.is::<NestedLoopJoinExec>();
+    let join = stoppable(&filtered.unwrap_or(join))?;
     let batches = Mutex::new(batches);
     let schema = left.schema();
     let held = move |partition: usize| Ok(feed::listed(schema.clone(), std::mem::take(&mut batches.lock()[partition])));
@@ -193,7 +192,7 @@ pub fn execute(join: &Plan, shared: &SharedBuild, partition: usize, space: Space
 
 fn in_pieces(join: &Plan, build: SpillFile, partition: usize, space: Space) -> Result<Stream> {
     let mut output = RecordBatchReceiverStreamBuilder::new(join.schema(), 2);
-    let pieces = Pieces::new(stoppable(join)?.as_ref().unwrap_or(join), space.clone(), output.tx())?;
+    let pieces = Pieces::new(&stoppable(join)?, space.clone(), output.tx())?;
     let mut probed = join.children()[1].clone();
     if has_one_prober(join) {
         if partition > 0 {

@@ -1,4 +1,4 @@
-//! Lets a nested loop be stopped. While no pair matches it gives no batch, and so never yields.
+//! Lets a join be stopped. While no pair passes its test it gives no batch, and so never yields.
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -9,23 +9,27 @@ use arrow::datatypes::{DataType, Schema};
 use datafusion::error::Result;
 use datafusion::logical_expr::ColumnarValue;
 use datafusion::physical_plan::PhysicalExpr;
-use datafusion::physical_plan::joins::NestedLoopJoinExec;
 use datafusion::physical_plan::joins::utils::JoinFilter;
+use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
 
 use crate::plan::parts::Plan;
 use crate::resources;
 
 type Expr = Arc<dyn PhysicalExpr>;
 
-/// The same join, whose test first looks whether its statement has ended. None for any other kind.
-pub fn stoppable(join: &Plan) -> Result<Option<Plan>> {
-    let Some(join) = join.downcast_ref::<NestedLoopJoinExec>() else { return Ok(None) };
-    let Some(filter) = join.filter() else { return Ok(None) };
-    let test = Arc::new(Stoppable(filter.expression().clone()));
-    let filter = JoinFilter::new(test, filter.column_indices().to_vec(), filter.schema().clone());
+/// The same join, whose test first looks whether its statement has ended. A nested loop gets metrics of its own.
+pub fn stoppable(join: &Plan) -> Result<Plan> {
+    let checking = |filter: &JoinFilter| {
+        let test = Arc::new(Stoppable(filter.expression().clone()));
+        JoinFilter::new(test, filter.column_indices().to_vec(), filter.schema().clone())
+    };
+    if let Some(join) = join.downcast_ref::<HashJoinExec>().filter(|join| join.filter().is_some()) {
+        return join.builder().with_filter(join.filter().map(checking)).build_exec();
+    }
+    let Some(join) = join.downcast_ref::<NestedLoopJoinExec>() else { return Ok(join.clone()) };
     let projection = join.projection().as_ref().map(|columns| columns.to_vec());
     let (left, right) = (join.left().clone(), join.right().clone());
-    Ok(Some(Arc::new(NestedLoopJoinExec::try_new(left, right, Some(filter), join.join_type(), projection)?)))
+    Ok(Arc::new(NestedLoopJoinExec::try_new(left, right, join.filter().map(checking), join.join_type(), projection)?))
 }
 
 #[derive(Debug, Eq)]

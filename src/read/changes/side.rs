@@ -42,9 +42,8 @@ impl Side {
         }
         for (slot, field) in wanted.iter().enumerate() {
             // A column that is left over may have been renamed, before or after it was replaced.
-            let is_left_over = |(position, old): (usize, &Field)| {
-                !positions.contains(&Some(position)) && wanted.iter().all(|new| new.name != old.name)
-            };
+            let is_left_over =
+                |(position, old): (usize, &Field)| !positions.contains(&Some(position)) && old.name != field.name;
             if positions[slot].is_none() && own.iter().enumerate().any(is_left_over) {
                 let id = lineage.earlier_id(snapshot, field.id).await?;
                 let traced = own.iter().position(|old| Some(old.id) == id);

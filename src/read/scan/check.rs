@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::{DataType, Schema};
+use arrow::datatypes::Schema;
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::Operator;
@@ -18,6 +18,7 @@ use super::key_set::KeySet;
 use super::like::Like;
 use super::text_set::TextSet;
 use crate::dialect::{CANONICAL_FLOAT, is_regex};
+use crate::model::types::always_fits;
 use crate::model::whole::{NumberSet, extent, is_whole, widened, with_whole};
 use crate::read::cache::Zone;
 
@@ -140,18 +141,6 @@ pub fn is_safe_key(key: &Expr, schema: &Schema) -> bool {
         return from.is_ok_and(|from| always_fits(&from, cast.cast_type())) && is_safe_key(cast.expr(), schema);
     }
     is_safe(key)
-}
-
-fn always_fits(from: &DataType, to: &DataType) -> bool {
-    use DataType as T;
-    match (from, to) {
-        (T::Dictionary(_, values), _) => **values == *to,
-        (T::Decimal128(digits, scale), T::Decimal128(more_digits, same_scale)) => {
-            digits <= more_digits && scale == same_scale
-        }
-        (_, T::Decimal128(20.., 0)) => from.is_integer(),
-        _ => CastExpr::check_bigger_cast(to, from),
-    }
 }
 
 fn cost(test: &Expr, schema: &Schema) -> f64 {

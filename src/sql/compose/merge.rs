@@ -74,17 +74,7 @@ impl Pair<'_> {
             };
             fields.push(ast::DictionaryField { key: exact(own.name()), value: value.into() });
         }
-        let when =
-            ast::CaseWhen { condition: Expr::IsNotNull(field(given_path).into()), result: Expr::Dictionary(fields) };
-        let token = ast::helpers::attached_token::AttachedToken::empty;
-        let value = Expr::Case {
-            case_token: token(),
-            end_token: token(),
-            operand: None,
-            conditions: vec![when],
-            else_result: None,
-        };
-        (!is_whole).then_some(value)
+        (!is_whole).then_some(Expr::Dictionary(fields))
     }
 }
 
