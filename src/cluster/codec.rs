@@ -12,6 +12,7 @@ use datafusion_proto::physical_plan::PhysicalExtensionCodec;
 use prost::Message;
 
 use super::leaves::Leaf;
+use crate::dialect::{with_seals_closed, with_seals_opened};
 use crate::error::Error;
 use crate::model::{Increment, pb};
 use crate::plan::ForgetExec;
@@ -50,7 +51,11 @@ impl PhysicalExtensionCodec for Codec {
             pin: self.tables.iter().position(|(_, snapshot)| snapshot.pin() == pin).ok_or_else(unknown)? as u32,
             columns: scan.columns.iter().map(|column| *column as u32).collect(),
             names: crate::model::types::names(&node.schema()).map(String::from).collect(),
-            filters: scan.filters.iter().map(|filter| filter.to_bytes().map(Vec::from)).collect::<Result<_>>()?,
+            filters: scan
+                .filters
+                .iter()
+                .map(|filter| with_seals_opened(filter)?.to_bytes().map(Vec::from))
+                .collect::<Result<_>>()?,
             limit: scan.limit.map(|limit| limit as u64),
             use_indexes: scan.use_indexes,
             share_index: scan.share.index as u32,
@@ -82,7 +87,7 @@ impl PhysicalExtensionCodec for Codec {
             filters: shared
                 .filters
                 .iter()
-                .map(|filter| Expr::from_bytes_with_ctx(filter, context))
+                .map(|filter| with_seals_closed(Expr::from_bytes_with_ctx(filter, context)?))
                 .collect::<Result<_>>()?,
             limit: shared.limit.map(|limit| limit as usize),
             use_indexes: shared.use_indexes,

@@ -10,9 +10,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::error::DataFusionError;
 use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_expr::ScalarFunctionExpr;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr};
 use datafusion_distributed::{
     DistributedExec, DistributedExt, DistributedMetricsFormat, ScaleUpLeafNodeEvent, SessionStateBuilderExt, Worker,
     WorkerPlanRewriteEvent, WorkerPlanRewriteEventResponse, WorkerQueryContext, display_plan_ascii, explain_analyze,
@@ -24,6 +27,7 @@ use tonic::service::Routes;
 use tonic::service::interceptor::InterceptedService;
 
 use crate::auth::Vault;
+use crate::dialect::with_seals_opened;
 use crate::engine::Engine;
 use crate::error::{Error, Kind, Result, tells_of_a_lost_worker};
 use crate::model::{FORMAT_VERSION, pb};
@@ -91,6 +95,22 @@ impl Cluster {
         Ok(Codec { reader: self.engine.reader(), tables })
     }
 
+    /// A policy is no part of the logical plan, so nobody has looked at its functions yet. They stand in the filters
+    /// of the leaves, and in the projections that mask columns.
+    fn can_share_policies(&self, plan: &Arc<dyn ExecutionPlan>, leaves: &[Leaf<'_>]) -> Result<bool> {
+        let functions = self.engine.functions();
+        let is_unknown = |part: &Arc<dyn PhysicalExpr>| {
+            Ok(part.downcast_ref::<ScalarFunctionExpr>().is_some_and(|call| !functions.is_planned(call.name())))
+        };
+        let has_unknown = |node: &Arc<dyn ExecutionPlan>| {
+            let mut outputs = node.downcast_ref::<ProjectionExec>().into_iter().flat_map(ProjectionExec::expr);
+            Ok(outputs.any(|output| output.expr.exists(is_unknown).unwrap_or(true)))
+        };
+        let filters = leaves.iter().flat_map(|leaf| &leaf.scan().filters).map(with_seals_opened);
+        let filters = filters.collect::<Result<Vec<_>, _>>()?;
+        Ok(filters.iter().all(|filter| functions.can_share(filter)) && !plan.exists(has_unknown)?)
+    }
+
     async fn worker_state(&self, context: WorkerQueryContext) -> Result<SessionState> {
         let query = self.authenticate(context.headers.get(HEADER).map(http::HeaderValue::as_bytes))?;
         let opening: Vec<_> = query.pins.iter().map(|pin| self.engine.pinned_by_coordinator(pin).boxed()).collect();
@@ -138,9 +158,7 @@ impl Distributor for Cluster {
         time_zone: &str,
     ) -> Result<Option<SessionState>> {
         let leaves = Leaf::all_of(local).unwrap_or_default();
-        // A policy's condition is no part of the logical plan, so nobody has looked at its functions yet.
-        if !leaves.iter().flat_map(|leaf| &leaf.scan().filters).all(|filter| self.engine.functions().can_share(filter))
-        {
+        if !self.can_share_policies(local, &leaves)? {
             return Ok(None);
         }
         let sizes = leaves.iter().filter_map(|leaf| Some((leaf.workers_warranted(self.min_bytes)?, leaf.snapshot())));

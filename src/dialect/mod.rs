@@ -33,7 +33,7 @@ pub use lance_forms::in_zone_of;
 pub use lower::{Action, KeyLookup, LEADING_COLUMNS};
 pub use names::SourceName;
 pub use policies::WriteBounds;
-pub use row_condition::only_compares;
+pub use row_condition::{only_compares, with_seals_closed, with_seals_opened};
 pub use rules::{CANONICAL_FLOAT, float_aliases, is_regex, value_of};
 pub use size::plan_nodes;
 pub use subqueries::{Shared, is_volatile};

@@ -1,11 +1,10 @@
 //! A row policy's condition. It is tried on the rows that it hides too, so its errors must not reach the caller.
 
 use std::ops::ControlFlow;
-use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Schema, SchemaRef};
-use datafusion::common::DFSchema;
-use datafusion::common::tree_node::TreeNode;
+use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::{Column, DFSchema};
 use datafusion::error::Result;
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
@@ -20,6 +19,8 @@ use super::Context;
 use super::withheld::only_shown;
 use crate::error::Error;
 use crate::model::types::{children, conform};
+
+const SEALED: &str = "row_policy";
 
 fn holds_text(of: &DataType) -> bool {
     match of {
@@ -63,7 +64,7 @@ impl Context<'_> {
             self.compare_as_text(compared(part), schema, &columns);
             ControlFlow::Continue(())
         });
-        Ok(with_errors_withheld(self.filter(test, schema)?, &columns)?)
+        self.filter(test, schema).map(with_errors_withheld)
     }
 
     /// Beside a number a column of text would be converted, and the tenant 7 would get the rows of '07'.
@@ -108,41 +109,68 @@ pub fn only_compares(test: &Expr) -> bool {
     !test.exists(may_fail).unwrap_or(true)
 }
 
-/// The same test, which says only that it has failed. The parts that cannot fail stay as they are, for indexes to answer.
-fn with_errors_withheld(test: Expr, columns: &DFSchema) -> Result<Expr> {
+/// The parts that cannot fail stay as they are, for indexes to answer.
+fn with_errors_withheld(test: Expr) -> Expr {
     let (mut parts, fallible): (Vec<_>, Vec<_>) =
         split_conjunction_owned(test).into_iter().partition(|part| only_compares(part) || !part.any_column_refs());
-    if let Some(test) = conjunction(fallible) {
-        let mut read = Vec::from_iter(test.column_refs().into_iter().cloned());
-        read.sort();
-        let fields = read.iter().map(|column| Ok(columns.qualified_field_from_column(column)?.1.clone()));
-        let schema = Schema::new(fields.collect::<Result<Vec<_>>>()?).into();
-        let sealed = Sealed { test, schema, signature: Signature::variadic_any(Volatility::Immutable) };
-        parts.push(Arc::new(ScalarUDF::from(sealed)).call(read.into_iter().map(Expr::Column).collect()));
-    }
-    Ok(conjunction(parts).unwrap_or(lit(true)))
+    parts.extend(conjunction(fallible).map(sealed));
+    conjunction(parts).unwrap_or(lit(true))
 }
 
-/// A function of the columns of `schema`.
+/// The same test, which says only that it has failed.
+fn sealed(test: Expr) -> Expr {
+    let mut columns = Vec::from_iter(test.column_refs().into_iter().cloned());
+    columns.sort();
+    let arguments = columns.iter().cloned().map(Expr::Column).collect();
+    ScalarUDF::from(Sealed { test, columns, signature: Signature::variadic_any(Volatility::Immutable) }).call(arguments)
+}
+
+/// A filter as it is sent to a worker, which knows functions only by their names. An alias marks each sealed test.
+pub fn with_seals_opened(filter: &Expr) -> Result<Expr> {
+    let open = |part: Expr| {
+        let Expr::ScalarFunction(call) = &part else { return Ok(Transformed::no(part)) };
+        let Some(own) = call.func.inner().downcast_ref::<Sealed>() else { return Ok(Transformed::no(part)) };
+        let fill_in = |value: Expr| {
+            let place = own.columns.iter().position(|column| Some(column) == value.try_as_col());
+            Ok(place.map_or(Transformed::no(value), |place| Transformed::yes(call.args[place].clone())))
+        };
+        Ok(Transformed::yes(own.test.clone().transform_up(fill_in)?.data.alias(SEALED)))
+    };
+    filter.clone().transform_up(open).data()
+}
+
+/// The reverse of [`with_seals_opened`].
+pub fn with_seals_closed(filter: Expr) -> Result<Expr> {
+    let close = |part: Expr| match part {
+        Expr::Alias(alias) if alias.name == SEALED => Ok(Transformed::yes(sealed(*alias.expr))),
+        other => Ok(Transformed::no(other)),
+    };
+    filter.transform_up(close).data()
+}
+
+/// A test, as a function of the columns that it reads.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Sealed {
     test: Expr,
-    schema: SchemaRef,
+    columns: Vec<Column>,
     signature: Signature,
 }
 
 impl Sealed {
     fn verdicts(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let column = |values: ColumnarValue| only_shown(&values.into_array(call.number_rows)?, None);
-        let columns = call.args.into_iter().map(column).collect::<Result<Vec<_>>>()?;
-        let test = create_physical_expr(&self.test, &self.schema.clone().try_into()?, &ExecutionProps::new())?;
-        test.evaluate(&conform(&columns, call.number_rows, &self.schema)?)
+        let named = |(column, given): (&Column, &FieldRef)| given.as_ref().clone().with_name(&column.name);
+        let schema =
+            SchemaRef::new(Schema::new(self.columns.iter().zip(&call.arg_fields).map(named).collect::<Vec<_>>()));
+        let values = |values: ColumnarValue| only_shown(&values.into_array(call.number_rows)?, None);
+        let values = call.args.into_iter().map(values).collect::<Result<Vec<_>>>()?;
+        let test = create_physical_expr(&self.test, &schema.clone().try_into()?, &ExecutionProps::new())?;
+        test.evaluate(&conform(&values, call.number_rows, &schema)?)
     }
 }
 
 impl ScalarUDFImpl for Sealed {
     fn name(&self) -> &str {
-        "row_policy"
+        SEALED
     }
 
     fn signature(&self) -> &Signature {

@@ -115,6 +115,8 @@ pub struct SearchRequest {
     pub table: String,
     pub selector: Selector,
     pub top_k: usize,
+    /// The caller wants all that match, so to find `top_k` is to pass a limit.
+    pub wants_all: bool,
     pub offset: usize,
     pub filter: Option<String>,
     pub filter_parameters: Vec<Value>,
@@ -151,6 +153,7 @@ impl SearchRequest {
             table,
             selector: Self::selector(args, zone)?,
             top_k: args.count("top_k", 1, ANY)?.unwrap_or(10),
+            wants_all: false,
             offset: args.count("offset", 0, ANY)?.unwrap_or(0),
             filter: args.text("filter")?.filter(|text| !text.trim().is_empty()),
             filter_parameters: args.list("filter_parameters")?.unwrap_or_default(),

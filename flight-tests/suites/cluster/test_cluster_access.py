@@ -2,7 +2,6 @@
 
 from contextlib import ExitStack
 
-import adbc_driver_manager
 import pytest
 
 from harness.credentials import SECRET, token
@@ -48,14 +47,16 @@ def test_workers_apply_the_callers_policy(trio: Trio, rest: int) -> None:
     assert both.rows("SELECT count(*), sum(v) FROM wide") == [(ROWS // 3 + 20, sum(own["v"]))]
 
 
+def test_a_policy_that_fails_on_a_worker_quotes_no_row(trio: Trio) -> None:
+    failed = trio.replicas[0].connect(token=token("failing")).fails(TOTALS)
+    assert (failed.name, "secret" in failed.message) == ("ERR_PERMISSION_DENIED", False)
+
+
 def test_a_worker_with_another_secret_gets_no_work_done(serve: Servers, warehouse: Bucket) -> None:
     with Trio(serve, warehouse) as trio:
         trio.replicas[1].kill()
         trio.start(1, {"auth": {"secret": SECRET[::-1]}})
-        try:
-            assert trio.sql().rows(TOTALS) == RIGHT_TOTALS
-        except adbc_driver_manager.Error as error:
-            assert "worker" in str(error)
+        assert trio.sql().rows(TOTALS) == RIGHT_TOTALS
         assert not trio.files_read()[1]
 
 

@@ -14,6 +14,7 @@ WIDE = "lance.default.wide"
 ROLES = ADMIN_ROLE | {
     "narrow": {"read": ["lance.default.small"]},
     "tenant": {"read": [WIDE], "rows": {WIDE: "id % 3 = claim('rest')"}},
+    "failing": {"read": [WIDE], "rows": {WIDE: "CAST('secret' || id AS INT) > 0"}},
     "glimpse": {"read": [WIDE], "rows": {WIDE: "id < 30"}, "hide": {WIDE: ["v"]}},
 }
 

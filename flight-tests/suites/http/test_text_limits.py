@@ -1,8 +1,10 @@
 """A text query that would grow large within the server is refused."""
 
+import lance
+import pyarrow as pa
 import pytest
 
-from suites.http.wire import call, refusal
+from suites.http.wire import HTTP, arrow_rows, call, refusal
 
 FOX = {"match": {"column": "body", "terms": "fox", "fuzziness": 0}}
 LONG = "fox " * 25_000
@@ -54,3 +56,17 @@ def test_many_clauses_within_the_limit(server):
 def test_separators_make_no_clauses(server):
     words = {"column": "body", "terms": " " * 100_000 + "fox", "fuzziness": None}
     assert search(server, {"query": {"match": words}}).status == 200
+
+
+def test_all_matches_are_given_or_refused_whatever_the_size_of_the_table(serve, tmp_path):
+    rows = pa.table({"id": range(30), "body": ["fox" if id % 10 == 0 else "dog" for id in range(30)]})
+    lance.write_dataset(rows, tmp_path / "pets.lance")
+    server = serve(tmp_path, config=HTTP | {"limits": {"top_k": 10}})
+
+    def last(word):
+        words = {"query": word, "columns": ["body"]}
+        order = [{"column_name": "id", "ascending": False}]
+        return call(server, "/v1/table/pets/query/", {"full_text_query": words, "order_by": order, "k": 1})
+
+    assert arrow_rows(last("fox").body)["id"].to_pylist() == [20]
+    assert refusal(last("dog")) == (400, "ERR_LIMIT_EXCEEDED")

@@ -202,6 +202,11 @@ impl Functions {
             .with_window_functions(self.planned.windows.values().cloned().collect())
     }
 
+    /// Whether another replica would know a scalar function of this name.
+    pub fn is_planned(&self, name: &str) -> bool {
+        self.planned.scalars.contains_key(name)
+    }
+
     /// Whether another replica would know every function of the expression by its name.
     pub fn can_share(&self, expr: &Expr) -> bool {
         let Registry { scalars, aggregates, windows } = &self.planned;

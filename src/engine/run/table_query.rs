@@ -152,10 +152,14 @@ impl TableQuery {
     ) -> Result<Search> {
         let most_rows = binder.sources.limits.top_k;
         let mut limit = limit.unwrap_or(u64::MAX);
+        let mut wants_all = false;
         // Clients ask for all rows by the largest number that they have.
         if limit.saturating_add(offset) > most_rows as u64 {
-            let rows = if portion.restriction.is_some() { most_rows } else { portion.whole.live_rows() } as u64;
-            offset = offset.min(rows);
+            // Under a policy, the size of the table must not show.
+            let rows = if portion.restriction.is_some() { usize::MAX } else { portion.whole.live_rows() };
+            wants_all = rows > most_rows;
+            let rows = rows.min(most_rows) as u64;
+            offset = offset.min(rows - u64::from(wants_all));
             limit = limit.min(rows - offset);
         }
         let mut pairs = vec![("table", json!("")), ("top_k", json!(limit.max(1))), ("offset", json!(offset))];
@@ -181,6 +185,7 @@ impl TableQuery {
         let pairs = pairs.into_iter().map(|(key, value)| (key.to_string(), value)).chain(more).collect();
         let mut request =
             SearchRequest::new(kind, Arguments::new("the query", pairs)?, binder.context.zone, most_rows)?;
+        request.wants_all = wants_all;
         request.vector.iter_mut().for_each(|vector| vector.only_indexed = self.only_indexed);
         if let Some(text) = &mut request.text
             && text.clause.all_words().iter().any(|words| words.column.is_none())

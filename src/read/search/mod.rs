@@ -280,6 +280,12 @@ impl Search {
         let Rankings { each, sides } = self.kept_rankings(reserved).await?;
         let mut page = Vec::new();
         for (query, ranking) in (0..).zip(each) {
+            if self.request.wants_all && ranking.len() >= self.request.offset + self.request.top_k {
+                return Err(Error::new(
+                    Kind::LimitExceeded,
+                    "the search finds as many rows as limits.top_k allows, or more",
+                ));
+            }
             let mut hits: Vec<_> = ranking.into_iter().skip(self.request.offset).take(self.request.top_k).collect();
             hits.sort_by(Hit::best_first);
             let found = |hit: Hit| Found { hit, query, sides: sides.get(&hit.id).copied().unwrap_or_default() };
