@@ -1,10 +1,11 @@
 //! Pins a window of changes to versions.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::try_join_all;
 
-use super::{Snapshot, Timeline};
+use super::{Lineage, Snapshot, Timeline};
 use crate::error::{Error, Result};
 use crate::ledger::{History, Ledger, Stamped, expired};
 use crate::model::pb::{PinnedVersion, PinnedWindow, SealedVersion};
@@ -16,19 +17,22 @@ pub struct Changes {
     /// The window's last version, whose columns the rows have.
     pub end: Snapshot,
     pub window: PinnedWindow,
+    /// Of the columns of `end`, as far back as the window reaches.
+    pub lineage: Arc<Lineage>,
     /// Other versions of the window that are open already.
     opened: Vec<Snapshot>,
 }
 
 impl Changes {
     pub fn new(end: Snapshot, window: PinnedWindow) -> Self {
-        Self { end, window, opened: Vec::new() }
+        let oldest = window.start.iter().chain(&window.steps).next().map_or(0, |pin| pin.version);
+        Self { lineage: Lineage::new(&end, oldest).into(), end, window, opened: Vec::new() }
     }
 
     /// From one open version to a later one, in one step. The rows come in the columns of `end`.
     pub fn between(before: Snapshot, after: Snapshot, end: Snapshot) -> Self {
         let window = PinnedWindow { start: Some(before.stamped().into()), steps: vec![after.stamped().into()] };
-        Self { end, window, opened: vec![before, after] }
+        Self { opened: vec![before, after], ..Self::new(end, window) }
     }
 
     /// One of the window's versions.

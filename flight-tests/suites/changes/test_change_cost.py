@@ -117,3 +117,18 @@ def test_a_subscriber_that_is_behind_does_not_look_the_table_up_for_each_commit(
     requests = lake.proxy.requests(path=f"/{table.name}[.]lance")
     assert len(requests) <= 5 * commits
     assert sum("list-type" in request.path for request in requests) < commits / 2
+
+
+def test_a_subscriber_that_is_behind_traces_replaced_columns_once(lake):
+    commits, table = 40, lake.table(pairs([0]), "s3")
+    with Subscription(lake.server.uri, f"SUBSCRIBE TO {table} FROM 'now'") as feed:
+        feed.step()
+    for key in range(1, commits + 1):
+        table.write(pairs([key]))
+    lake.sql.execute(f"ALTER TABLE {table} RENAME COLUMN v TO w")
+    lake.sql.execute(f"ALTER TABLE {table} ALTER COLUMN w TYPE INT")
+    lake.proxy.forget()
+    with Subscription(lake.server.uri, f"SUBSCRIBE TO {table} FROM '{feed.offset}'") as feed:
+        found = [feed.changes("w") for _ in range(commits)]
+    assert found == [[("insert", 10 * key)] for key in range(1, commits + 1)]
+    assert len(lake.proxy.requests(path=f"/{table.name}[.]lance")) <= 10 * commits

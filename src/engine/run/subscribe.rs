@@ -1,7 +1,7 @@
 //! `SUBSCRIBE`: a table's changes, commit by commit, each followed by an offset to resume from.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use arrow::array::{ArrayRef, RecordBatch, new_null_array};
@@ -22,7 +22,7 @@ use crate::engine::parts::Parts;
 use crate::error::{Error, Kind, Result};
 use crate::model::types::{conform, integers, names, texts};
 use crate::model::{Batches, Bounds, FORMAT_VERSION, Increment, Name, Window, pb};
-use crate::snapshot::{Changes, Snapshot, Timeline};
+use crate::snapshot::{Changes, Lineage, Snapshot, Timeline};
 use crate::sql::Subscribe;
 use crate::sql::compose::{self, Output, Select};
 
@@ -69,6 +69,8 @@ pub struct Subscription {
     increment: Increment,
     /// The latest version when it began. Earlier changes come in its columns.
     first: Snapshot,
+    /// Of its columns, for all earlier changes. Tracing them reads every version in between.
+    lineage: OnceLock<Arc<Lineage>>,
     /// The table's columns then, as the caller saw them.
     table_columns: SchemaRef,
     position: Position,
@@ -156,7 +158,17 @@ pub async fn open(
     let mut statement = statement.clone();
     statement.table.path = first.table().name.path();
     let values = values.clone();
-    Ok(Subscription { statement, values, increment, first, table_columns, position, backlog: None, schema })
+    Ok(Subscription {
+        statement,
+        values,
+        increment,
+        first,
+        lineage: OnceLock::new(),
+        table_columns,
+        position,
+        backlog: None,
+        schema,
+    })
 }
 
 /// What one look at the table comes to.
@@ -208,8 +220,13 @@ impl Subscription {
             first = Some(timeline.needed(&self.first.pinned()).await?);
         }
         let step = |pair: &[Snapshot]| {
-            let columns = first.as_ref().filter(|first| pair[1].version() < first.version()).unwrap_or(&pair[1]);
-            Changes::between(pair[0].clone(), pair[1].clone(), columns.clone())
+            let (before, after) = (pair[0].clone(), pair[1].clone());
+            let Some(first) = first.as_ref().filter(|first| after.version() < first.version()) else {
+                return Changes::between(before, after.clone(), after);
+            };
+            let mut changes = Changes::between(before, after, first.clone());
+            changes.lineage = self.lineage.get_or_init(|| Lineage::new(first, seen.version).into()).clone();
+            changes
         };
         Ok(versions.windows(2).map(step).collect())
     }

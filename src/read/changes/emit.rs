@@ -20,7 +20,7 @@ use crate::model::pb::PinnedVersion;
 use crate::model::types::{conform, texts, times};
 use crate::read::Layout;
 use crate::read::scan::Predicate;
-use crate::snapshot::{Lineage, Snapshot};
+use crate::snapshot::Snapshot;
 
 /// Looking for compactions reads every manifest of the window. Beyond this many, comparing the rows is the bound.
 const MOST_VERSIONS_SEARCHED: u64 = 2000;
@@ -28,7 +28,6 @@ const MOST_VERSIONS_SEARCHED: u64 = 2000;
 /// Produces the rows of one change read.
 pub struct Emitter {
     pub table: ChangeTable,
-    pub lineage: Lineage,
     pub columns: Vec<usize>,
     /// Every worker works out the whole change, and reads and sends the rows of its own fragments.
     pub share: crate::read::Share,
@@ -41,7 +40,7 @@ pub struct Emitter {
 
 impl Emitter {
     async fn side(&self, snapshot: &Snapshot) -> Result<Side> {
-        Side::new(&self.table.reader, snapshot, &self.table.changes.end, &self.lineage).await
+        Side::new(&self.table.reader, snapshot, &self.table.changes.end, &self.table.changes.lineage).await
     }
 
     pub async fn run(self) -> Result<()> {

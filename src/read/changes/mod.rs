@@ -27,7 +27,7 @@ use super::{Layout, Reader, Scan, Share, described};
 use crate::error::{Error, Kind, Result};
 use crate::model::Batches;
 use crate::model::Increment;
-use crate::snapshot::{Changes, Lineage};
+use crate::snapshot::Changes;
 use emit::Emitter;
 
 /// What a statement sees of `table@incr(...)`.
@@ -91,9 +91,7 @@ impl ChangeScan {
         let table = self.table.clone();
         let columns = self.scan.columns.clone();
         let share = self.scan.share.clone();
-        let Changes { end, window, .. } = &table.changes;
-        let lineage = Lineage::new(end, window.start.iter().chain(&window.steps).next().map_or(0, |pin| pin.version));
-        let emitter = Emitter { table, lineage, columns, share, filters, schema, memory, output: builder.tx() };
+        let emitter = Emitter { table, columns, share, filters, schema, memory, output: builder.tx() };
         builder.spawn(async move { Ok(emitter.run().await?) });
         builder.build().err_into().boxed()
     }
