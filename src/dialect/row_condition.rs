@@ -18,15 +18,12 @@ use datafusion::sql::sqlparser::ast;
 use super::Context;
 use super::withheld::only_shown;
 use crate::error::Error;
-use crate::model::types::{children, conform};
+use crate::model::types::{conform, holds_text};
 
 const SEALED: &str = "row_policy";
 
-fn holds_text(of: &DataType) -> bool {
-    match of {
-        DataType::Dictionary(_, values) => values.is_string(),
-        _ => of.is_string() || (of.is_list() && children(of).iter().any(|item| item.data_type().is_string())),
-    }
+fn is_text(of: &DataType) -> bool {
+    holds_text(of) || matches!(of, DataType::Dictionary(_, values) if values.is_string())
 }
 
 /// The values that an expression compares with each other.
@@ -73,14 +70,14 @@ impl Context<'_> {
         let planned = |value: &ast::Expr| self.expression(value, schema, |index| self.parameter(index)).ok();
         let planned: Vec<_> = values.iter().map(|value| planned(value)).collect();
         let is_stored_text =
-            |value: &Expr| value.any_column_refs() && value.get_type(columns).is_ok_and(|of| holds_text(&of));
+            |value: &Expr| value.any_column_refs() && value.get_type(columns).is_ok_and(|of| is_text(&of));
         if !planned.iter().flatten().any(is_stored_text) {
             return;
         }
         for (value, planned) in values.into_iter().zip(planned) {
             let constant = planned.as_ref().and_then(Expr::as_literal).map(|constant| constant.data_type());
             let data_type = match constant {
-                Some(of) if holds_text(&of) => continue,
+                Some(of) if is_text(&of) => continue,
                 Some(of) if of.is_list() => {
                     ast::DataType::Array(ast::ArrayElemTypeDef::SquareBracket(ast::DataType::Text.into(), None))
                 }

@@ -3,7 +3,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::{Array, ArrayRef, AsArray, MutableArrayData, make_array, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, make_array, new_null_array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{cast, interleave};
 use arrow::datatypes::{DataType, FieldRef};
@@ -13,7 +13,7 @@ use datafusion::logical_expr::{
     ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 
-use crate::model::types::children;
+use crate::model::types::{children, copied};
 
 pub(super) static ONLY_SHOWN: LazyLock<Arc<ScalarUDF>> =
     LazyLock::new(|| ScalarUDF::from(OnlyShown(Signature::variadic_any(Volatility::Immutable))).into());
@@ -44,10 +44,7 @@ fn without_unused_words(values: &ArrayRef) -> Result<ArrayRef> {
         return Ok(values.clone());
     }
     // A slice of a list still has all its items, and a copy does not.
-    let data = values.to_data();
-    let mut copy = MutableArrayData::new(vec![&data], false, data.len());
-    copy.extend(0, 0, data.len());
-    let copy = copy.freeze();
+    let copy = copied(&values.to_data());
     let child = |child: &arrow::array::ArrayData| Ok(without_unused_words(&make_array(child.clone()))?.to_data());
     let cleaned = copy.child_data().iter().map(child).collect::<Result<_>>()?;
     Ok(make_array(copy.into_builder().child_data(cleaned).build()?))

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, GenericListArray, OffsetSizeTrait, RecordBatch, RecordBatchOptions, make_array,
+    Array, ArrayData, ArrayRef, AsArray, GenericListArray, MutableArrayData, OffsetSizeTrait, RecordBatch,
+    RecordBatchOptions, make_array,
 };
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
@@ -190,4 +191,16 @@ pub fn always_fits(from: &DataType, to: &DataType) -> bool {
             from.is_integer() && to.is_integer() && keeps_sign && to.primitive_width() > from.primitive_width()
         }
     }
+}
+
+/// Text, or a list of texts.
+pub fn holds_text(of: &DataType) -> bool {
+    of.is_string() || (of.is_list() && children(of).iter().any(|item| item.data_type().is_string()))
+}
+
+/// The same values, in buffers that hold no others but for a dictionary's.
+pub fn copied(data: &ArrayData) -> ArrayData {
+    let mut copy = MutableArrayData::new(vec![data], false, data.len());
+    copy.extend(0, 0, data.len());
+    copy.freeze()
 }

@@ -4,12 +4,13 @@
 use std::ops::RangeInclusive;
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{Array, ArrayRef, MutableArrayData, make_array};
+use arrow::array::{Array, ArrayRef, make_array};
 use quick_cache::sync::Cache;
 use quick_cache::{Lifecycle, OptionsBuilder, Weighter};
 
 use crate::error::{Error, Result};
 use crate::metrics::{CacheCounters, METRICS};
+use crate::model::types::copied;
 use crate::model::whole::extent;
 use crate::resources;
 
@@ -27,9 +28,7 @@ pub fn compact(array: &ArrayRef) -> ArrayRef {
     if !data.get_slice_memory_size().is_ok_and(|needed| array.get_array_memory_size() > needed + needed / 2 + 4096) {
         return array.clone();
     }
-    let mut copy = MutableArrayData::new(vec![&data], false, data.len());
-    copy.extend(0, 0, data.len());
-    make_array(copy.freeze())
+    make_array(copied(&data))
 }
 
 /// What a block of whole numbers holds.

@@ -209,10 +209,10 @@ impl Functions {
 
     /// Whether another replica would know every function of the expression by its name.
     pub fn can_share(&self, expr: &Expr) -> bool {
-        let Registry { scalars, aggregates, windows } = &self.planned;
+        let Registry { aggregates, windows, .. } = &self.planned;
         let is_unknown = |part: &Expr| {
             Ok(match part {
-                Expr::ScalarFunction(call) => !scalars.contains_key(call.name()),
+                Expr::ScalarFunction(call) => !self.is_planned(call.name()),
                 Expr::AggregateFunction(call) => !aggregates.contains_key(call.func.name()),
                 Expr::WindowFunction(call) => {
                     !windows.contains_key(call.fun.name()) && !aggregates.contains_key(call.fun.name())

@@ -268,11 +268,14 @@ pub async fn start(
         Select { filter: condition(&portion.filterable_columns())?, limit: query.limit, ..Select::default() };
     let mut source = if let Some(sought) = query.sought.take() {
         let prefilter = select.filter.take_if(|_| !query.postfilter);
-        let page = query.wider_page(&sought).inspect(|_| select.offset = query.offset).unwrap_or_else(|| {
+        let page = if let Some(wider) = query.wider_page(&sought) {
+            select.offset = query.offset;
+            wider
+        } else {
             // A search gives at least one row.
             select.limit.take_if(|limit| *limit > 0);
             Page { offset: query.offset, limit: query.limit }
-        });
+        };
         let search = query.search(&binder, &portion, sought, page, prefilter.as_ref()).boxed().await?;
         Input::new(Arc::new(SearchTable(search.into())), SourceName::Unnamed)
     } else if let Some(offsets) = select.filter.as_ref().filter(|_| names_offsets).and_then(listed_offsets) {

@@ -11,7 +11,7 @@ use prost::Message;
 use super::indexed::Segments;
 use super::unindexed::Tally;
 use crate::error::{Error, Kind, Result};
-use crate::model::types::children;
+use crate::model::types::holds_text;
 use crate::model::{Coverage, Matching};
 use crate::read::indexes::documents::texts_in;
 use crate::read::search::allowed::Kept;
@@ -23,10 +23,6 @@ use crate::resources::{self, Use};
 
 fn precondition(message: String) -> Error {
     Error::new(Kind::FailedPrecondition, message)
-}
-
-fn holds_text(data_type: &arrow::datatypes::DataType) -> bool {
-    data_type.is_string() || (data_type.is_list() && children(data_type)[0].data_type().is_string())
 }
 
 /// A column of text, with its index if it has one.
